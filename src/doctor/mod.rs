@@ -1,0 +1,1 @@
+//! Inspects the machine.

@@ -1,0 +1,8 @@
+//! Readers and writers of files. This is all of the harness that the engines use.
+
+pub mod gguf;
+pub mod positioned;
+pub mod scores;
+pub mod tensor;
+pub mod text;
+pub mod video;

@@ -1,0 +1,162 @@
+//! Raw YUV and Y4M clips, read a plane at a time from any frame.
+
+mod geometry;
+#[cfg(test)]
+mod tests;
+mod y4m;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, Stated};
+use super::positioned::PositionedFile;
+
+#[derive(Debug)]
+pub struct Clip {
+    file: PositionedFile,
+    geometry: Geometry,
+    /// Where each frame's samples begin; `None` in raw YUV, whose frames follow each other.
+    y4m_offsets: Option<Vec<u64>>,
+}
+
+impl Clip {
+    pub fn open(path: &Path, stated: Stated) -> Result<Self> {
+        let file = PositionedFile::open(path)?;
+        Self::index(file, stated).with_context(|| path.display().to_string())
+    }
+
+    fn index(file: PositionedFile, stated: Stated) -> Result<Self> {
+        ensure!(file.size() > 0, "the file is empty");
+        if let Some((geometry, offsets)) = y4m::index(&file)? {
+            let wanted = stated.or(geometry)?;
+            ensure!(wanted == geometry, "its Y4M header says {geometry}, not {wanted}");
+            ensure!(!offsets.is_empty(), "it holds no frame");
+            return Ok(Self { file, geometry, y4m_offsets: Some(offsets) });
+        }
+        let geometry = stated.of_raw_clip()?;
+        let (size, frame_bytes) = (file.size(), geometry.frame_bytes() as u64);
+        ensure!(
+            size % frame_bytes == 0,
+            "its {size} bytes are {} frames of {geometry} ({frame_bytes} bytes each) and {} bytes \
+             more: the last frame is cut short, or the size, format or depth is wrong",
+            size / frame_bytes,
+            size % frame_bytes
+        );
+        Ok(Self { file, geometry, y4m_offsets: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    pub fn is_y4m(&self) -> bool {
+        self.y4m_offsets.is_some()
+    }
+
+    pub fn frame_count(&self) -> usize {
+        match &self.y4m_offsets {
+            Some(offsets) => offsets.len(),
+            None => (self.file.size() / self.geometry.frame_bytes() as u64) as usize,
+        }
+    }
+
+    /// Fills `bytes` with samples as the file stores them, from `skip` bytes into a frame.
+    pub fn read_stored(&self, frame: usize, skip: usize, bytes: &mut [u8]) -> Result<()> {
+        let start = match &self.y4m_offsets {
+            Some(offsets) => offsets[frame],
+            None => frame as u64 * self.geometry.frame_bytes() as u64,
+        };
+        self.file.read_exact_at(bytes, start + skip as u64)?;
+        if matches!(self.geometry.bit_depth, 10 | 12) {
+            // Kernels index tables and size their sums by the depth, so it must be true.
+            let (samples, _) = bytes.as_chunks();
+            let bits = samples.iter().fold(0, |bits, &sample| bits | u16::from_le_bytes(sample));
+            ensure!(
+                bits <= self.geometry.peak(),
+                "{}: frame {frame} has samples above {}, so it is not {}-bit video",
+                self.path().display(),
+                self.geometry.peak(),
+                self.geometry.bit_depth
+            );
+        }
+        Ok(())
+    }
+
+    /// Fills `samples` with one plane, at 16 bits a sample whatever the depth.
+    pub fn read_plane(&self, frame: usize, plane: usize, samples: &mut [u16]) -> Result<()> {
+        // A piece at a time, so that each is checked or widened while it is still in the cache.
+        const PIECE: usize = 1 << 16;
+        let mut skip = self.geometry.bytes_of_planes(plane);
+        let mut narrow = [0; PIECE];
+        for piece in samples.chunks_mut(PIECE) {
+            if self.geometry.bit_depth == 8 {
+                let narrow = &mut narrow[..piece.len()];
+                self.read_stored(frame, skip, narrow)?;
+                piece.iter_mut().zip(&*narrow).for_each(|(wide, &byte)| *wide = byte.into());
+            } else {
+                self.read_stored(frame, skip, bytemuck::cast_slice_mut(piece))?;
+                piece.iter_mut().for_each(|sample| *sample = u16::from_le(*sample));
+            }
+            skip += piece.len() * self.geometry.sample_bytes();
+        }
+        Ok(())
+    }
+}
+
+/// Writes samples as raw YUV of `geometry`'s depth.
+pub fn write_samples(out: &mut dyn Write, geometry: &Geometry, samples: &[u16]) -> Result<()> {
+    let bytes: Vec<u8> = match geometry.sample_bytes() {
+        1 => samples.iter().map(|&sample| sample as u8).collect(),
+        _ => samples.iter().flat_map(|sample| sample.to_le_bytes()).collect(),
+    };
+    Ok(out.write_all(&bytes)?)
+}
+
+/// A reference and a distorted clip of one geometry and length.
+#[derive(Debug)]
+pub struct ClipPair {
+    pub reference: Clip,
+    pub distorted: Clip,
+    /// How many frames count, from the first.
+    pub frames: usize,
+}
+
+impl ClipPair {
+    /// With `limit`, only that many frames count, and the clips may differ after them.
+    pub fn open(
+        reference: &Path,
+        distorted: &Path,
+        stated: Stated,
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let reference = Clip::open(reference, stated)?;
+        let distorted = Clip::open(distorted, stated)?;
+        let (first, second) = (reference.path().display(), distorted.path().display());
+        ensure!(
+            reference.geometry == distorted.geometry,
+            "the sides differ in geometry: {first} is {} and {second} is {}",
+            reference.geometry,
+            distorted.geometry
+        );
+        let lengths = [reference.frame_count(), distorted.frame_count()];
+        let [frames, others] = lengths.map(|length| length.min(limit.unwrap_or(length)));
+        ensure!(
+            frames == others,
+            "the sides differ in length: {first} has {} frames and {second} has {}",
+            lengths[0],
+            lengths[1]
+        );
+        ensure!(frames > 0, "a limit of 0 frames leaves nothing to measure");
+        Ok(Self { reference, distorted, frames })
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.reference.geometry
+    }
+}

@@ -1,0 +1,1 @@
+//! Supervised children and device locks.

@@ -1,0 +1,1 @@
+//! Runs CTest and Meson suites.
