@@ -1,6 +1,74 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate exec`: run one command and hand back its true status.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`exec` is not built yet")
+use std::ffi::OsString;
+use std::io::{Error, ErrorKind};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::process::{DeviceLock, Exit, LINGER, Launch, Streams, Supervision};
+
+/// As in a shell: the command is there but cannot be run.
+const NOT_RUNNABLE: i32 = 126;
+/// As in a shell: there is no such command.
+const NOT_FOUND: i32 = 127;
+
+/// Run a command, wait for all that it starts, and exit with its true status
+#[derive(clap::Args)]
+pub struct Args {
+    /// End the command and all that it started after this long, and exit with 124
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+
+    /// Hold this device while the command runs; may be repeated
+    #[arg(long = "lock", value_name = "NAME")]
+    locks: Vec<String>,
+
+    /// How long to wait for an idle process that the command leaves behind [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    linger: Option<Duration>,
+
+    /// Take whatever is still running after --linger for a daemon, even if it keeps the output
+    #[arg(long)]
+    allow_daemons: bool,
+
+    /// The program and its arguments; no shell reads them
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+pub fn run(mut args: Args) -> Result<i32> {
+    // Taken in one order by everybody, several locks cannot deadlock.
+    args.locks.sort();
+    args.locks.dedup();
+    let _held: Vec<_> =
+        args.locks.iter().map(|name| DeviceLock::acquire(name)).collect::<Result<_>>()?;
+
+    let mut launch = Launch::new(&args.command[0]).args(&args.command[1..]);
+    launch.timeout = args.timeout;
+    let supervision = Supervision {
+        streams: Streams::Shared,
+        linger: args.linger.unwrap_or(LINGER),
+        expects_daemons: args.allow_daemons,
+    };
+    let exit = match launch.run_with(&supervision) {
+        Ok(finished) => finished.exit,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            let missing = error.downcast_ref().map(Error::kind) == Some(ErrorKind::NotFound);
+            return Ok(if missing { NOT_FOUND } else { NOT_RUNNABLE });
+        }
+    };
+    if !exit.success() {
+        eprintln!("ulpgate: {} {exit}", launch.program.display());
+    }
+    if let Exit::Unaccounted(_) = exit {
+        eprintln!("ulpgate: wait longer with --linger, or pass --allow-daemons if it is a daemon");
+    }
+    Ok(exit.shell_status())
 }

@@ -1,0 +1,151 @@
+//! The process that stands between ulpgate and each child on Unix, as a job object does on Windows.
+//!
+//! As a subreaper it inherits every orphan of its child, so it learns their statuses and can end
+//! them even if they left the process group. It ends them too when ulpgate dies, however it dies.
+//!
+//! The keeper is a fork of a threaded program that never calls `exec`. Everything here must be
+//! async-signal-safe: system calls only, with no allocation, lock or panic.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
+use std::ptr::{null, null_mut};
+
+use libc::{c_int, pid_t};
+
+/// What the keeper sends for each process that ends: 1 for the child or 0 for an orphan, and its
+/// wait status. It closes the line when none is left.
+pub type Report = [c_int; 2];
+
+/// The keeper's end of the line to ulpgate. A byte on it asks the tree to stop; its end kills it.
+const LINE: RawFd = 0;
+
+/// Forks. Returns in the process that is to become the child; the other stays as its keeper.
+///
+/// # Safety
+/// Call only between `fork` and `exec`.
+pub unsafe fn split(line: RawFd, own_group: bool) -> io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each signal set is written before it is read, and this process has a single thread.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        libc::signal(libc::SIGCHLD, wake as extern "C" fn(c_int) as libc::sighandler_t);
+        #[cfg(target_os = "linux")]
+        if libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let child = libc::fork();
+        if child < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // The child leads a group if asked. The keeper always does, to outlive a kill of ours.
+        if own_group || child > 0 {
+            libc::setpgid(0, 0);
+        }
+        if child == 0 {
+            libc::sigprocmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+            return Ok(());
+        }
+        libc::dup2(line, LINE);
+        close_all_but_the_line();
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGCHLD);
+        keep(child, all.assume_init_ref());
+        libc::_exit(0)
+    }
+}
+
+/// Only a signal that has a handler interrupts `pselect`.
+extern "C" fn wake(_: c_int) {}
+
+/// Pipes and locks of ulpgate's must not stay open for as long as this child runs.
+unsafe fn close_all_but_the_line() {
+    // SAFETY: the keeper never returns to the code that owns these descriptors.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        if libc::syscall(libc::SYS_close_range, LINE + 1, c_int::MAX, 0) == 0 {
+            return;
+        }
+        // `close_range` came with Linux 5.9.
+        for descriptor in LINE + 1..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 16) as c_int {
+            libc::close(descriptor);
+        }
+    }
+}
+
+/// Reports each process as it ends, until none is left.
+fn keep(child: pid_t, all_but_sigchld: &libc::sigset_t) {
+    // Once reaped, the child's number may go to a stranger.
+    let mut living_child = Some(child);
+    let mut killing = false;
+    loop {
+        if killing {
+            // The children of those killed become ours, and are killed in the next round.
+            signal_children(living_child, libc::SIGKILL);
+        }
+        let mut status = 0;
+        // SAFETY: `status` is valid for the call.
+        match unsafe { libc::waitpid(-1, &mut status, if killing { 0 } else { libc::WNOHANG }) } {
+            ..0 => return,
+            0 => match next_order(all_but_sigchld) {
+                Some(Order::Stop) => signal_children(living_child, libc::SIGTERM),
+                Some(Order::Kill) => killing = true,
+                None => {}
+            },
+            ended => {
+                let is_child = living_child.take_if(|child| *child == ended).is_some();
+                let report: Report = [is_child.into(), status];
+                // SAFETY: the pointer and the size are those of `report`.
+                unsafe { libc::write(LINE, report.as_ptr().cast(), size_of::<Report>()) };
+            }
+        }
+    }
+}
+
+enum Order {
+    Stop,
+    Kill,
+}
+
+/// Sleeps until ulpgate sends an order or a process ends.
+fn next_order(all_but_sigchld: &libc::sigset_t) -> Option<Order> {
+    // SAFETY: all zeros is an empty `fd_set`, and the buffer holds the one byte that is read.
+    unsafe {
+        let mut readable = std::mem::zeroed();
+        libc::FD_SET(LINE, &mut readable);
+        let ready =
+            libc::pselect(LINE + 1, &mut readable, null_mut(), null_mut(), null(), all_but_sigchld);
+        (ready > 0).then(|| match libc::read(LINE, [0_u8].as_mut_ptr().cast(), 1) {
+            1 => Order::Stop,
+            _ => Order::Kill,
+        })
+    }
+}
+
+/// Signals the child, its process group if it leads one, and every orphan.
+fn signal_children(child: Option<pid_t>, signal: c_int) {
+    let mut list = [0_u8; 4096];
+    // SAFETY: the buffer is as long as stated, and an unreaped child's number is still its own.
+    unsafe {
+        if let Some(child) = child
+            && libc::kill(-child, signal) != 0
+        {
+            libc::kill(child, signal);
+        }
+        let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
+        let length = libc::read(file, list.as_mut_ptr().cast(), list.len());
+        libc::close(file);
+        // A space follows each number, so one that the buffer cut short is left for the next round.
+        let mut pid: pid_t = 0;
+        for &byte in list.iter().take(length.try_into().unwrap_or(0)) {
+            if byte.is_ascii_digit() {
+                pid = pid * 10 + pid_t::from(byte - b'0');
+                continue;
+            }
+            if pid > 0 && Some(pid) != child {
+                libc::kill(pid, signal);
+            }
+            pid = 0;
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! How long to wait for a tree of processes, and which of its statuses counts.
+//!
+//! When the child has exited, what it left behind may be doing its work (`_execv` on Windows) or
+//! may be a daemon that never exits. Work keeps the child's output, and writes or computes.
+
+use std::io;
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use super::os::{self, Tree};
+use super::output::{Captured, Outputs, Streams};
+use super::{Exit, Finished, INTERRUPT_CHECK, interrupted};
+
+/// How long an idle process left behind is waited for, unless set.
+pub const LINGER: Duration = Duration::from_secs(10);
+/// How long a busy process left behind is waited for when there is no time limit.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(600);
+/// Between asking a tree to stop and killing it.
+const GRACE: Duration = Duration::from_secs(1);
+/// For killed processes to vanish and their output to arrive; a driver can hold one for ever.
+const SETTLE: Duration = Duration::from_secs(3);
+
+/// What differs between running an engine, a test and a user's command.
+#[derive(Clone, Debug)]
+pub struct Supervision {
+    pub streams: Streams,
+    /// How long an idle process left behind is waited for.
+    pub linger: Duration,
+    /// Takes whatever is left after `linger` for a daemon, even if it keeps the output.
+    pub expects_daemons: bool,
+}
+
+impl Default for Supervision {
+    fn default() -> Self {
+        Self { streams: Streams::Captured, linger: LINGER, expects_daemons: false }
+    }
+}
+
+pub(super) enum Event {
+    ChildEnded(Exit),
+    /// A process ended that no parent was left to wait for.
+    OrphanEnded(Exit),
+    TreeEmpty,
+    OutputClosed(io::Result<()>),
+}
+
+/// The processes of a tree that are still running.
+#[derive(Default)]
+pub(super) struct Survivors {
+    pub names: Vec<String>,
+    pub cpu_time: Duration,
+    /// All have declared themselves daemons by starting a session of their own.
+    pub detached: bool,
+}
+
+pub(super) fn run(
+    mut command: Command,
+    timeout: Option<Duration>,
+    supervision: &Supervision,
+) -> io::Result<Finished> {
+    os::catch_interrupts();
+    let started = Instant::now();
+    let finished = |exit, [stdout, stderr]: [Captured; 2]| {
+        Ok(Finished { exit, stdout, stderr, elapsed: started.elapsed() })
+    };
+    if interrupted() {
+        return finished(Exit::Interrupted, Default::default());
+    }
+    let program = command.get_program().to_string_lossy().into_owned();
+    let (sender, events) = mpsc::channel();
+    let outputs = Outputs::connect(&mut command, supervision.streams, &sender)?;
+    let tree = Tree::spawn(command, supervision.streams == Streams::Shared, sender)?;
+    let mut watch = Watch {
+        open_pipes: outputs.pipes,
+        outputs,
+        tree,
+        events,
+        child: None,
+        failed_orphan: None,
+        empty: false,
+    };
+    let exit = match watch.wait(started, timeout, supervision) {
+        Waited::AllEnded => watch.status(),
+        Waited::Daemons(names) => {
+            eprintln!("note: {program} left {names} running; it ends when ulpgate does");
+            let (status, outputs) = (watch.status(), watch.outputs.take());
+            watch.tree.end_with_this_process();
+            return finished(status, outputs);
+        }
+        Waited::GaveUp(reason) => {
+            // Read first: the statuses of the processes that are ended now mean nothing.
+            let known = watch.status();
+            let failed_by_itself = watch.child.is_some() && !known.success();
+            watch.end_tree();
+            if failed_by_itself { known } else { reason }
+        }
+    };
+    // Ctrl-C at a terminal may reach the child first; how it then ended says nothing about it.
+    finished(if interrupted() { Exit::Interrupted } else { exit }, watch.outputs.take())
+}
+
+enum Waited {
+    AllEnded,
+    Daemons(String),
+    GaveUp(Exit),
+}
+
+struct Watch {
+    tree: Tree,
+    events: Receiver<Event>,
+    outputs: Outputs,
+    open_pipes: usize,
+    child: Option<(Exit, Instant)>,
+    failed_orphan: Option<Exit>,
+    empty: bool,
+}
+
+/// What the processes left behind had done at some moment.
+struct Progress {
+    at: Instant,
+    bytes: u64,
+    cpu_time: Duration,
+}
+
+impl Watch {
+    fn wait(&mut self, started: Instant, timeout: Option<Duration>, how: &Supervision) -> Waited {
+        let mut progress = None;
+        while !self.done() {
+            if interrupted() {
+                return Waited::GaveUp(Exit::Interrupted);
+            }
+            if let Some(limit) = timeout.filter(|limit| started.elapsed() >= *limit) {
+                return Waited::GaveUp(Exit::TimedOut(limit));
+            }
+            let left =
+                timeout.map_or(Duration::MAX, |limit| limit.saturating_sub(started.elapsed()));
+            if self.receive(left.min(INTERRUPT_CHECK)) || self.empty {
+                continue;
+            }
+            let Some((_, child_ended)) = self.child else { continue };
+            let before = progress.get_or_insert_with(|| self.progress(&self.tree.survivors()));
+            if before.at.elapsed() < how.linger {
+                continue;
+            }
+            let survivors = self.tree.survivors();
+            let now = self.progress(&survivors);
+            let names = survivors.names.join(", ");
+            let let_go = self.outputs.pipes > 0 && self.open_pipes == 0;
+            // A daemon's timers use some processor time, but not one part in a hundred.
+            let busy = now.bytes > before.bytes
+                || now.cpu_time.saturating_sub(before.cpu_time) > how.linger / 100;
+            if names.is_empty() {
+                // The last one has just ended, and its status is on the way.
+            } else if how.expects_daemons || let_go || survivors.detached && !busy {
+                return Waited::Daemons(names);
+            } else if !busy || timeout.is_none() && child_ended.elapsed() > LONGEST_HANDOVER {
+                return Waited::GaveUp(Exit::Unaccounted(names));
+            }
+            *before = now;
+        }
+        Waited::AllEnded
+    }
+
+    fn progress(&self, survivors: &Survivors) -> Progress {
+        let bytes = self.outputs.bytes_so_far();
+        Progress { at: Instant::now(), bytes, cpu_time: survivors.cpu_time }
+    }
+
+    fn done(&self) -> bool {
+        self.empty && self.open_pipes == 0
+    }
+
+    /// Takes in the next event, if one comes in time.
+    fn receive(&mut self, patience: Duration) -> bool {
+        let Ok(event) = self.events.recv_timeout(patience) else { return false };
+        match event {
+            Event::ChildEnded(exit) => self.child = Some((exit, Instant::now())),
+            Event::OrphanEnded(exit) => {
+                // A script may tell its helper to stop as its last act, and not wait for it.
+                let parting = self.child.as_ref().is_none_or(|(_, at)| at.elapsed() < GRACE);
+                let dismissed = parting && os::was_told_to_stop(&exit);
+                if !exit.success() && !dismissed {
+                    self.failed_orphan.get_or_insert(exit);
+                }
+            }
+            Event::TreeEmpty => self.empty = true,
+            Event::OutputClosed(drained) => {
+                self.open_pipes -= 1;
+                if let Some(error) = drained.err().filter(|e| e.kind() != io::ErrorKind::BrokenPipe)
+                {
+                    eprintln!("warning: some output was lost: {error}");
+                }
+            }
+        }
+        true
+    }
+
+    fn status(&self) -> Exit {
+        match (self.child.clone(), self.failed_orphan.clone()) {
+            (None, _) => Exit::Unaccounted("its processes".into()),
+            (Some((child, _)), _) if !child.success() => child,
+            (Some((child, _)), None) => child,
+            (_, Some(unknown @ Exit::Unaccounted(_))) => unknown,
+            (_, Some(failure)) => Exit::HandedOver(Box::new(failure)),
+        }
+    }
+
+    fn end_tree(&mut self) {
+        self.tree.ask_to_stop();
+        self.settle(GRACE);
+        self.tree.kill();
+        self.settle(SETTLE);
+    }
+
+    fn settle(&mut self, patience: Duration) {
+        let deadline = Instant::now() + patience;
+        while !self.done() && self.receive(deadline.saturating_duration_since(Instant::now())) {}
+    }
+}

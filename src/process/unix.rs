@@ -1,0 +1,204 @@
+//! Process trees, interrupts and shell quoting on Unix. `windows.rs` has the same functions.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use libc::c_int;
+
+use super::supervise::{Event, Survivors};
+use super::{Exit, Launch, SECONDS_TO_UNWIND, keeper};
+
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// A child and all its descendants. Dropping it kills them.
+pub struct Tree {
+    keeper: u32,
+    line: Arc<UnixStream>,
+}
+
+impl Tree {
+    /// A child in the `foreground` may read the terminal, and gets its Ctrl-C.
+    pub fn spawn(
+        mut command: Command,
+        foreground: bool,
+        events: Sender<Event>,
+    ) -> io::Result<Self> {
+        let (line, far_end) = UnixStream::pair()?;
+        // SAFETY: `split` is made to run here, and is async-signal-safe.
+        unsafe { command.pre_exec(move || keeper::split(far_end.as_raw_fd(), !foreground)) };
+        let mut keeper = command.spawn()?;
+        drop(command);
+        let tree = Self { keeper: keeper.id(), line: Arc::new(line) };
+        let line = Arc::clone(&tree.line);
+        std::thread::Builder::new().spawn(move || {
+            let mut report = keeper::Report::default();
+            while (&*line).read_exact(bytemuck::bytes_of_mut(&mut report)).is_ok() {
+                let [is_child, status] = report;
+                let event = if is_child == 1 { Event::ChildEnded } else { Event::OrphanEnded };
+                events.send(event(exit_of(ExitStatus::from_raw(status)))).ok();
+            }
+            // A keeper that someone killed has not seen its tree to the end.
+            if !keeper.wait().is_ok_and(|status| status.success()) {
+                events.send(Event::OrphanEnded(Exit::Unaccounted("its processes".into()))).ok();
+            }
+            events.send(Event::TreeEmpty).ok();
+        })?;
+        Ok(tree)
+    }
+
+    pub fn ask_to_stop(&self) {
+        // An error here and in `kill` means that the tree is empty already.
+        (&*self.line).write_all(b"!").ok();
+    }
+
+    pub fn kill(&self) {
+        self.line.shutdown(Shutdown::Write).ok();
+    }
+
+    /// Lets the tree run until this process ends, which closes the line.
+    pub fn end_with_this_process(self) {
+        std::mem::forget(self);
+    }
+
+    pub fn survivors(&self) -> Survivors {
+        // SAFETY: neither call takes a pointer.
+        let (session, ticks) = unsafe { (libc::getsid(0), libc::sysconf(libc::_SC_CLK_TCK)) };
+        let mut survivors = Survivors { detached: true, ..Survivors::default() };
+        let mut pending = children_of(self.keeper);
+        while let Some(pid) = pending.pop() {
+            pending.extend(children_of(pid));
+            let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+            let stat = String::from_utf8_lossy(&stat);
+            let Some((name, fields)) = stat.split_once('(').and_then(|(_, s)| s.rsplit_once(") "))
+            else {
+                continue;
+            };
+            // Numbered as in proc(5): 6 is the session, 14 to 17 its own and its children's time.
+            let field = |n: usize| fields.split(' ').nth(n - 3)?.parse::<u32>().ok();
+            let used: f64 = (14..=17).filter_map(field).map(f64::from).sum();
+            survivors.names.push(format!("{name} (process {pid})"));
+            survivors.cpu_time += Duration::from_secs_f64(used / ticks as f64);
+            survivors.detached &= field(6) != Some(session.cast_unsigned());
+        }
+        survivors
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn children_of(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}
+
+fn exit_of(status: ExitStatus) -> Exit {
+    status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Status)
+}
+
+pub fn was_told_to_stop(exit: &Exit) -> bool {
+    matches!(exit, Exit::Signal(libc::SIGTERM | libc::SIGPIPE))
+}
+
+pub fn signal_name(signal: i32) -> Option<&'static str> {
+    macro_rules! name_among {
+        ($($name:ident)*) => {
+            match signal { $(libc::$name => Some(stringify!($name)),)* _ => None }
+        };
+    }
+    name_among!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGUSR1 SIGSEGV
+        SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGXCPU SIGXFSZ SIGSYS)
+}
+
+pub fn outputs_are_one_file() -> bool {
+    let identity = |descriptor: BorrowedFd| {
+        let found = File::from(descriptor.try_clone_to_owned().ok()?).metadata().ok()?;
+        Some((found.dev(), found.ino()))
+    };
+    identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
+}
+
+static INTERRUPT: AtomicI32 = AtomicI32::new(0);
+
+pub fn interrupt_status() -> Option<i32> {
+    Some(INTERRUPT.load(Ordering::SeqCst)).filter(|signal| *signal != 0).map(|signal| 128 + signal)
+}
+
+pub fn catch_interrupts() {
+    extern "C" fn out_of_time(_: c_int) {
+        // SAFETY: `_exit` is async-signal-safe.
+        unsafe { libc::_exit(128 + INTERRUPT.load(Ordering::SeqCst)) }
+    }
+    extern "C" fn interrupt(signal: c_int) {
+        if INTERRUPT.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+            // SAFETY: both calls are async-signal-safe, and so is the handler.
+            unsafe {
+                libc::signal(libc::SIGALRM, out_of_time as extern "C" fn(c_int) as _);
+                libc::alarm(SECONDS_TO_UNWIND);
+            }
+        }
+    }
+    static CAUGHT: Once = Once::new();
+    // SAFETY: the handler is async-signal-safe.
+    CAUGHT.call_once(|| unsafe {
+        // Inherited as ignored, SIGCHLD would make the system discard our children's statuses.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+            let before = libc::signal(signal, interrupt as extern "C" fn(c_int) as _);
+            // That is how `nohup` works.
+            if signal == libc::SIGHUP && before == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    });
+}
+
+fn quote_word(word: &str) -> String {
+    // `shlex` would quote every `--flag=value` and `a,b`, which no shell needs.
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:/@".contains(c);
+    if !word.is_empty() && !word.starts_with('=') && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn quote_command(words: impl Iterator<Item = String>) -> String {
+    let quote = |(index, word): (usize, String)| match quote_word(&word) {
+        // Bare and in first place, it would be an assignment.
+        bare if index == 0 && bare == word && word.contains('=') => format!("'{word}'"),
+        quoted => quoted,
+    };
+    words.enumerate().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+pub fn command_line(launch: &Launch) -> String {
+    let mut line = String::new();
+    if let Some(cwd) = &launch.cwd {
+        line += &format!("cd {} && ", quote_word(&cwd.to_string_lossy()));
+    }
+    for (name, value) in &launch.env {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        line += &format!("{}={} ", quote_word(&name), quote_word(&value));
+    }
+    if !launch.library_path.is_empty() {
+        let folders: Vec<_> = launch.library_path.iter().map(|dir| dir.to_string_lossy()).collect();
+        let folders = quote_word(&folders.join(":"));
+        line += &format!("{LIBRARY_PATH}={folders}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}} ");
+    }
+    line + &super::quote(launch.words())
+}
