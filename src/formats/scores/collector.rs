@@ -1,0 +1,142 @@
+//! Gathers what a parser finds into a [`ScoreLog`], with the checks that all formats share.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Score, ScoreLog, short_name};
+
+pub const DECIMAL_COMMA: &str =
+    "the log has decimal commas; run the program that wrote it with LC_ALL=C";
+
+/// Every metric takes room in every frame, so frames that share no metrics would need memory in
+/// the square of the log's size.
+const MOST_CELLS_PER_SCORE: usize = 64;
+const CELLS_ALWAYS_ALLOWED: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Collector {
+    pub log: ScoreLog,
+    /// The column after the last one filled: frames list their metrics in one order.
+    likely_column: usize,
+    scores: usize,
+    seen_rounded: bool,
+    seen_longer: bool,
+}
+
+impl Collector {
+    /// Adds a score to the frame being read.
+    pub fn score(&mut self, metric: &str, text: &str) -> Result<()> {
+        let score = self.parse(metric, text)?;
+        let column = match self.log.metrics.get_index(self.likely_column) {
+            Some((name, _)) if name == metric => self.likely_column,
+            _ => self.column(metric)?,
+        };
+        let earlier_frames = self.log.frames.len();
+        let series = &mut self.log.metrics[column];
+        ensure!(series.len() <= earlier_frames, "{metric} appears twice in one frame");
+        series.resize(earlier_frames, Score::Absent);
+        series.push(score);
+        self.likely_column = column + 1;
+        self.scores += 1;
+        Ok(())
+    }
+
+    fn column(&mut self, metric: &str) -> Result<usize> {
+        let name = short_name(metric);
+        if let Some(column) = self.log.metrics.get_index_of(name.as_ref()) {
+            return Ok(column);
+        }
+        self.check_density()?;
+        Ok(self.log.metrics.insert_full(name.into_owned(), Vec::new()).0)
+    }
+
+    fn check_density(&self) -> Result<()> {
+        let cells = self.log.metrics.len() * self.log.frames.len();
+        ensure!(
+            cells <= CELLS_ALWAYS_ALLOWED.max(self.scores * MOST_CELLS_PER_SCORE),
+            "its frames hold fewer than 1 in {MOST_CELLS_PER_SCORE} of its {} metrics",
+            self.log.metrics.len()
+        );
+        Ok(())
+    }
+
+    pub fn end_frame(&mut self, number: &str) -> Result<()> {
+        // Spreadsheets and data frames give whole numbers decimals.
+        let whole = match number.split_once(['.', ',']) {
+            Some((whole, zeros)) if zeros.len() != 3 && zeros.bytes().all(|b| b == b'0') => whole,
+            _ => number,
+        };
+        let number =
+            whole.parse().ok().with_context(|| format!("{number:.40?} is not a frame number"))?;
+        self.log.frames.push(number);
+        self.likely_column = 0;
+        self.check_density()
+    }
+
+    pub fn pooled(&mut self, metric: &str, method: &str, text: &str) -> Result<()> {
+        let score = self.parse(metric, text)?;
+        let methods = self.log.pooled.entry(short_name(metric).into_owned()).or_default();
+        let earlier = methods.insert(method.to_owned(), score);
+        ensure!(earlier.is_none(), "the pooled {method} of {metric} appears twice");
+        Ok(())
+    }
+
+    pub fn aggregate(&mut self, metric: &str, text: &str) -> Result<()> {
+        let score = self.parse(metric, text)?;
+        let earlier = self.log.aggregates.insert(short_name(metric).into_owned(), score);
+        ensure!(earlier.is_none(), "the aggregate {metric} appears twice");
+        Ok(())
+    }
+
+    fn parse(&mut self, metric: &str, text: &str) -> Result<Score> {
+        match text.parse::<f64>() {
+            Ok(value) => {
+                if !self.seen_longer && value.is_finite() {
+                    self.note_precision(text, value);
+                }
+                Ok(Score::Number(value))
+            }
+            Err(_) if text.eq_ignore_ascii_case("null") => Ok(Score::Null),
+            // Microsoft's C library prints `-nan(ind)` and `nan(snan)`.
+            Err(_) if text.trim_start_matches('-').starts_with("nan(") => {
+                Ok(Score::Number(f64::NAN))
+            }
+            Err(_) if text.replacen(',', ".", 1).parse::<f64>().is_ok() => {
+                bail!("{metric} is {text:.40}: {DECIMAL_COMMA}")
+            }
+            Err(_) => bail!("{metric} is {text:.40?}, which is not a number"),
+        }
+    }
+
+    /// Rounding loosens the comparison, so it takes evidence: a log of `60` and `0.5` has none.
+    fn note_precision(&mut self, text: &str, value: f64) {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let fraction = mantissa.split_once('.').map_or("", |(_, fraction)| fraction);
+        let decimals = fraction.len() as i64 - exponent.parse::<i32>().map_or(0, i64::from);
+        // Amid six decimals, Netflix's vmaf prints sixteen for a fraction below a millionth.
+        let tiny_fraction = decimals <= 16 && value.fract().abs() < 1e-6;
+        // Sixty-fourths need six decimals even at full precision.
+        let exact = (value * 64.0).fract() == 0.0 && !fraction.ends_with('0');
+        self.seen_rounded |= decimals == 6 && !exact;
+        self.seen_longer |= decimals > 6 && !tiny_fraction;
+    }
+
+    pub fn finish(self) -> Result<ScoreLog> {
+        let mut log = self.log;
+        log.decimals = (self.seen_rounded && !self.seen_longer).then_some(6);
+        for series in log.metrics.values_mut() {
+            series.resize(log.frames.len(), Score::Absent);
+        }
+        if !log.frames.is_sorted() {
+            let mut order: Vec<usize> = (0..log.frames.len()).collect();
+            order.sort_by_key(|&row| log.frames[row]);
+            for series in log.metrics.values_mut() {
+                *series = order.iter().map(|&row| series[row]).collect();
+            }
+            log.frames.sort_unstable();
+        }
+        if let Some(pair) = log.frames.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!("frame {} appears twice", pair[0]);
+        }
+        Ok(log)
+    }
+}
