@@ -1,0 +1,208 @@
+use std::io::{Cursor, Write};
+
+use npyz::WriterBuilder;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use super::*;
+
+type Contents = Vec<(String, Vec<u64>, Element, Vec<f64>)>;
+
+/// Everything in a file, read `step` elements at a time.
+fn contents(bytes: &[u8], step: usize) -> Result<Contents> {
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(bytes)?;
+    let whole = |tensor: Tensor| {
+        let values = values(&tensor, step)?;
+        Ok((tensor.name, tensor.shape, tensor.element, values))
+    };
+    open(file.path())?.into_iter().map(whole).collect()
+}
+
+fn values(tensor: &Tensor, step: usize) -> Result<Vec<f64>> {
+    let mut reader = tensor.reader()?;
+    let mut all = Vec::new();
+    loop {
+        let piece = reader.next(step)?;
+        assert_eq!(piece.len(), step.min(tensor.len() as usize - all.len()));
+        match piece {
+            _ if piece.is_empty() => return Ok(all),
+            Values::F32(piece) => all.extend(piece.iter().map(|&value| f64::from(value))),
+            Values::F64(piece) => all.extend(piece),
+            Values::Int(piece) => all.extend(piece.iter().map(|&value| value as f64)),
+        }
+    }
+}
+
+#[track_caller]
+fn refused(bytes: &[u8], cause: &str) {
+    let message = format!("{:#}", contents(bytes, 7).unwrap_err());
+    assert!(message.contains(cause), "{message}");
+}
+
+fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes(), data].concat()
+}
+
+fn npz(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        let options = SimpleFileOptions::default().compression_method(method).large_file(true);
+        archive.start_file(*name, options).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+fn safetensors(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+fn two_safetensors() -> Vec<u8> {
+    let header = r#"{"__metadata__": {"format": "pt"},
+        "a": {"dtype": "I8", "shape": [1], "data_offsets": [4, 5]},
+        "z": {"dtype": "BF16", "shape": [1, 2], "data_offsets": [0, 4]}}"#;
+    safetensors(header, &[0xc0, 0x3f, 0x00, 0xc0, 0xfd])
+}
+
+#[test]
+fn reads_every_numpy_type_in_both_byte_orders() {
+    let cases: [(&str, &[u8], f64); 12] = [
+        ("f2", &[0x01, 0x80], -(2f64.powi(-24))),
+        ("f4", &1.5f32.to_le_bytes(), 1.5),
+        ("f8", &0.1f64.to_le_bytes(), 0.1),
+        ("i1", &[0xfe], -2.0),
+        ("i2", &(-300i16).to_le_bytes(), -300.0),
+        ("i4", &(-70_000i32).to_le_bytes(), -70_000.0),
+        ("i8", &i64::MIN.to_le_bytes(), i64::MIN as f64),
+        ("u1", &[0xfe], 254.0),
+        ("u2", &65_000u16.to_le_bytes(), 65_000.0),
+        ("u4", &4_000_000_000u32.to_le_bytes(), 4e9),
+        ("u8", &(1u64 << 63).to_le_bytes(), 2f64.powi(63)),
+        ("b1", &[2], 1.0),
+    ];
+    for (code, little, expected) in cases {
+        let big: Vec<u8> = little.iter().rev().copied().collect();
+        for (order, data) in [('<', little), ('>', &big)] {
+            let found = contents(&npy(&format!("'{order}{code}'"), "()", data), 4).unwrap();
+            assert_eq!(found[0].3, [expected], "{order}{code}");
+        }
+    }
+}
+
+#[test]
+fn another_reader_accepts_our_header() {
+    for shape in [&[6][..], &[2, 3], &[1, 2, 3]] {
+        let mut bytes = Vec::new();
+        write_npy_header(&mut bytes, Element::F32, shape).unwrap();
+        assert_eq!(bytes.len() % 64, 0);
+        bytes.extend(0.25f32.to_le_bytes().repeat(6));
+        let theirs = npyz::NpyFile::new(bytes.as_slice()).unwrap();
+        assert_eq!(theirs.shape(), shape);
+        assert_eq!(theirs.into_vec::<f32>().unwrap(), [0.25; 6]);
+        let ours = ("value".to_owned(), shape.to_vec(), Element::F32, vec![0.25; 6]);
+        assert_eq!(contents(&bytes, 4).unwrap(), [ours]);
+    }
+    assert!(write_npy_header(&mut Vec::new(), Element::Bf16, &[1]).is_err());
+}
+
+#[test]
+fn reads_safetensors_in_the_order_stored() {
+    let expected = [
+        ("z".to_owned(), vec![1, 2], Element::Bf16, vec![1.5, -2.0]),
+        ("a".to_owned(), vec![1], Element::I8, vec![-3.0]),
+    ];
+    assert_eq!(contents(&two_safetensors(), 1).unwrap(), expected);
+}
+
+#[test]
+fn values_in_memory_read_like_any_others() {
+    let tensor = Tensor::from_values("printed", vec![1.0, 2.0, 3.0]);
+    assert_eq!(values(&tensor, 2).unwrap(), [1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn what_cannot_be_read_is_named() {
+    refused(b"", "empty");
+    refused(b"GGUF and so on", "not an npy, npz or safetensors");
+    refused(&npy("'<f4'", "(2,)", &[0; 7]), "cut short");
+    refused(&npy("'<f4'", "(2,)", &[0; 9]), "1 bytes follow");
+    refused(&npy("'<f4'", "(4294967296, 4294967296)", &[]), "too large");
+    refused(&npy("'<f4'", "(-1,)", &[]), "no valid shape");
+    refused(&npy("'<c8'", "()", &[0; 8]), "complex");
+    refused(&npy("'|O'", "()", &[0; 8]), "pickled");
+    refused(&npy("[('x', '<f4')]", "()", &[0; 4]), "structured");
+    refused(&npz(CompressionMethod::Stored, &[("notes.txt", b"not an array")]), "member notes.txt");
+    let one = |dtype, end| {
+        format!(r#"{{"w":{{"dtype":"{dtype}","shape":[1],"data_offsets":[0,{end}]}}}}"#)
+    };
+    refused(&safetensors(&one("C64", 8), &[0; 8]), "tensor w is c64");
+    refused(&safetensors(&one("F32", 2), &[0; 2]), "header is not valid");
+    refused(&[&[0xff; 8][..], b"{}"].concat(), "past the limit");
+}
+
+#[test]
+fn a_file_cut_anywhere_is_refused() {
+    let array = npy("'<f4'", "(2,)", &[1; 8]);
+    for whole in [npz(CompressionMethod::Deflated, &[("a.npy", &array)]), array, two_safetensors()]
+    {
+        assert!(contents(&whole, 3).is_ok());
+        assert!((0..whole.len()).all(|end| contents(&whole[..end], 3).is_err()));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_layout_reads_in_row_major_order(
+        shape in prop::collection::vec(prop_oneof![20 => 1..7u64, 2 => 20..40u64, 1 => Just(0)], 0..5),
+        descr in prop::sample::select(&["<u4", ">u4"][..]),
+        fortran: bool,
+        step in 1..90usize,
+    ) {
+        // Each element holds its own row-major index.
+        let len: u64 = shape.iter().product();
+        let row_major = |stored: u64| {
+            let place = |(index, rest), axis: &u64| (index * axis + rest % axis, rest / axis);
+            (if fortran { shape.iter().fold((0, stored), place).0 } else { stored }) as u32
+        };
+        let mut array = Vec::new();
+        let mut writer = npyz::WriteOptions::new()
+            .dtype(npyz::DType::new_scalar(descr.parse().unwrap()))
+            .shape(&shape)
+            .order(if fortran { npyz::Order::Fortran } else { npyz::Order::C })
+            .writer(&mut array)
+            .begin_nd()
+            .unwrap();
+        writer.extend((0..len).map(row_major)).unwrap();
+        writer.finish().unwrap();
+
+        let counting: Vec<f64> = (0..len).map(|index| index as f64).collect();
+        let named = |name: &str| (name.to_owned(), shape.clone(), Element::U32, counting.clone());
+        prop_assert_eq!(contents(&array, step).unwrap(), [named("value")]);
+        for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+            let archive = npz(method, &[("a.npy", &array), ("b/c.npy", &array)]);
+            prop_assert_eq!(contents(&archive, step).unwrap(), [named("a"), named("b/c")]);
+        }
+    }
+
+    #[test]
+    fn damage_is_refused_or_read_to_the_length_described(at: prop::sample::Index, byte: u8) {
+        let array = npy("'<f4'", "(2, 3)", &[1; 24]);
+        let archive = npz(CompressionMethod::Deflated, &[("a.npy", &array)]);
+        for mut bytes in [array, archive, two_safetensors()] {
+            *at.get_mut(&mut bytes) = byte;
+            for (_, shape, _, values) in contents(&bytes, 4).unwrap_or_default() {
+                prop_assert_eq!(values.len() as u64, shape.iter().product::<u64>());
+            }
+        }
+    }
+}
