@@ -1,6 +1,145 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate build`, and the flags of every command that builds the bundled engines.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`build` is not built yet")
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::AGREED;
+use crate::build::plan::{Plan, Style};
+use crate::build::{self, Engines, Request, prebuilt};
+use crate::process::Launch;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Bundled engines")]
+pub struct BuildFlags {
+    /// Install Intel DPC++ (3.4 GB, Intel's licence) into the cache if no SYCL compiler is found
+    #[arg(long)]
+    pub provision: bool,
+    /// The SYCL compiler [default: $ULPGATE_ICPX, the PATH, oneAPI's folders, the cache]
+    #[arg(long, value_name = "PATH")]
+    pub icpx: Option<PathBuf>,
+    /// Compiler targets (spir64, nvptx64-nvidia-cuda) and Intel GPUs (dg2-g10) to compile for
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub sycl_targets: Vec<String>,
+    /// One more argument for the SYCL compiler; may be repeated
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    pub sycl_flag: Vec<String>,
+    /// Take the engines that `build --out` wrote instead of building any
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["sycl_targets", "sycl_flag"])]
+    pub engines: Option<PathBuf>,
+}
+
+impl BuildFlags {
+    /// A request for the engine and its SYCL library.
+    pub fn request(&self) -> Request {
+        Request {
+            checkout: build::find_checkout(Path::new(".")),
+            prebuilt: self.engines.clone(),
+            sycl: true,
+            provision: self.provision,
+            compiler: self.icpx.clone(),
+            sycl_targets: self.sycl_targets.clone(),
+            sycl_flags: self.sycl_flag.clone(),
+            variant: build::Variant::default(),
+        }
+    }
+}
+
+/// Build the bundled engines
+#[derive(clap::Args)]
+pub struct Args {
+    /// Copy the harness and the engines to this folder, for `--engines` on another machine
+    #[arg(long, value_name = "DIR", conflicts_with = "engines")]
+    out: Option<PathBuf>,
+    /// Build only the scalar and cpu backends
+    #[arg(long, conflicts_with_all = ["sanitize", "dry_run", "provision"])]
+    no_sycl: bool,
+    /// Build the kernels with the device address sanitizer
+    #[arg(long, conflicts_with = "engines")]
+    sanitize: bool,
+    /// Print the commands that build the SYCL library, and run none
+    #[arg(long, conflicts_with_all = ["out", "engines"])]
+    dry_run: bool,
+    /// The platform to plan for, such as x86_64-pc-windows-msvc [default: this one]
+    #[arg(long, value_name = "TRIPLE", requires = "dry_run", value_parser = style_of)]
+    target: Option<Style>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: BuildFlags,
+}
+
+fn style_of(target: &str) -> Result<Style> {
+    match target {
+        "x86_64-unknown-linux-gnu" | "linux" => Ok(Style::Gnu),
+        "x86_64-pc-windows-msvc" | "windows" | "msvc" => Ok(Style::Msvc),
+        _ => bail!("the targets are x86_64-unknown-linux-gnu and x86_64-pc-windows-msvc"),
+    }
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let mut request = args.flags.request();
+    request.sycl = !args.no_sycl;
+    request.variant.sanitize = args.sanitize;
+    if args.dry_run {
+        print_plan(&build::dry_run(&request, args.target.unwrap_or(Style::HOST))?, args.json)?;
+        return Ok(AGREED);
+    }
+    let mut engines = build::engines(&request)?;
+    if let (true, Err(why)) = (request.sycl, &engines.sycl) {
+        bail!("{why}; --no-sycl builds only the scalar and cpu backends");
+    }
+    if let Some(folder) = &args.out {
+        engines = prebuilt::write(folder, &engines, &request)?;
+    }
+    print_engines(&engines, &args)?;
+    Ok(AGREED)
+}
+
+fn print_plan(plan: &Plan, json: bool) -> Result<()> {
+    if json {
+        println!("{:#}", json!({"schema_version": 1, "plan": serde_json::to_value(plan)?}));
+        return Ok(());
+    }
+    for step in plan.steps() {
+        println!("{}", Launch::new(&step.program).args(&step.args).command_line());
+    }
+    for folder in &plan.runtime_folders {
+        println!("# on the engine's library path: {}", folder.display());
+    }
+    Ok(())
+}
+
+fn print_engines(engines: &Engines, args: &Args) -> Result<()> {
+    let sycl = engines.sycl.as_ref().ok();
+    if args.json {
+        let text = |path: &Path| path.display().to_string();
+        let sycl = sycl.map(|sycl| {
+            let env =
+                sycl.env.iter().map(|(name, value)| (text(name.as_ref()), text(value.as_ref())));
+            json!({
+                "library": text(&sycl.library),
+                "identity": sycl.identity,
+                "env": env.collect::<indexmap::IndexMap<_, _>>(),
+                "library_path": sycl.library_path.iter().map(|at| text(at)).collect::<Vec<_>>(),
+            })
+        });
+        println!(
+            "{:#}",
+            json!({"schema_version": 1, "engine": text(&engines.program), "sycl": sycl})
+        );
+        return Ok(());
+    }
+    println!("engine        {}", engines.program.display());
+    let Some(sycl) = sycl else {
+        println!("SYCL library  none (--no-sycl)");
+        return Ok(());
+    };
+    println!("SYCL library  {}\nbuilt by      {}", sycl.library.display(), sycl.identity);
+    if args.out.is_some() {
+        println!("needs         {}", prebuilt::NEEDS);
+    }
+    Ok(())
 }
