@@ -1,0 +1,1 @@
+pub const ENTRY: Option<super::extractor::Entry> = None;

@@ -1,0 +1,126 @@
+//! What a command line asks for: configured extractors, models over them, and the log they make.
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+use ulpgate::formats::video::Geometry;
+
+use super::args::{Args, Feature};
+use super::extractor::{Entry, Measure};
+use super::log::Log;
+use super::model::Model;
+use super::options::Options;
+use super::{Measured, REGISTRY};
+use crate::backend::BackendName;
+
+struct Instance {
+    extractor: &'static str,
+    options: Options,
+    measure: Box<dyn Measure>,
+}
+
+pub struct Request {
+    pub backend: BackendName,
+    instances: Vec<Instance>,
+    /// Each model with the keys of its inputs.
+    models: Vec<(Model, Vec<String>)>,
+}
+
+impl Request {
+    pub fn resolve(args: &Args, geometry: &Geometry) -> Result<Self> {
+        let features: Vec<_> = args.features.iter().map(|text| Feature::parse(text)).collect();
+        let backend = one_backend(args.backend.backend, &features)?;
+        let mut request = Self { backend, instances: Vec::new(), models: Vec::new() };
+        for feature in &features {
+            request.add(entry_named(feature.extractor)?, &feature.settings, geometry)?;
+        }
+        for text in args.models.iter().filter(|_| !args.no_prediction) {
+            let model = Model::load(text)?;
+            let mut keys = Vec::new();
+            for input in &model.inputs {
+                let provides = |entry: &&Entry| entry.model_inputs.contains(&&*input.metric);
+                let entry = REGISTRY.iter().flatten().find(provides).with_context(|| {
+                    format!("model {text}: no extractor gives `{}`", input.metric)
+                })?;
+                let suffix = request.add(entry, &input.settings_for(entry.name), geometry)?;
+                keys.push(format!("{}{suffix}", input.metric));
+            }
+            request.models.push((model, keys));
+        }
+        ensure!(!request.instances.is_empty(), "nothing to measure: give --feature or --model");
+        Ok(request)
+    }
+
+    /// Adds an extractor unless it is there with the same options, and returns its key suffix.
+    fn add(
+        &mut self,
+        entry: &Entry,
+        settings: &[(String, String)],
+        geometry: &Geometry,
+    ) -> Result<String> {
+        let options = Options::parse(entry.options, settings).context(entry.name)?;
+        let suffix = options.key_suffix.clone();
+        if !self.instances.iter().any(|i| i.extractor == entry.name && i.options == options) {
+            let measure = (entry.configure)(&options, geometry).context(entry.name)?;
+            self.instances.push(Instance { extractor: entry.name, options, measure });
+        }
+        Ok(suffix)
+    }
+
+    pub fn measures(&self) -> Vec<&dyn Measure> {
+        self.instances.iter().map(|instance| &*instance.measure).collect()
+    }
+
+    pub fn log(&self, measured: &Measured, device: String) -> Result<Log> {
+        let (mut metrics, mut aggregates) = (IndexMap::new(), IndexMap::new());
+        for (instance, frames) in self.instances.iter().zip(measured) {
+            let scores = instance.measure.scores(frames);
+            let key = |name: String| name + &instance.options.key_suffix;
+            for (name, series) in scores.per_frame {
+                insert_once(&mut metrics, key(name), series)?;
+            }
+            aggregates.extend(scores.aggregates.into_iter().map(|(name, v)| (key(name), v)));
+        }
+        let frames = measured[0].len();
+        for (model, keys) in &self.models {
+            let series = |key| metrics.get(key).with_context(|| format!("no `{key}` was measured"));
+            let inputs = keys.iter().map(series).collect::<Result<Vec<_>>>()?;
+            let predict = |frame: usize| model.predict(inputs.iter().map(|input| input[frame]));
+            let predicted = (0..frames).map(predict).collect();
+            insert_once(&mut metrics, model.name.clone(), predicted)?;
+        }
+        let extractors = self.instances.iter().map(|instance| instance.extractor).collect();
+        Ok(Log { frames, metrics, aggregates, extractors, backend: self.backend.as_str(), device })
+    }
+}
+
+/// Options that leave a key alone may still change its values, and one must not hide the other.
+fn insert_once(
+    metrics: &mut IndexMap<String, Vec<f64>>,
+    key: String,
+    series: Vec<f64>,
+) -> Result<()> {
+    let same = |known: &Vec<f64>| known.iter().zip(&series).all(|(a, b)| a.total_cmp(b).is_eq());
+    ensure!(
+        metrics.get(&key).is_none_or(same),
+        "two features or models write different values as `{key}`; name the models apart, or run \
+         the features separately"
+    );
+    metrics.insert(key, series);
+    Ok(())
+}
+
+fn entry_named(name: &str) -> Result<&'static Entry> {
+    REGISTRY.iter().flatten().find(|entry| entry.name == name).with_context(|| {
+        let known: Vec<_> = REGISTRY.iter().flatten().map(|entry| entry.name).collect();
+        format!("unknown feature `{name}`; the features: {}", known.join(", "))
+    })
+}
+
+fn one_backend(flag: Option<BackendName>, features: &[Feature<'_>]) -> Result<BackendName> {
+    let mut named = flag.into_iter().chain(features.iter().filter_map(|feature| feature.twin));
+    let first = named.next().unwrap_or(BackendName::Cpu);
+    if let Some(other) = named.find(|&other| other != first) {
+        bail!("one run has one backend, not both {} and {}", first.as_str(), other.as_str());
+    }
+    Ok(first)
+}
