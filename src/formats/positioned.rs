@@ -66,3 +66,87 @@ fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
 fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, SeekFrom, Write};
+
+    use super::*;
+
+    fn byte_at(offset: usize) -> u8 {
+        (offset % 251) as u8
+    }
+
+    fn patterned(size: usize) -> tempfile::NamedTempFile {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(&(0..size).map(byte_at).collect::<Vec<_>>()).unwrap();
+        file
+    }
+
+    #[test]
+    fn eight_threads_share_one_handle() {
+        let stored = patterned(1 << 16);
+        let file = &PositionedFile::open(stored.path()).unwrap();
+        std::thread::scope(|scope| {
+            for thread in 0..8 {
+                scope.spawn(move || {
+                    for turn in 0..2000 {
+                        let (mut found, offset) = ([0; 64], (thread * 7919 + turn * 131) % 65_000);
+                        file.read_exact_at(&mut found, offset as u64).unwrap();
+                        assert_eq!(found, std::array::from_fn(|at| byte_at(offset + at)));
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn an_offset_past_4_gib_is_not_cut_to_32_bits() {
+        let (mut stored, far) = (patterned(64), (1 << 32) + 5);
+        // Windows fills the gap with real zeros unless the file is marked.
+        if cfg!(windows) {
+            let mut mark = std::process::Command::new("fsutil");
+            assert!(
+                mark.args(["sparse", "setflag"]).arg(stored.path()).status().unwrap().success()
+            );
+        }
+        stored.seek(SeekFrom::Start(far)).unwrap();
+        stored.write_all(b"far").unwrap();
+        let (file, mut found) = (PositionedFile::open(stored.path()).unwrap(), [0; 3]);
+        file.read_exact_at(&mut found, far).unwrap();
+        assert_eq!((&found, file.size()), (b"far", far + 3));
+    }
+
+    #[test]
+    fn short_and_interrupted_reads_are_continued() {
+        let (mut found, mut calls) = ([0; 10], 0);
+        let stingy = |part: &mut [u8], offset: u64| {
+            calls += 1;
+            if calls % 2 == 0 {
+                return Err(ErrorKind::Interrupted.into());
+            }
+            part[0] = byte_at(offset as usize);
+            Ok(1)
+        };
+        fill(&mut found, 100, stingy).unwrap();
+        assert_eq!(found, std::array::from_fn(|at| byte_at(100 + at)));
+    }
+
+    #[test]
+    fn the_end_of_the_file_is_an_error_that_names_it() {
+        let stored = patterned(10);
+        let file = PositionedFile::open(stored.path()).unwrap();
+        file.read_exact_at(&mut [0; 4], 6).unwrap();
+        let message = format!("{:#}", file.read_exact_at(&mut [0; 4], 7).unwrap_err());
+        assert!(message.contains("ends before byte 10; 1 more"), "{message}");
+        assert!(message.contains(stored.path().to_str().unwrap()), "{message}");
+    }
+
+    #[test]
+    fn a_missing_file_and_a_folder_are_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let cause = |path: &Path| format!("{:#}", PositionedFile::open(path).unwrap_err());
+        assert!(cause(&folder.path().join("absent.gguf")).contains("absent.gguf"));
+        assert!(cause(folder.path()).contains("not a regular file"));
+    }
+}
