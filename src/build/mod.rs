@@ -5,12 +5,14 @@ pub mod plan;
 pub mod prebuilt;
 mod program;
 mod provision;
+pub mod registration;
 mod sources;
 mod store;
 pub mod toolchain;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -19,6 +21,9 @@ use plan::{Plan, Style};
 pub use program::find_checkout;
 use sources::Sources;
 use toolchain::Toolchain;
+
+/// A broken driver can hang whoever asks it anything.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Which engines are wanted, and how they are built.
 #[derive(Clone, Debug, Default)]
@@ -80,7 +85,7 @@ impl Engines {
 
     /// Runs one of the engine's own commands and reads the JSON that it prints.
     pub fn ask<T: serde::de::DeserializeOwned>(&self, arguments: &[&str]) -> Result<T> {
-        let launch = self.launch().args(arguments);
+        let launch = self.launch().args(arguments).timeout(ANSWER_TIMEOUT);
         serde_json::from_str(&succeed(&launch)?.stdout.text)
             .with_context(|| format!("cannot understand what `{}` printed", launch.command_line()))
     }
@@ -100,6 +105,15 @@ impl Sycl {
 
 /// Brings the engines up to date. A missing toolchain is no error here, but a failed build is.
 pub fn engines(request: &Request) -> Result<Engines> {
+    engines_from("", request)
+}
+
+/// Engines that can list and probe devices but score nothing, which are much quicker to build.
+pub fn device_engines(request: &Request) -> Result<Engines> {
+    engines_from("device", request)
+}
+
+fn engines_from(source_folder: &str, request: &Request) -> Result<Engines> {
     if let Some(folder) = &request.prebuilt {
         return prebuilt::open(folder, request);
     }
@@ -107,7 +121,8 @@ pub fn engines(request: &Request) -> Result<Engines> {
     let sycl = if !request.sycl {
         Err("the SYCL library was not asked for".into())
     } else if let Some(toolchain) = Toolchain::obtain(request)? {
-        Ok(library::build(&toolchain, &Sources::of(&program, request)?, request)?)
+        let sources = Sources::of(&program, request)?.only(source_folder);
+        Ok(library::build(&toolchain, &sources, request)?)
     } else {
         Err(toolchain::how_to_get_one())
     };

@@ -20,8 +20,6 @@ use crate::process::Launch;
 /// The folder that holds the sources, in a checkout and in front of the compiler.
 pub const ROOT: &str = "kernels";
 
-const EXTENSIONS: [&str; 6] = ["cpp", "hpp", "h", "hh", "inc", "inl"];
-
 /// File contents by path below [`ROOT`], with forward slashes.
 pub struct Sources(BTreeMap<String, Vec<u8>>);
 
@@ -49,7 +47,7 @@ impl Sources {
             let path = entry?.into_path();
             // Editors keep locks and backups beside a file, under its name with a dot in front.
             let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
-            if hidden || !path.extension().is_some_and(|end| EXTENSIONS.iter().any(|e| end == *e)) {
+            if hidden || path.is_dir() || path.extension() == Some("rs".as_ref()) {
                 continue;
             }
             let name: Vec<_> =
@@ -64,6 +62,12 @@ impl Sources {
 
     pub fn write(&self, to: &Path) -> Result<()> {
         self.0.iter().try_for_each(|(name, text)| files::write_bytes(&to.join(name), text))
+    }
+
+    /// Only the files directly or indirectly in `folder`.
+    pub fn only(mut self, folder: &str) -> Self {
+        self.0.retain(|name, _| Path::new(name).starts_with(folder));
+        self
     }
 
     /// The files that are compiled.

@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use super::plan::Style;
 use super::{Request, provision, store, succeed};
@@ -18,13 +17,12 @@ const COMPILER_SETTINGS: [&str; 6] =
 /// Where conda's package says how to use the C++ library that comes with it.
 const CONDA_CONFIGURATION: &str = "x86_64-conda-linux-gnu-icpx.cfg";
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Toolchain {
     pub compiler: PathBuf,
     /// Which of the places searched had it.
     pub found_by: &'static str,
     /// The folder of the libraries that the linker needs.
-    #[serde(skip)]
     pub libraries: PathBuf,
     /// The folders of the libraries that a SYCL program needs when it runs.
     pub runtime: Vec<PathBuf>,

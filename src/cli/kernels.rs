@@ -1,6 +1,115 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate kernels`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`kernels` is not built yet")
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use tabled::builder::Builder;
+use tabled::settings::Style;
+
+use super::build::BuildFlags;
+use super::{AGREED, FAILED};
+use crate::build::registration::{self, Demands, Findings, names};
+
+/// Check that SYCL kernels are registered; needs no device
+#[derive(clap::Args)]
+pub struct Args {
+    /// Read this shared or static library, program or object instead of the bundled engine
+    #[arg(long, value_name = "FILE", conflicts_with = "BuildFlags")]
+    library: Option<PathBuf>,
+    /// Kernels that must be there, such as `blur` or `demo::scale<3>`
+    #[arg(long, value_name = "NAME", num_args = 1.., value_parser = kernel_names)]
+    expect: Vec<Vec<String>>,
+    /// A list of kernels that must be there, one a line
+    #[arg(long, value_name = "FILE")]
+    expect_file: Option<PathBuf>,
+    /// If the check passes, write the kernels as a list for --expect-file
+    #[arg(long, value_name = "FILE")]
+    save_list: Option<PathBuf>,
+    /// Fail if a kernel needs fp64
+    #[arg(long)]
+    no_fp64: bool,
+    /// The static library is linked whole (--whole-archive, /WHOLEARCHIVE)
+    #[arg(long, requires = "library")]
+    whole_archive: bool,
+    /// The final link requires this symbol of the static library (-u, /include)
+    #[arg(long, value_name = "SYMBOL", requires = "library")]
+    anchor: Vec<String>,
+    /// Leave out the bundled engine's device link, to see the check fail
+    #[arg(long, conflicts_with_all = ["library", "engines"])]
+    skip_device_link: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: BuildFlags,
+}
+
+/// An unset variable in a CI script must not turn into a check of nothing.
+fn kernel_names(list: &str) -> Result<Vec<String>, &'static str> {
+    Some(names::split(list)).filter(|names| !names.is_empty()).ok_or("it names no kernel")
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let mut expected = args.expect.concat();
+    if let Some(list) = &args.expect_file {
+        expected.extend(names::read_list(list)?);
+    }
+    let demands = Demands {
+        expected,
+        no_fp64: args.no_fp64,
+        whole_archive: args.whole_archive,
+        anchors: args.anchor,
+    };
+    let findings = match &args.library {
+        Some(library) => registration::check_library(library, &demands)?,
+        None => {
+            let mut request = args.flags.request();
+            request.variant.skip_device_link = args.skip_device_link;
+            registration::check_bundled(&crate::build::engines(&request)?, &demands)?
+        }
+    };
+    let passed = findings.faults.is_empty();
+    if let Some(list) = args.save_list.filter(|_| passed) {
+        names::write_list(&list, findings.kernels.iter().map(|kernel| kernel.name.as_str()))?;
+    }
+    if args.json {
+        let mut report = json!({"schema_version": 1, "passed": passed});
+        report["findings"] = serde_json::to_value(&findings)?;
+        println!("{report:#}");
+    } else {
+        print(&findings);
+    }
+    Ok(if passed { AGREED } else { FAILED })
+}
+
+fn print(findings: &Findings) {
+    let declared = findings.kernels.iter().any(|kernel| !kernel.used_by.is_empty());
+    // The name comes last, because an unnamed kernel's can fill lines.
+    let mut table = Builder::new();
+    table.push_record(["Declared by", "Targets", "fp64", "Kernel"]);
+    for kernel in &findings.kernels {
+        let targets: Vec<_> = kernel.targets.iter().map(String::as_str).collect();
+        let fp64 = if kernel.needs_fp64 { "needed" } else { "no" };
+        table.push_record([&kernel.used_by.join(", "), &targets.join(", "), fp64, &kernel.name]);
+    }
+    if !declared {
+        table.remove_column(0);
+    }
+    if !findings.kernels.is_empty() {
+        let table = table.build().with(Style::blank()).to_string();
+        table.lines().for_each(|line| println!("{}", line.trim_end()));
+        println!();
+    }
+    for note in &findings.notes {
+        println!("note: {note}\n");
+    }
+    for fault in &findings.faults {
+        println!("{}: {}", fault.kind, fault.why);
+        fault.kernels.iter().for_each(|name| println!("    {name}"));
+        println!("  cure: {}\n", fault.cure);
+    }
+    let verdict = if findings.faults.is_empty() { "OK" } else { "FAIL" };
+    let (registered, expected) = (findings.kernels.len(), findings.expected);
+    println!("{verdict}: {registered} registered, {expected} expected, in {}", findings.library);
 }
