@@ -1,6 +1,95 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate doctor`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`doctor` is not built yet")
+use anyhow::Result;
+use serde_json::json;
+
+use super::build::BuildFlags;
+use super::{AGREED, FAILED};
+use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
+
+/// List compilers, runtimes and SYCL devices, and explain what is wrong with them
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: BuildFlags,
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let machine = doctor::examine(&args.flags.request())?;
+    let healthy = machine.problems.is_empty();
+    if args.json {
+        let mut report = json!({"schema_version": 1, "passed": healthy});
+        report["machine"] = serde_json::to_value(&machine)?;
+        println!("{report:#}");
+    } else {
+        print(&machine);
+    }
+    Ok(if healthy { AGREED } else { FAILED })
+}
+
+fn print(machine: &Machine) {
+    section("Compilers", machine.compilers.iter().map(compiler));
+    let runtimes = machine.runtimes.iter().map(|(what, path)| match path {
+        Some(path) => format!("{what:22} {}", path.display()),
+        None => format!("{what:22} not found"),
+    });
+    section("Runtimes", runtimes);
+    match &machine.devices {
+        Some(devices) => section("SYCL devices", devices.iter().map(device)),
+        None => section("SYCL devices", ["unknown: the runtime could not be asked".into()]),
+    }
+    section("Intel cards", machine.cards.iter().map(card));
+    for (label, list) in [("note", &machine.notes), ("problem", &machine.problems)] {
+        for advice in list {
+            println!("{label} ({}): {}\n  fix: {}\n", advice.kind, advice.what, advice.fix);
+        }
+    }
+    match machine.problems.len() {
+        0 => println!("OK: no problem found"),
+        1 => println!("FAIL: 1 problem"),
+        count => println!("FAIL: {count} problems"),
+    }
+}
+
+fn section(title: &str, items: impl IntoIterator<Item = String>) {
+    let items: Vec<_> = items.into_iter().collect();
+    println!("{title}\n  {}\n", if items.is_empty() { "none".into() } else { items.join("\n  ") });
+}
+
+fn compiler(compiler: &Compiler) -> String {
+    let version = compiler.version.as_deref().unwrap_or("it does not answer --version");
+    format!("{} (from {})\n    {version}", compiler.path.display(), compiler.found_by)
+}
+
+fn device(device: &Device) -> String {
+    let check = |check: &Check| match check.differing {
+        0 => format!("{} exact", check.operation),
+        count => format!("{} WRONG in {count} of {}", check.operation, check.tried),
+    };
+    let checks: Vec<_> = device.arithmetic.iter().map(check).collect();
+    format!(
+        "{}: {} [{}:{}], driver {}\n    fp64 {}, sub-group sizes {:?}, {}\n    {}",
+        device.index,
+        device.name.trim(),
+        device.interface(),
+        device.kind,
+        device.driver,
+        if device.fp64 { "yes" } else { "no" },
+        device.sub_group_sizes,
+        gibibytes(device.memory_bytes),
+        if checks.is_empty() { "arithmetic not checked".into() } else { checks.join(", ") },
+    )
+}
+
+fn card(card: &Card) -> String {
+    let memory = card.memory_bytes.map(|bytes| format!(", {}", gibibytes(bytes)));
+    let driver = card.driver.as_deref().unwrap_or("none");
+    format!("{} at {}, driver {driver}{}", card.name, card.place, memory.unwrap_or_default())
+}
+
+fn gibibytes(bytes: u64) -> String {
+    format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30))
 }
