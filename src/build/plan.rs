@@ -46,6 +46,9 @@ const GPU_FAMILIES: [&str; 14] = [
     "acm", "adl", "arl", "ats", "bmg", "dg1", "dg2", "lnl", "mtl", "ptl", "pvc", "rpl", "tgl", "xe",
 ];
 
+/// How those of the user's flags begin that the host link needs too.
+const LINKER_FLAGS: [&str; 6] = ["-static-", "-L", "-l", "-Wl,", "--gcc-", "--sysroot="];
+
 #[derive(Debug, Serialize)]
 pub struct Plan {
     pub style: Style,
@@ -81,7 +84,8 @@ impl Plan {
         let common = common_flags(style, request);
         let (targets, ahead_of_time) = target_flags(style, &request.sycl_targets);
         let compiler_step = |own: &[String], inputs: Vec<String>, output: String| {
-            let to = style.pick(vec!["-o".into(), output.clone()], vec![format!("/Fo{output}")]);
+            // Not /Fo, which icx-cl refuses when a device link has several inputs.
+            let to = vec!["-o".into(), output.clone()];
             let args = [&common, &targets, own, &request.sycl_flags, &inputs, &to].concat();
             Step { program: toolchain.compiler.clone(), args, inputs, output }
         };
@@ -102,7 +106,7 @@ impl Plan {
             .then(|| compiler_step(&to_images, objects.clone(), object("device_images")));
         objects.extend(device_link.iter().map(|step| step.output.clone()));
 
-        let link = link(style, toolchain, objects);
+        let link = link(style, toolchain, objects, &request.sycl_flags);
         Ok(Self { style, compile, device_link, link, runtime_folders: toolchain.runtime.clone() })
     }
 
@@ -158,14 +162,16 @@ fn target_flags(style: Style, wanted: &[String]) -> (Vec<String>, Vec<String>) {
 }
 
 /// The host link, without `-fsycl`: that would link the device code a second time.
-fn link(style: Style, toolchain: &Toolchain, inputs: Vec<String>) -> Step {
+fn link(style: Style, toolchain: &Toolchain, inputs: Vec<String>, user_flags: &[String]) -> Step {
     let output = String::from(style.library());
     let libraries = toolchain.libraries.display();
     let (program, args) = match style {
         Style::Gnu => {
-            let options = words("-shared -static-intel -Wl,--no-undefined");
+            let options = words("-shared -Wl,--no-undefined");
             let mut rest = words("-lsycl -lsycl-devicelib-host -Xlinker -rpath -Xlinker");
             rest.extend([libraries.to_string(), "-o".into(), output.clone()]);
+            let for_linker = |flag: &&String| LINKER_FLAGS.iter().any(|s| flag.starts_with(s));
+            rest.extend(user_flags.iter().filter(for_linker).cloned());
             (toolchain.compiler.clone(), [options, inputs.clone(), rest].concat())
         }
         Style::Msvc => {

@@ -6,8 +6,8 @@ use std::ffi::CStr;
 
 use anyhow::{Result, ensure};
 use object::{
-    File, Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation, RelocationTarget,
-    SectionIndex, SectionKind,
+    AddressSize, File, Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation,
+    RelocationTarget, SectionIndex, SectionKind,
 };
 
 pub struct Memory<'a> {
@@ -19,7 +19,8 @@ pub struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub fn of(file: &File<'a>) -> Result<Self> {
-        ensure!(file.is_64() && file.is_little_endian(), "it is not 64-bit little-endian code");
+        let is_64 = file.architecture().address_size() == Some(AddressSize::U64);
+        ensure!(is_64 && file.is_little_endian(), "it is not 64-bit little-endian code");
         let unlinked = file.kind() == ObjectKind::Relocatable;
         // An object's sections have no addresses yet, so each is given a range of its own.
         let address = |section: SectionIndex, offset: u64| {

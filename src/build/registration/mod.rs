@@ -234,7 +234,7 @@ fn left_in_archive(member: &Part) -> Fault {
 
 fn no_device_link(binary: &Binary, kernels: Vec<String>) -> Fault {
     let command = if binary.parts.iter().any(|part| part.for_windows) {
-        "icx-cl -fsycl -fsycl-link OBJECTS /Foimages.obj"
+        "icx-cl -fsycl -fsycl-link OBJECTS -o images.obj"
     } else {
         "icpx -fsycl -fsycl-link -fPIC OBJECTS -o images.o"
     };
