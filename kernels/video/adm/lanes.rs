@@ -1,0 +1,216 @@
+//! The results of [`Scale`] from operations that vector units have, in the narrowest lanes.
+
+use super::arithmetic::{Arithmetic, Bands, Mask};
+use super::fixed::{
+    COARSE_SHARES, COARSE_WEIGHTING, FINE_MASKING, FINE_SHARES, Rounding, Scale, WAVELET, filter,
+    times, within_one_degree,
+};
+use super::simd::{RowArithmetic, restore_each};
+
+/// Below this, the roundings of a ratio and of its product with the reference cancel.
+const EXACT_RATIOS: u16 = 1 << 14;
+
+/// The finest scale, whose coefficients take 16 bits.
+pub struct Fine {
+    general: Coarse,
+    whole_gain: Option<u16>,
+    /// Amplified, this exceeds every coefficient and still fits.
+    saturating: u16,
+}
+
+impl Fine {
+    pub fn new(scale: &Scale) -> Self {
+        let gain = scale.gain() as u16;
+        Self {
+            general: Coarse::new(scale),
+            whole_gain: (f64::from(gain) == scale.gain()).then_some(gain),
+            saturating: i16::MAX as u16 / gain,
+        }
+    }
+}
+
+#[inline(always)]
+fn narrow(rounding: Rounding, value: i32) -> i32 {
+    (value + rounding.offset as i32) >> rounding.shift as u32
+}
+
+#[inline(always)]
+fn narrow_dot(a: [i16; 2], b: [i16; 2]) -> i32 {
+    i32::from(a[0]) * i32::from(b[0]) + i32::from(a[1]) * i32::from(b[1])
+}
+
+#[inline(always)]
+fn narrow_filter([a, b, c, d]: [i16; 4], rounding: Rounding) -> [i16; 2] {
+    let sum = |t: [i32; 4]| {
+        narrow_dot([t[0] as i16, t[1] as i16], [a, b])
+            + narrow_dot([t[2] as i16, t[3] as i16], [c, d])
+    };
+    [narrow(rounding, sum(WAVELET[0])) as i16, narrow(rounding, sum(WAVELET[1])) as i16]
+}
+
+impl Arithmetic for Fine {
+    type Value = i16;
+    type Threshold = i32;
+    type Sum = u64;
+
+    #[inline(always)]
+    fn filter_column(&self, values: [i16; 4]) -> [i16; 2] {
+        narrow_filter(values, self.general.scale.column)
+    }
+
+    #[inline(always)]
+    fn filter_row(&self, values: [i16; 4]) -> [i16; 2] {
+        narrow_filter(values, Rounding::nearest(16))
+    }
+
+    #[inline(always)]
+    fn aligned(&self, reference: [i16; 2], distorted: [i16; 2]) -> bool {
+        let dot = |a, b| narrow_dot(a, b) as f32;
+        let across = dot(reference, distorted);
+        within_one_degree(across, dot(reference, reference), dot(distorted, distorted))
+    }
+
+    #[inline(always)]
+    fn restore(&self, reference: i16, distorted: i16, aligned: bool) -> i16 {
+        self.general.restore(reference.into(), distorted.into(), aligned) as i16
+    }
+
+    #[inline(always)]
+    fn mask(&self, detail: Bands<i16>) -> Mask<i32> {
+        let mut mask = Mask::default();
+        for band in 0..3 {
+            let product = self.general.scale.bands[band].weight * i32::from(detail[band]);
+            let weighted = narrow(FINE_MASKING[band], product).abs();
+            let share = |share| narrow(FINE_SHARES.rounding, share * weighted);
+            mask.around += share(FINE_SHARES.neighbour);
+            mask.extra += i32::from(share(FINE_SHARES.centre) as i16);
+        }
+        Mask { extra: mask.extra - mask.around, ..mask }
+    }
+
+    #[inline(always)]
+    fn visible_cube(&self, band: usize, detail: i16, threshold: i32) -> u64 {
+        let band = &self.general.scale.bands[band];
+        let weighted = band.weight * i32::from(detail.unsigned_abs());
+        band.cube.of((weighted - (threshold << band.threshold_shift)).max(0) as u32)
+    }
+
+    #[inline(always)]
+    fn reference_cube(&self, _band: usize, detail: i16) -> u64 {
+        let magnitude = u32::from(detail.unsigned_abs());
+        u64::from(magnitude * magnitude) * u64::from(magnitude)
+    }
+}
+
+impl RowArithmetic for Fine {
+    #[inline(always)]
+    fn restore_row(&self, reference: &[i16], aligned: &[bool], rest: &mut [i16], out: &mut [i16]) {
+        let bits = reference.iter().fold(0, |bits, value| bits | value.unsigned_abs());
+        let Some(gain) = self.whole_gain.filter(|_| bits < EXACT_RATIOS) else {
+            return restore_each(self, reference, aligned, rest, out);
+        };
+        let points = reference.iter().zip(aligned).zip(rest.iter_mut().zip(out));
+        for ((&reference, &aligned), (distorted, restored)) in points {
+            let magnitude = reference.unsigned_abs();
+            let amplified = magnitude.min(self.saturating) * gain;
+            let most = if aligned { amplified } else { magnitude } as i16;
+            let signed = if reference < 0 { -most } else { most };
+            *restored = (*distorted).min(signed.max(0)).max(signed.min(0));
+            *distorted -= *restored;
+        }
+    }
+}
+
+/// The other scales, whose coefficients take 32 bits.
+pub struct Coarse {
+    scale: Scale,
+    gain: f64,
+}
+
+impl Coarse {
+    pub fn new(scale: &Scale) -> Self {
+        Self { scale: *scale, gain: scale.gain() }
+    }
+
+    #[inline(always)]
+    fn weighted(&self, band: usize, detail: i32) -> i32 {
+        COARSE_WEIGHTING.signed(times(self.scale.bands[band].weight, detail)).abs()
+    }
+}
+
+/// Unlike `f64::min`, this is one instruction.
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+impl Arithmetic for Coarse {
+    type Value = i32;
+    type Threshold = i32;
+    type Sum = u64;
+
+    #[inline(always)]
+    fn filter_column(&self, values: [i32; 4]) -> [i32; 2] {
+        filter(values, self.scale.column)
+    }
+
+    #[inline(always)]
+    fn filter_row(&self, values: [i32; 4]) -> [i32; 2] {
+        filter(values, self.scale.row)
+    }
+
+    #[inline(always)]
+    fn aligned(&self, reference: [i32; 2], distorted: [i32; 2]) -> bool {
+        self.scale.aligned(reference, distorted)
+    }
+
+    /// In doubles, which hold every step exactly, and whose exponent counts the leading zeros.
+    #[inline(always)]
+    fn restore(&self, reference: i32, distorted: i32, aligned: bool) -> i32 {
+        const ONE: f64 = (1 << 15) as f64;
+        const EXPONENT: u64 = f64::INFINITY.to_bits();
+        const PAST_15_BITS: u64 = (1 << 38) - 1;
+        /// Added to a whole number, this leaves it in the lowest bits.
+        const SHIFTER: f64 = 1.5 / f64::EPSILON;
+
+        let (reference, distorted) = (f64::from(reference), f64::from(distorted));
+        let magnitude = greater(reference.abs(), 1.0).to_bits();
+        let rounded = f64::from_bits((magnitude + PAST_15_BITS / 2 + 1) & !PAST_15_BITS);
+        let unit = greater(f64::from_bits(magnitude & EXPONENT) * 2.0, ONE);
+        let per_unit = f64::from_bits(2 * 1_f64.to_bits() - unit.to_bits());
+        let reciprocal = (ONE * unit / rounded).floor().copysign(reference);
+        let ratio = lesser(greater((reciprocal * per_unit * distorted + 0.5).floor(), 0.0), ONE);
+        let restored = (ratio * (reference / ONE) + 0.5).floor();
+        let amplified = lesser(restored.abs() * self.gain, distorted.abs()).floor();
+        (if aligned { amplified.copysign(reference) } else { restored } + SHIFTER).to_bits() as i32
+    }
+
+    #[inline(always)]
+    fn mask(&self, detail: Bands<i32>) -> Mask<i32> {
+        let mut mask = Mask::default();
+        for (band, detail) in detail.into_iter().enumerate() {
+            let weighted = self.weighted(band, detail);
+            let share = |share| COARSE_SHARES.rounding.signed(times(share, weighted));
+            mask.around += share(COARSE_SHARES.neighbour);
+            mask.extra += share(COARSE_SHARES.centre);
+        }
+        Mask { extra: mask.extra - mask.around, ..mask }
+    }
+
+    #[inline(always)]
+    fn visible_cube(&self, band: usize, detail: i32, threshold: i32) -> u64 {
+        self.scale.bands[band].cube.of((self.weighted(band, detail) - threshold).max(0) as u32)
+    }
+
+    #[inline(always)]
+    fn reference_cube(&self, band: usize, detail: i32) -> u64 {
+        self.scale.reference_cube(band, detail)
+    }
+}
+
+impl RowArithmetic for Coarse {}
