@@ -14,6 +14,8 @@ use super::sources::{ROOT, Sources};
 use super::store::{Store, digest};
 use super::toolchain::{Identity, Toolchain};
 use super::{Request, Sycl, printed, succeed};
+use crate::files;
+use crate::process::Launch;
 
 /// Compiling ahead of time for a list of GPUs is slow.
 const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -21,7 +23,6 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(3600);
 pub fn build(toolchain: &Toolchain, sources: &Sources, request: &Request) -> Result<Sycl> {
     let plan = Plan::new(Style::HOST, toolchain, sources.units(), request)?;
     let builder = Builder {
-        toolchain,
         identity: toolchain.identity()?,
         store: Store::open()?,
         made_something: AtomicBool::new(false),
@@ -45,8 +46,7 @@ pub fn build(toolchain: &Toolchain, sources: &Sources, request: &Request) -> Res
     Sycl::new(library.path, plan.runtime_folders, identity)
 }
 
-struct Builder<'a> {
-    toolchain: &'a Toolchain,
+struct Builder {
     identity: Identity,
     store: Store,
     made_something: AtomicBool,
@@ -57,7 +57,7 @@ struct Product {
     path: PathBuf,
 }
 
-impl Builder<'_> {
+impl Builder {
     fn compile(&self, step: &Step, needed: &BTreeMap<&str, &[u8]>) -> Result<Product> {
         let content = digest(needed.iter().flat_map(|(name, text)| [name.as_bytes(), text]));
         let files = || {
@@ -93,10 +93,10 @@ impl Builder<'_> {
             eprintln!("{doing}");
             self.made_something.store(true, Ordering::Relaxed);
             for (name, content) in files()? {
-                crate::files::write_bytes(&work.join(name), content)?;
+                files::write_bytes(&work.join(name), content)?;
             }
-            let launch = self.toolchain.launch(&step.program);
-            let finished = succeed(&launch.args(&step.args).cwd(work).timeout(STEP_TIMEOUT))?;
+            let launch = Launch::new(&step.program).args(&step.args);
+            let finished = succeed(&launch.cwd(work).timeout(STEP_TIMEOUT))?;
             let warnings = printed(&finished);
             if !warnings.is_empty() {
                 eprintln!("{warnings}");

@@ -151,7 +151,8 @@ pub fn succeed(launch: &Launch) -> Result<Finished> {
     ensure!(
         finished.exit.success(),
         "`{}` failed ({}):\n{}",
-        launch.command_line(),
+        // A build step's folder is gone by now, and its command works from a checkout too.
+        Launch { cwd: None, ..launch.clone() }.command_line(),
         finished.exit,
         printed(&finished)
     );

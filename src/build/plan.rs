@@ -81,7 +81,7 @@ impl Plan {
             "DPC++ has the device sanitizer only on Linux"
         );
         let object = |stem: &str| format!("{stem}.{}", style.pick("o", "obj"));
-        let common = common_flags(style, request);
+        let common = [toolchain.flags.clone(), common_flags(style, request)].concat();
         let (targets, ahead_of_time) = target_flags(style, &request.sycl_targets);
         let compiler_step = |own: &[String], inputs: Vec<String>, output: String| {
             // Not /Fo, which icx-cl refuses when a device link has several inputs.
@@ -167,7 +167,7 @@ fn link(style: Style, toolchain: &Toolchain, inputs: Vec<String>, user_flags: &[
     let libraries = toolchain.libraries.display();
     let (program, args) = match style {
         Style::Gnu => {
-            let options = words("-shared -Wl,--no-undefined");
+            let options = [toolchain.flags.clone(), words("-shared -Wl,--no-undefined")].concat();
             let mut rest = words("-lsycl -lsycl-devicelib-host -Xlinker -rpath -Xlinker");
             rest.extend([libraries.to_string(), "-o".into(), output.clone()]);
             let for_linker = |flag: &&String| LINKER_FLAGS.iter().any(|s| flag.starts_with(s));

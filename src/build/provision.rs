@@ -46,6 +46,12 @@ pub fn install() -> Result<PathBuf> {
         .find_map(|name| which::which(name).ok())
         .context("--provision needs micromamba, mamba or conda on the PATH")?;
     let prefix = prefix()?;
+    ensure!(
+        cfg!(windows) || !prefix.to_string_lossy().contains(' '),
+        "Intel's CPU runtime cannot start from {}, which has a space; set ULPGATE_CACHE_DIR to a \
+         folder with none",
+        prefix.display()
+    );
     let unwritable = || format!("cannot install into {}", prefix.display());
     let _alone = store::lock(&prefix.with_file_name("lock")).with_context(unwritable)?;
     if let Some(by_another_process) = installed()? {

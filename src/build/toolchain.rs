@@ -14,8 +14,8 @@ use crate::process::Launch;
 const COMPILER_SETTINGS: [&str; 6] =
     ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE", "ICPXCFG", "ICXCFG", "CCC_OVERRIDE_OPTIONS"];
 
-/// Where conda's package says how to use the C++ library that comes with it.
-const CONDA_CONFIGURATION: &str = "x86_64-conda-linux-gnu-icpx.cfg";
+/// The target of the GCC that conda installs with DPC++.
+const CONDA_TARGET: &str = "x86_64-conda-linux-gnu";
 
 #[derive(Clone, Debug)]
 pub struct Toolchain {
@@ -26,6 +26,8 @@ pub struct Toolchain {
     pub libraries: PathBuf,
     /// The folders of the libraries that a SYCL program needs when it runs.
     pub runtime: Vec<PathBuf>,
+    /// What the compiler needs on this machine, at every step.
+    pub flags: Vec<String>,
 }
 
 pub struct Identity {
@@ -90,7 +92,13 @@ impl Toolchain {
         runtime.retain(|folder| folder.is_dir());
         // Started under the name that it was found by, since that chooses the driver's mode.
         let compiler = std::path::absolute(compiler)?;
-        Ok(Self { compiler, found_by, libraries: prefix.join("lib"), runtime })
+        Ok(Self {
+            compiler,
+            found_by,
+            libraries: prefix.join("lib"),
+            runtime,
+            flags: own_gcc(prefix),
+        })
     }
 
     /// A standard oneAPI installation, for showing a plan where there is no compiler.
@@ -101,37 +109,35 @@ impl Toolchain {
             found_by: "nothing",
             libraries: prefix.join("lib"),
             runtime: runtime_folders(style, prefix),
+            flags: Vec::new(),
         }
-    }
-
-    /// One of the toolchain's programs, with the surroundings that it needs.
-    pub fn launch(&self, program: &Path) -> Launch {
-        let mut launch = Launch::new(program);
-        if let Some(configuration) = self.own_cxx_library() {
-            launch = launch.env("ICPXCFG", configuration);
-        }
-        launch
-    }
-
-    /// icpx borrows g++'s headers and library. A machine without g++ has to use conda's.
-    fn own_cxx_library(&self) -> Option<PathBuf> {
-        let configuration = self.compiler.with_file_name(CONDA_CONFIGURATION);
-        (configuration.is_file() && which::which("g++").is_err()).then_some(configuration)
     }
 
     pub fn identity(&self) -> Result<Identity> {
-        let answer = succeed(&self.launch(&self.compiler).arg("--version"))?;
+        let answer = succeed(&Launch::new(&self.compiler).arg("--version"))?;
         let version = answer.stdout.text.lines().next().unwrap_or_default().trim().to_owned();
         let mut parts = vec![
             version.clone().into_bytes(),
             fs::read(&self.compiler)?,
             fs::read(self.compiler.with_extension("cfg")).unwrap_or_default(),
-            vec![u8::from(self.own_cxx_library().is_some())],
         ];
         let setting = |name| env::var_os(name).unwrap_or_default().into_encoded_bytes();
         parts.extend(COMPILER_SETTINGS.map(setting));
         Ok(Identity { version, digest: store::digest(parts.iter().map(Vec::as_slice)) })
     }
+}
+
+/// icpx borrows g++'s C++ library and linker. A machine without g++ has to use conda's.
+fn own_gcc(prefix: &Path) -> Vec<String> {
+    let sysroot = prefix.join(CONDA_TARGET).join("sysroot");
+    if !sysroot.is_dir() || which::which("g++").is_ok() {
+        return Vec::new();
+    }
+    vec![
+        format!("--target={CONDA_TARGET}"),
+        format!("--gcc-toolchain={}", prefix.display()),
+        format!("--sysroot={}", sysroot.display()),
+    ]
 }
 
 /// `ONEAPI_ROOT` if it is set, otherwise the folders that Intel's installer proposes.

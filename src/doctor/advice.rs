@@ -38,11 +38,12 @@ pub fn unusable_runtime(error: &Error) -> Advice {
 }
 
 pub fn unusable_device(device: &Device, error: &Error) -> Advice {
-    Advice::new(
-        "device-failed",
-        format!("{} cannot run a kernel: {error:#}", device.name),
-        "Update its driver, and build for its target with --sycl-targets if it is not Intel's.",
-    )
+    let fix = if device.kind == "cpu" {
+        "Reinstall the CPU runtime. On Linux it cannot start from a path that has a space."
+    } else {
+        "Update its driver, and build for its target with --sycl-targets if it is not Intel's."
+    };
+    Advice::new("device-failed", format!("{} cannot run a kernel: {error:#}", device.name), fix)
 }
 
 /// Adds what follows from the devices and cards together.

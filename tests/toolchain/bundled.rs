@@ -26,7 +26,7 @@ fn a_named_compiler_that_is_missing_is_not_replaced_by_another() {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn an_installation_that_broke_off_is_not_taken_for_a_toolchain() {
-    let folder = awkward_folder();
+    let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("cache/toolchain/dpcpp-2025.3.2");
     for (link, program) in [(prefix.join("bin/icpx"), "true"), ("bin/micromamba".into(), "false")] {
         let link = folder.path().join(link);
@@ -37,6 +37,10 @@ fn an_installation_that_broke_off_is_not_taken_for_a_toolchain() {
     let again = run(without_toolchain(folder.path()).args(["build", "--provision"]));
     again.exits(2).says("3.4 GB").says("License").says("failed");
     assert!(!prefix.exists(), "what was left of the first attempt is cleared");
+
+    let mut spaced = without_toolchain(folder.path());
+    spaced.args(["build", "--provision"]).env("ULPGATE_CACHE_DIR", folder.path().join("a b"));
+    run(&mut spaced).exits(2).says("has a space").never_says("Installing");
 }
 
 #[test]
