@@ -125,6 +125,9 @@ fn the_sanitizer_build_fails_on_a_device_write_past_the_end() {
     let built = json(run(checkout.command().arg("--sanitize")).exits(0));
     let write_at = |index: &str| {
         let mut engine = Command::new(built["engine"].as_str().unwrap());
+        // The second run takes its device code from the runtime's cache, and must still be checked.
+        let env = built["sycl"]["env"].as_object().unwrap();
+        engine.envs(env.iter().map(|(name, value)| (name, value.as_str().unwrap())));
         run(engine.args([built["sycl"]["library"].as_str().unwrap(), index]))
     };
     write_at("18").exits(0).says("DeviceSanitizer").never_says("ERROR");
