@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     linger: Option<Duration>,
 
-    /// Take whatever is still running after --linger for a daemon, even if it keeps the output
+    /// Take an idle process that is left after --linger for a daemon, even if it keeps the output
     #[arg(long)]
     allow_daemons: bool,
 
@@ -42,13 +42,8 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
-pub fn run(mut args: Args) -> Result<i32> {
-    // Taken in one order by everybody, several locks cannot deadlock.
-    args.locks.sort();
-    args.locks.dedup();
-    let _held: Vec<_> =
-        args.locks.iter().map(|name| DeviceLock::acquire(name)).collect::<Result<_>>()?;
-
+pub fn run(args: Args) -> Result<i32> {
+    let _held = DeviceLock::acquire_all(args.locks)?;
     let mut launch = Launch::new(&args.command[0]).args(&args.command[1..]);
     launch.timeout = args.timeout;
     let supervision = Supervision {

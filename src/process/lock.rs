@@ -1,5 +1,6 @@
 //! One job at a time on a device, across processes and threads.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -38,6 +39,11 @@ impl DeviceLock {
             Ok(Self { _locked: locked })
         };
         attempt().with_context(|| format!("cannot take the lock {name:?} in {}", folder.display()))
+    }
+
+    /// Takes several in the one order that everybody uses, so that nobody deadlocks.
+    pub fn acquire_all(names: impl IntoIterator<Item = String>) -> Result<Vec<Self>> {
+        BTreeSet::from_iter(names).iter().map(|name| Self::acquire(name)).collect()
     }
 }
 

@@ -7,7 +7,11 @@ mod exit;
 mod lock;
 mod output;
 mod supervise;
+#[cfg(test)]
+mod tests;
 
+#[cfg(windows)]
+mod job;
 #[cfg(unix)]
 mod keeper;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -34,6 +38,8 @@ pub struct Launch {
     pub args: Vec<OsString>,
     /// Added to the environment that the child inherits.
     pub env: Vec<(OsString, OsString)>,
+    /// Taken out of the environment that the child inherits.
+    pub env_unset: Vec<OsString>,
     /// Folders put in front of `LD_LIBRARY_PATH`, or of `PATH` on Windows.
     pub library_path: Vec<PathBuf>,
     pub cwd: Option<PathBuf>,
@@ -55,6 +61,7 @@ impl Launch {
             program: program.into(),
             args: Vec::new(),
             env: Vec::new(),
+            env_unset: Vec::new(),
             library_path: Vec::new(),
             cwd: None,
             timeout: None,
@@ -120,6 +127,9 @@ impl Launch {
                 command = Command::new(std::path::absolute(cwd.join(&self.program))?);
             }
             command.current_dir(cwd);
+        }
+        for name in &self.env_unset {
+            command.env_remove(name);
         }
         command.args(&self.args).envs(self.env.iter().cloned());
         if !self.library_path.is_empty() {

@@ -27,7 +27,7 @@ pub struct Supervision {
     pub streams: Streams,
     /// How long an idle process left behind is waited for.
     pub linger: Duration,
-    /// Takes whatever is left after `linger` for a daemon, even if it keeps the output.
+    /// Takes an idle process for a daemon, even if it keeps the output.
     pub expects_daemons: bool,
 }
 
@@ -148,11 +148,11 @@ impl Watch {
             let names = survivors.names.join(", ");
             let let_go = self.outputs.pipes > 0 && self.open_pipes == 0;
             // A daemon's timers use some processor time, but not one part in a hundred.
-            let busy = now.bytes > before.bytes
-                || now.cpu_time.saturating_sub(before.cpu_time) > how.linger / 100;
+            let computing = now.cpu_time.saturating_sub(before.cpu_time) > how.linger / 100;
+            let busy = computing || now.bytes > before.bytes;
             if names.is_empty() {
                 // The last one has just ended, and its status is on the way.
-            } else if how.expects_daemons || let_go || survivors.detached && !busy {
+            } else if let_go || (how.expects_daemons || survivors.detached) && !computing {
                 return Waited::Daemons(names);
             } else if !busy || timeout.is_none() && child_ended.elapsed() > LONGEST_HANDOVER {
                 return Waited::GaveUp(Exit::Unaccounted(names));

@@ -191,6 +191,9 @@ pub fn command_line(launch: &Launch) -> String {
     if let Some(cwd) = &launch.cwd {
         line += &format!("cd {} && ", quote_word(&cwd.to_string_lossy()));
     }
+    for name in &launch.env_unset {
+        line += &format!("unset {} && ", quote_word(&name.to_string_lossy()));
+    }
     for (name, value) in &launch.env {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
         line += &format!("{}={} ", quote_word(&name), quote_word(&value));
