@@ -108,6 +108,15 @@ impl Viewer {
         })
     }
 
+    /// The function of the paper that introduced ADM.
+    pub fn li(&self) -> Weights {
+        weights(|scale, direction| {
+            let oblique = f64::from(self.cycles_per_degree(scale)) / [1.0, 0.7][direction];
+            let frequency = f64::from(oblique as f32);
+            ((0.31 + 0.69 * frequency) * exp(-0.29 * frequency)) as f32
+        })
+    }
+
     pub fn blend(&self, fit: usize) -> Result<Weights> {
         // Twice the pixels at half the distance look the same.
         let setting = match (self.height, self.distance) {

@@ -5,7 +5,19 @@ use super::fixed::{
     COARSE_SHARES, COARSE_WEIGHTING, FINE_MASKING, FINE_SHARES, Rounding, Scale, WAVELET, filter,
     times, within_one_degree,
 };
-use super::simd::{RowArithmetic, restore_each};
+use super::simd::{RowArithmetic, columns_each, halve_each, restore_each};
+use crate::backend::Level;
+
+/// Returns early with the result of a filter in `avx2.rs`, if the level and the width allow it.
+macro_rules! prefer_avx2 {
+    ($level:expr, $width:expr, $filter:ident($($argument:expr),*)) => {
+        #[cfg(target_arch = "x86_64")]
+        if $level.instructions() != crate::backend::Instructions::Baseline && $width >= super::avx2::BLOCK {
+            // SAFETY: every level above the baseline has AVX2.
+            return unsafe { super::avx2::$filter($($argument),*) };
+        }
+    };
+}
 
 /// Below this, the roundings of a ratio and of its product with the reference cancel.
 const EXACT_RATIOS: u16 = 1 << 14;
@@ -26,6 +38,21 @@ impl Fine {
             whole_gain: (f64::from(gain) == scale.gain()).then_some(gain),
             saturating: i16::MAX as u16 / gain,
         }
+    }
+
+    pub fn columns(&self, level: Level, mid_grey: u16, rows: [&[u16]; 4], out: [&mut [i16]; 2]) {
+        prefer_avx2!(
+            level,
+            out[0].len(),
+            sample_columns(rows, mid_grey, self.general.scale.column, out)
+        );
+        columns_each(
+            level,
+            self,
+            move |sample: u16| sample.wrapping_sub(mid_grey) as i16,
+            rows,
+            out,
+        );
     }
 }
 
@@ -103,6 +130,11 @@ impl Arithmetic for Fine {
 }
 
 impl RowArithmetic for Fine {
+    fn halve_row(&self, level: Level, input: &[i16], out: [&mut [i16]; 2]) {
+        prefer_avx2!(level, out[0].len(), fine_row(input, out));
+        halve_each(level, self, input, out);
+    }
+
     #[inline(always)]
     fn restore_row(&self, reference: &[i16], aligned: &[bool], rest: &mut [i16], out: &mut [i16]) {
         let bits = reference.iter().fold(0, |bits, value| bits | value.unsigned_abs());
@@ -130,6 +162,12 @@ pub struct Coarse {
 impl Coarse {
     pub fn new(scale: &Scale) -> Self {
         Self { scale: *scale, gain: scale.gain() }
+    }
+
+    /// For the second scale, which reads the finest one's 16 bits.
+    pub fn widening_columns(&self, level: Level, rows: [&[i16]; 4], out: [&mut [i32]; 2]) {
+        prefer_avx2!(level, out[0].len(), widening_columns(rows, out));
+        columns_each(level, self, i32::from, rows, out);
     }
 
     #[inline(always)]
@@ -213,4 +251,9 @@ impl Arithmetic for Coarse {
     }
 }
 
-impl RowArithmetic for Coarse {}
+impl RowArithmetic for Coarse {
+    fn halve_row(&self, level: Level, input: &[i32], out: [&mut [i32]; 2]) {
+        prefer_avx2!(level, out[0].len(), coarse_row(input, self.scale.row, out));
+        halve_each(level, self, input, out);
+    }
+}

@@ -4,6 +4,8 @@
 //! and Additive Impairments" (2011). `float_adm` runs the same steps with another [`arithmetic`].
 
 pub mod arithmetic;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 pub mod contrast;
 mod fixed;
 mod lanes;
@@ -134,18 +136,35 @@ impl Extractor for Adm {
     }
 
     fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Scratch) -> Self::Totals {
-        let Scratch { fine, coarse: [second, third, fourth] } = scratch;
+        let Scratch { fine, coarse } = scratch;
         let layouts = &self.scoring.layouts;
         let mut sums = Vec::with_capacity(self.scoring.rows());
-        let mid_grey = self.mid_grey;
-        let centre = move |sample: u16| sample.wrapping_sub(mid_grey) as i16;
-        let scale = (&Fine::new(&self.scales[0]), &layouts[0]);
-        fine.measure(level, scale, window.planes(0).into(), centre, &mut sums);
-        let coarse = self.scales.each_ref().map(Coarse::new);
-        let scale = |n: usize| (&coarse[n], &layouts[n]);
-        second.measure(level, scale(1), fine.halves.each_ref(), i32::from, &mut sums);
-        third.measure(level, scale(2), second.halves.each_ref(), i32::from, &mut sums);
-        fourth.measure(level, scale(3), third.halves.each_ref(), i32::from, &mut sums);
+
+        let scale = Fine::new(&self.scales[0]);
+        fine.measure(
+            level,
+            (&scale, &layouts[0]),
+            window.planes(0).into(),
+            &mut sums,
+            |rows, out| {
+                scale.columns(level, self.mid_grey, rows, out);
+            },
+        );
+        let scale = Coarse::new(&self.scales[1]);
+        coarse[0].measure(
+            level,
+            (&scale, &layouts[1]),
+            fine.halves.each_ref(),
+            &mut sums,
+            |rows, out| {
+                scale.widening_columns(level, rows, out);
+            },
+        );
+        for n in 2..SCALES {
+            let (finer, own) = coarse.split_at_mut(n - 1);
+            let scale = Coarse::new(&self.scales[n]);
+            own[0].measure_after(level, (&scale, &layouts[n]), &finer[n - 2], &mut sums);
+        }
         sums
     }
 

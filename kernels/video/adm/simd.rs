@@ -9,6 +9,11 @@ use crate::video::frame::Plane;
 
 /// The loops for which a variant may know something better than point by point.
 pub trait RowArithmetic: Arithmetic + Sized {
+    /// Writes the low and the high pass of every other point of `input`.
+    fn halve_row(&self, level: Level, input: &[Self::Value], out: [&mut [Self::Value]; 2]) {
+        halve_each(level, self, input, out);
+    }
+
     /// Moves the restored part of the distorted detail from `rest` to `out`.
     #[inline(always)]
     fn restore_row(
@@ -43,6 +48,26 @@ pub trait RowArithmetic: Arithmetic + Sized {
         }
         sums
     }
+}
+
+/// Writes the low and the high pass of four rows' columns.
+pub fn columns_each<A: Arithmetic, I: Copy>(
+    level: Level,
+    scale: &A,
+    load: impl Fn(I) -> A::Value,
+    rows: [&[I]; 4],
+    [low, high]: [&mut [A::Value]; 2],
+) {
+    vectorized!(level, filter_columns(scale, rows, load, low, high));
+}
+
+pub fn halve_each<A: Arithmetic>(
+    level: Level,
+    scale: &A,
+    input: &[A::Value],
+    [low, high]: [&mut [A::Value]; 2],
+) {
+    vectorized!(level, filter_row(scale, input, low, high));
 }
 
 #[inline(always)]
@@ -82,19 +107,20 @@ pub struct Workspace<V, T> {
 }
 
 impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace<V, T> {
-    /// Appends the sums of the scale's counted rows.
+    /// Appends the sums of the scale's counted rows. The first filter is apart from the scale's
+    /// others because it also converts the images' values; see [`columns_each`].
     pub fn measure<A: RowArithmetic<Value = V, Threshold = T>, I: Copy + Default>(
         &mut self,
         level: Level,
         (scale, layout): (&A, &Layout),
         images: [&Plane<I>; 2],
-        load: impl Fn(I) -> V + Copy,
         sums: &mut Vec<RowSums<A::Sum>>,
+        filter_columns: impl Fn([&[I]; 4], [&mut [V]; 2]),
     ) {
         self.resize(layout);
         for y in layout.y.needed() {
             for (side, image) in images.into_iter().enumerate() {
-                self.transform_columns(level, (scale, layout), image, load, y);
+                self.transform_columns(layout, image, &filter_columns, y);
                 self.transform_rows(level, (scale, layout), side, y);
             }
             if layout.y.masking().contains(&y) {
@@ -106,6 +132,19 @@ impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace
                 sums.push(self.sum(level, (scale, layout), y));
             }
         }
+    }
+
+    /// Measures the images that a finer scale of the same type has left.
+    pub fn measure_after<A: RowArithmetic<Value = V, Threshold = T>>(
+        &mut self,
+        level: Level,
+        scale: (&A, &Layout),
+        finer: &Self,
+        sums: &mut Vec<RowSums<A::Sum>>,
+    ) {
+        self.measure(level, scale, finer.halves.each_ref(), sums, |rows, out| {
+            columns_each(level, scale.0, |value| value, rows, out);
+        });
     }
 
     fn resize(&mut self, layout: &Layout) {
@@ -123,25 +162,23 @@ impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace
         }
     }
 
-    fn transform_columns<A: Arithmetic<Value = V>, I: Copy + Default>(
+    fn transform_columns<I: Copy + Default>(
         &mut self,
-        level: Level,
-        (scale, layout): (&A, &Layout),
+        layout: &Layout,
         image: &Plane<I>,
-        load: impl Fn(I) -> V,
+        filter: impl Fn([&[I]; 4], [&mut [V]; 2]),
         y: usize,
     ) {
         let span = layout.x.sources(image.width);
         let rows = taps_from(2 * y, image.height).map(|y| &image.row(y)[span.clone()]);
-        let [low, high] = self.columns.each_mut().map(|row| &mut row[1..][span.clone()]);
-        vectorized!(level, filter_columns(scale, rows, load, low, high));
+        filter(rows, self.columns.each_mut().map(|row| &mut row[1..][span.clone()]));
         for row in &mut self.columns {
             fill_borders(row, image.width);
             row[image.width + 2] = row[image.width - 1];
         }
     }
 
-    fn transform_rows<A: Arithmetic<Value = V>>(
+    fn transform_rows<A: RowArithmetic<Value = V>>(
         &mut self,
         level: Level,
         (scale, layout): (&A, &Layout),
@@ -154,9 +191,8 @@ impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace
         let [horizontal, vertical, diagonal] =
             self.rows[y % 3].details[2 * side].each_mut().map(|row| &mut row[span.clone()]);
         let half = &mut self.halves[side].row_mut(y)[span];
-        for (input, low, high) in [(low, half, vertical), (high, horizontal, diagonal)] {
-            vectorized!(level, filter_row(scale, input, low, high));
-        }
+        scale.halve_row(level, low, [half, vertical]);
+        scale.halve_row(level, high, [horizontal, diagonal]);
     }
 
     fn split<A: RowArithmetic<Value = V, Threshold = T>>(
