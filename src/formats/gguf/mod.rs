@@ -1,6 +1,8 @@
 //! GGUF models, whole or split. Opening one reads its headers only.
 
 mod header;
+pub mod index;
+pub mod operation;
 #[cfg(test)]
 mod tests;
 mod types;
