@@ -15,6 +15,9 @@ use serde_json::json;
 
 use crate::device::{Device, Library};
 
+/// The exit status for an input that an extractor does not measure, as against going wrong.
+const DECLINED: u8 = 3;
+
 /// Carried so that an installed ulpgate can build its SYCL library with no checkout.
 static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 
@@ -61,7 +64,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<video::Declined>() { DECLINED } else { 1 })
         }
     }
 }

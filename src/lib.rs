@@ -1,9 +1,22 @@
 //! A cross-backend parity and regression gate for numeric engines.
 
+mod adapter;
+mod assess;
+mod baseline;
 mod build;
+mod config;
+mod diagnose;
 mod doctor;
 mod files;
+mod gate;
+mod judge;
+mod library;
+mod output;
+mod plan;
 mod process;
+mod recorded;
+mod report;
+mod suite;
 mod suites;
 
 // The package's two programs and its tests use these; they are no part of the library's interface.
@@ -15,4 +28,5 @@ pub mod fixtures;
 pub mod formats;
 
 #[doc(hidden)]
-pub use files::write_atomically;
+pub use files::{cache_dir, write_atomically};
+pub use judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};

@@ -34,6 +34,7 @@ use anyhow::Result;
 
 pub use self::args::Args;
 use self::extractor::Entry;
+pub use self::request::Declined;
 use self::request::Request;
 use crate::backend::Backend;
 

@@ -12,6 +12,16 @@ use super::options::Options;
 use super::{Measured, REGISTRY};
 use crate::backend::BackendName;
 
+/// Marks the error of an extractor, by name, that does not measure frames of this kind.
+#[derive(Debug)]
+pub struct Declined(&'static str);
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.0)
+    }
+}
+
 struct Instance {
     extractor: &'static str,
     options: Options,
@@ -60,7 +70,7 @@ impl Request {
         let options = Options::parse(entry.options, settings).context(entry.name)?;
         let suffix = options.key_suffix.clone();
         if !self.instances.iter().any(|i| i.extractor == entry.name && i.options == options) {
-            let measure = (entry.configure)(&options, geometry).context(entry.name)?;
+            let measure = (entry.configure)(&options, geometry).context(Declined(entry.name))?;
             self.instances.push(Instance { extractor: entry.name, options, measure });
         }
         Ok(suffix)

@@ -20,6 +20,7 @@ use crate::process::{Finished, Launch};
 use plan::{Plan, Style};
 pub use program::find_checkout;
 use sources::Sources;
+pub use store::device_code_folder;
 use toolchain::Toolchain;
 
 /// A broken driver can hang whoever asks it anything.

@@ -1,5 +1,22 @@
 //! Argument parsing; one file per subcommand.
 
+mod run;
+mod diff;
+mod compare;
+mod init;
+mod bless;
+mod calibrate;
+mod sweep;
+mod shrink;
+mod selftest;
+mod bench;
+mod merge;
+mod schema;
+mod completions;
+mod engines;
+mod limits;
+mod outputs;
+mod reproduce;
 mod build;
 mod doctor;
 mod exec;
@@ -25,24 +42,50 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Build(build::Args),
-    Kernels(kernels::Args),
-    Doctor(doctor::Args),
-    Exec(exec::Args),
-    Test(test::Args),
+    Run(Box<run::Args>),
+    Diff(Box<diff::Args>),
+    Compare(Box<compare::Args>),
+    Build(Box<build::Args>),
+    Kernels(Box<kernels::Args>),
+    Doctor(Box<doctor::Args>),
+    Exec(Box<exec::Args>),
+    Test(Box<test::Args>),
+    Init(Box<init::Args>),
+    Bless(Box<bless::Args>),
+    Calibrate(Box<calibrate::Args>),
+    Sweep(Box<sweep::Args>),
+    Shrink(Box<shrink::Args>),
+    Selftest(Box<selftest::Args>),
+    Bench(Box<bench::Args>),
+    Merge(Box<merge::Args>),
+    Schema(Box<schema::Args>),
+    Completions(Box<completions::Args>),
 }
 
 /// Runs the command line and returns its exit status.
 pub fn main() -> i32 {
     let status = match Cli::parse().command {
-        Command::Build(args) => build::run(args),
-        Command::Kernels(args) => kernels::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Exec(args) => exec::run(args),
-        Command::Test(args) => test::run(args),
+        Command::Run(args) => run::run(*args),
+        Command::Diff(args) => diff::run(*args),
+        Command::Compare(args) => compare::run(*args),
+        Command::Build(args) => build::run(*args),
+        Command::Kernels(args) => kernels::run(*args),
+        Command::Doctor(args) => doctor::run(*args),
+        Command::Exec(args) => exec::run(*args),
+        Command::Test(args) => test::run(*args),
+        Command::Init(args) => init::run(*args),
+        Command::Bless(args) => bless::run(*args),
+        Command::Calibrate(args) => calibrate::run(*args),
+        Command::Sweep(args) => sweep::run(*args),
+        Command::Shrink(args) => shrink::run(*args),
+        Command::Selftest(args) => selftest::run(*args),
+        Command::Bench(args) => bench::run(*args),
+        Command::Merge(args) => merge::run(*args),
+        Command::Schema(args) => schema::run(*args),
+        Command::Completions(args) => completions::run(*args),
     };
     status.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        COULD_NOT_START
+        eprintln!("error: {}", crate::report::wording::plain(&format!("{error:#}")));
+        crate::process::interrupt_status().unwrap_or(COULD_NOT_START)
     })
 }

@@ -1,0 +1,192 @@
+//! Reads two outputs through the judge, and makes a cell of what it finds.
+
+mod scores;
+mod tensors;
+
+use anyhow::{Result, bail};
+
+use crate::config::Tolerances;
+use crate::config::tolerances::Subject;
+use crate::judge::{Cause, Judgement, Limit};
+use crate::output::{Exact, Output, Series};
+use crate::report::{Cell, Finding, Metric, Number, Status, Worst, wording};
+
+/// A cell for `subject` with no verdict yet.
+pub fn blank(subject: &Subject<'_>, tolerances: &Tolerances) -> Cell {
+    let rule = tolerances.rule_for(subject, "");
+    Cell {
+        family: subject.family.into(),
+        device_a: subject.devices[0].map(Into::into),
+        device_b: subject.devices[1].map(Into::into),
+        tolerance_abs: rule.limit_at(subject.geometry.as_ref()).abs.unwrap_or(0.0),
+        tolerance_source: rule.source.clone(),
+        ..Cell::new(subject.case, subject.feature, subject.backends)
+    }
+}
+
+/// Judges every series of `a` against the one of that name in `b`.
+///
+/// `exact` is asked only if tensors differ, since it may have to run an engine.
+pub fn assess(
+    subject: &Subject<'_>,
+    [a, b]: [&Output; 2],
+    tolerances: &Tolerances,
+    exact: impl FnOnce() -> Result<Option<Exact>>,
+) -> Cell {
+    let mut cell = blank(subject, tolerances);
+    let (mut metrics, mut faults, mut all_zero) = (Vec::new(), Vec::new(), true);
+    for (name, series) in &a.series {
+        let rule = tolerances.rule_for(subject, name);
+        let limit = rule.limit_at(subject.geometry.as_ref());
+        match judge_series(series, b.series.get(name), &limit, subject.backends) {
+            Ok(judged) => {
+                all_zero &= judged.found.reference_is_zero;
+                metrics.push(judged.into_metric(name, &rule.source));
+            }
+            Err(fault) => faults.push(format!("{name}: {fault:#}")),
+        }
+    }
+    if let Err(fault) = explain_rounding(&mut metrics, [a, b], exact) {
+        faults.push(format!("no exact result to judge by: {fault:#}"));
+    }
+    keep_few_profiles(&mut metrics);
+    cell.set_metrics(metrics);
+    cell.extra_metrics = b.series.keys().filter(|k| !a.series.contains_key(*k)).cloned().collect();
+    conclude(&mut cell, &faults);
+    add_remarks(&mut cell, all_zero);
+    cell
+}
+
+/// A series after the judge, with what only its reader knows.
+struct Judged {
+    found: Judgement,
+    limit: Limit,
+    /// The worst pair's frame number or element, and its place in words.
+    place: Option<(Option<u64>, String)>,
+    unverified: u64,
+    frames: Option<u64>,
+    decimals: Option<u32>,
+}
+
+impl Judged {
+    fn into_metric(self, name: &str, rule: &str) -> Metric {
+        let Self { found, limit, place, unverified, frames, decimals } = self;
+        let worst = found.worst.zip(place).map(|(worst, (index, at))| {
+            let [a, b, abs, ulp] = [worst.a, worst.b, worst.abs, worst.ulp].map(Number);
+            Worst { metric: name.into(), index, at, a, b, abs, ulp }
+        });
+        Metric {
+            name: name.into(),
+            status: if found.share <= 1.0 { Status::Ok } else { Status::Fail },
+            rule: rule.into(),
+            limit,
+            share: Number(found.share),
+            max_abs: Number(found.max_abs),
+            max_rel: Number(found.max_rel),
+            max_ulp: Number(found.max_ulp),
+            compared: found.compared,
+            differing: found.differing,
+            failing: found.failing,
+            unverified,
+            worst,
+            frames,
+            decimals,
+            nmse: found.nmse.map(Number),
+            rel_l1: found.rel_l1.map(Number),
+            rounding: None,
+            profile: found.profile,
+        }
+    }
+}
+
+fn judge_series(a: &Series, b: Option<&Series>, limit: &Limit, names: [&str; 2]) -> Result<Judged> {
+    match (a, b) {
+        (_, None) => bail!("missing from {}", names[1]),
+        (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names),
+        (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names),
+        _ => bail!("it is scores on one side and a tensor on the other"),
+    }
+}
+
+fn explain_rounding(
+    metrics: &mut [Metric],
+    [a, b]: [&Output; 2],
+    exact: impl FnOnce() -> Result<Option<Exact>>,
+) -> Result<()> {
+    let differing = metrics.iter_mut().filter(|m| m.frames.is_none() && m.differing > 0);
+    let mut differing = differing.peekable();
+    let Some(exact) = differing.peek().and_then(|_| exact().transpose()).transpose()? else {
+        return Ok(());
+    };
+    for metric in differing {
+        let all =
+            [a, b, &exact.values, &exact.bounds].map(|output| output.series.get(&metric.name));
+        let [
+            Some(Series::Tensor(a)),
+            Some(Series::Tensor(b)),
+            Some(Series::Tensor(values)),
+            Some(Series::Tensor(bounds)),
+        ] = all
+        else {
+            continue;
+        };
+        let rounding = tensors::rounding([a, b, values, bounds], exact.scale)?;
+        if rounding.cause == Cause::Order && metric.limit.allow_order && metric.status.fails() {
+            let share = rounding.a.share_of_bound.max(rounding.b.share_of_bound);
+            (metric.status, metric.failing, metric.share) = (Status::Ok, 0, Number(share));
+        }
+        metric.rounding = Some(rounding);
+    }
+    Ok(())
+}
+
+/// A model's thousands of tensors would each bring a map to the report.
+fn keep_few_profiles(metrics: &mut [Metric]) {
+    const KEPT: usize = 8;
+    let mut by_severity: Vec<_> = metrics.iter_mut().collect();
+    by_severity.sort_by(|a, b| b.severity(a));
+    by_severity.into_iter().skip(KEPT).for_each(|metric| metric.profile = None);
+}
+
+fn conclude(cell: &mut Cell, faults: &[String]) {
+    const SHOWN: usize = 4;
+    let failed = cell.worst_metric().filter(|metric| metric.status.fails());
+    (cell.status, cell.finding) = match failed {
+        _ if !faults.is_empty() => (Status::Error, Some(Finding::BadOutput)),
+        Some(metric) if metric.max_abs.0.is_finite() => (Status::Fail, Some(Finding::Drift)),
+        Some(_) => (Status::Fail, Some(Finding::NonFinite)),
+        None if cell.metrics.iter().any(|metric| metric.compared > 0) => (Status::Ok, None),
+        None => (Status::Error, Some(Finding::NothingCompared)),
+    };
+    faults.iter().take(SHOWN).for_each(|fault| cell.remark(fault));
+    if faults.len() > SHOWN {
+        cell.remark(format!("and {} more", faults.len() - SHOWN));
+    }
+    if cell.finding == Some(Finding::NothingCompared) {
+        cell.remark("nothing was compared");
+    }
+}
+
+fn add_remarks(cell: &mut Cell, reference_is_zero: bool) {
+    let rounding = cell.worst_metric().and_then(|metric| {
+        let names = [&*cell.backend_a, &*cell.backend_b];
+        Some(wording::rounding(metric, metric.rounding.as_ref()?, names))
+    });
+    let unverified: u64 = cell.metrics.iter().map(|metric| metric.unverified).sum();
+    let decimals = cell.metrics.iter().filter_map(|metric| metric.decimals).min();
+    let remarks = [
+        rounding,
+        (unverified > 0).then(|| format!("{unverified} values are unverified: null on both sides")),
+        decimals.map(|decimals| format!("judged at the {decimals} decimals that were printed")),
+        (reference_is_zero && cell.status == Status::Ok)
+            .then(|| "the reference is all zeros, so this cannot tell backends apart".into()),
+        (!cell.extra_metrics.is_empty()).then(|| {
+            format!(
+                "not judged, as only {} has them: {}",
+                cell.backend_b,
+                cell.extra_metrics.join(", ")
+            )
+        }),
+    ];
+    remarks.into_iter().flatten().for_each(|remark| cell.remark(remark));
+}

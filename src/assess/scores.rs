@@ -1,0 +1,58 @@
+//! Judges a metric frame by frame, and then its pooled scores.
+
+use anyhow::{Result, bail, ensure};
+
+use super::Judged;
+use crate::formats::scores::Score;
+use crate::judge::{Limit, Tally, UlpWidth};
+use crate::output::Scores;
+
+/// A side with fewer decimals than libvmaf prints may just hold round numbers, and rounding the
+/// other side to those would hide real differences.
+const FEWEST_TRUSTED_DECIMALS: u32 = 6;
+
+pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Judged> {
+    check_frames(&a.frames, &b.frames, names)?;
+    let decimals = match (a.decimals, b.decimals) {
+        (first, second) if first == second => first,
+        (first, second) => {
+            first.into_iter().chain(second).min().filter(|&few| few >= FEWEST_TRUSTED_DECIMALS)
+        }
+    };
+    let limit = Limit { ulp_width: limit.ulp_width.or(Some(UlpWidth::F32)), ..*limit };
+    let frames = a.frames.len();
+    let mut tally = Tally::new(&limit, UlpWidth::F32, &[frames as u64]).at_decimals(decimals);
+    let place = |index: usize| match index.checked_sub(frames) {
+        None => (Some(a.frames[index]), format!("frame {}", a.frames[index])),
+        Some(pooled) => (None, format!("pooled {}", a.pooled.keys()[pooled])),
+    };
+    let per_frame = a.values.iter().copied().zip(b.values.iter().copied());
+    let counterpart = |method| b.pooled.get(method).copied().unwrap_or(Score::Absent);
+    let pooled = a.pooled.iter().map(|(method, &score)| (score, counterpart(method)));
+    let mut unverified = 0;
+    for (index, pair) in per_frame.chain(pooled).enumerate() {
+        match pair {
+            (Score::Absent, _) => tally.skip(),
+            (_, Score::Absent) => bail!("{} is missing from {}", place(index).1, names[1]),
+            (Score::Null, Score::Null) => {
+                unverified += 1;
+                tally.skip();
+            }
+            (Score::Number(a), Score::Number(b)) => tally.add(a, b),
+            (Score::Number(a), Score::Null) => tally.add(a, f64::NAN),
+            (Score::Null, Score::Number(b)) => tally.add(f64::NAN, b),
+        }
+    }
+    let found = tally.finish();
+    let place = found.worst.map(|worst| place(worst.index as usize));
+    Ok(Judged { found, limit, place, unverified, frames: Some(frames as u64), decimals })
+}
+
+fn check_frames(a: &[u64], b: &[u64], names: [&str; 2]) -> Result<()> {
+    let [first, second] = names;
+    ensure!(a.len() == b.len(), "{first} has {} frames and {second} has {}", a.len(), b.len());
+    if let Some((a, b)) = a.iter().zip(b).find(|(a, b)| a != b) {
+        bail!("frame {} is only in {}", a.min(b), if a < b { first } else { second });
+    }
+    Ok(())
+}

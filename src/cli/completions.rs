@@ -1,0 +1,6 @@
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<i32> {
+    anyhow::bail!("`completions` is not built yet")
+}

@@ -1,0 +1,101 @@
+//! `ulpgate diff`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+
+use super::engines::EngineFlags;
+use super::outputs::OutputFlags;
+use super::reproduce;
+use crate::formats::video::{Chroma, Stated};
+use crate::plan::{Case, Input, Pairing, Plan, Selection, Video};
+use crate::report::Grouping;
+
+/// Gate one pair of clips or one GGUF file on every pair of backends
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    engines: EngineFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+/// The flags that name one input.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Input")]
+pub struct InputFlags {
+    /// The reference clip: raw YUV or Y4M
+    #[arg(long = "ref", visible_alias = "reference", value_name = "FILE", requires = "distorted")]
+    reference: Option<PathBuf>,
+    /// The distorted clip
+    #[arg(long = "dist", visible_alias = "distorted", value_name = "FILE", requires = "reference")]
+    distorted: Option<PathBuf>,
+    /// The width of raw YUV
+    #[arg(long, requires = "reference")]
+    width: Option<usize>,
+    /// The height of raw YUV
+    #[arg(long, requires = "reference")]
+    height: Option<usize>,
+    /// 420, 422, 444 or 400 [default: 420]
+    #[arg(long, visible_alias = "pixel-format", requires = "reference")]
+    pixfmt: Option<Chroma>,
+    /// 8, 10, 12 or 16 [default: 8]
+    #[arg(long, requires = "reference")]
+    bitdepth: Option<u32>,
+    /// Use only this many frames
+    #[arg(long, value_name = "N", requires = "reference")]
+    frames: Option<usize>,
+    /// A GGUF model, or any shard of a split one
+    #[arg(long, value_name = "FILE", conflicts_with = "reference")]
+    gguf: Option<PathBuf>,
+    /// Use only the tensors whose names match
+    #[arg(long, value_name = "REGEX", requires = "gguf")]
+    tensors: Option<Regex>,
+}
+
+impl InputFlags {
+    /// The input as a case named after its file, if the flags name one.
+    pub fn case(&self, engines: &EngineFlags) -> Result<Option<Case>> {
+        let (file, input) = if let Some(path) = &self.gguf {
+            (path, Input::Gguf { path: std::path::absolute(path)?, tensors: self.tensors.clone() })
+        } else if let Some((reference, distorted)) =
+            self.reference.as_ref().zip(self.distorted.as_ref())
+        {
+            let Self { width, height, pixfmt: chroma, bitdepth: bit_depth, .. } = *self;
+            let stated = Stated { width, height, chroma, bit_depth };
+            (distorted, Input::Video(Video::open(reference, distorted, stated, self.frames)?))
+        } else {
+            return Ok(None);
+        };
+        let name = Path::file_stem(file).unwrap_or_default().to_string_lossy();
+        Ok(Some(Case::new(name, input, engines.features_and_models()?)))
+    }
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let case = args.input.case(&args.engines)?.context("give --ref and --dist, or --gguf")?;
+    let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
+    ensure!(args.engines.backend_names().len() != 1, "--backends needs two or more to compare");
+    let mut manifest = args.engines.named_manifest()?;
+    // The bundled suite's further backends are for its own cases.
+    if args.engines.manifest.is_none() && args.engines.backend_names().is_empty() {
+        manifest.backends.retain(|name, entry| entry.bundled.as_ref() == Some(name));
+    }
+    let suite = args.engines.suite(manifest)?;
+    let plan = Plan::new(vec![case], &suite.backends, Pairing::EveryPair, &Selection::default())?;
+    let command = reproduce::own_command(&[]);
+    let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
+        let chosen = case.features.iter().filter(|known| known.name == feature || feature == "*");
+        let flags = chosen.flat_map(|known| match &known.model {
+            Some(model) => ["--model", model],
+            None => ["--features", &known.name],
+        });
+        reproduce::line(&command, &flags.collect::<Vec<_>>(), backends)
+    };
+    let mut gate = args.engines.gate(&suite);
+    gate.reproduce = Some(&reproduce);
+    args.outputs.deliver(&gate.run(&plan)?, grouping)
+}

@@ -1,0 +1,175 @@
+//! The flags that say which engines run and how, shared by every command that runs any.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::build::BuildFlags;
+use super::limits::{LimitFlags, ScriptFlags};
+use crate::adapter::vmaf;
+use crate::build::{Request, find_checkout};
+use crate::config::{Manifest, Tolerances};
+use crate::gate::{Gate, Workspace};
+use crate::plan::Feature;
+use crate::suite::{self, Choices, Suite};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Engines")]
+pub struct EngineFlags {
+    /// The manifest
+    #[arg(long, value_name = "FILE", alias = "config")]
+    pub manifest: Option<PathBuf>,
+    /// A libvmaf `vmaf` program to gate instead of the manifest's backends
+    #[arg(long, value_name = "PATH")]
+    pub vmaf_binary: Option<PathBuf>,
+    /// The backends that must run; the first is the reference
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    backends: Vec<String>,
+    /// Extractors or operations, each with any options: NAME=k=v:k=v
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    features: Vec<String>,
+    /// A libvmaf JSON model to score as well; may be repeated
+    #[arg(long, value_name = "FILE")]
+    model: Vec<String>,
+    /// Run each backend this many times; one that disagrees with itself fails
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZeroUsize>,
+    /// The time that one job may take [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// The cores to use [default: all]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Keep the engines' files in this folder
+    #[arg(long, value_name = "DIR")]
+    workdir: Option<PathBuf>,
+    /// Vector instructions that `cpu` leaves unused: 48 stops at AVX2, 56 below it
+    #[arg(long, value_name = "BITS")]
+    cpumask: Option<u64>,
+    /// The SYCL device's index
+    #[arg(long, value_name = "N")]
+    sycl_device: Option<u32>,
+    /// The fork's --gpumask for `cuda`
+    #[arg(long, value_name = "N")]
+    cuda_device: Option<u32>,
+    /// The HIP device's index
+    #[arg(long, value_name = "N")]
+    hip_device: Option<u32>,
+    /// The Metal device's index
+    #[arg(long, value_name = "N")]
+    metal_device: Option<u32>,
+    /// The Vulkan device's index
+    #[arg(long, value_name = "N")]
+    vulkan_device: Option<u32>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    #[command(flatten)]
+    script: ScriptFlags,
+    #[command(flatten)]
+    pub build: BuildFlags,
+}
+
+/// A list takes commas, spaces between arguments, and spaces inside one quoted argument.
+fn words(list: &[String]) -> Vec<String> {
+    list.iter().flat_map(|item| item.split_whitespace()).map(Into::into).collect()
+}
+
+impl EngineFlags {
+    pub fn backend_names(&self) -> Vec<String> {
+        words(&self.backends)
+    }
+
+    pub fn feature_names(&self) -> Vec<String> {
+        words(&self.features)
+    }
+
+    pub fn models(&self) -> Result<Vec<Feature>> {
+        self.model.iter().map(|model| vmaf::model(model, Path::new("."))).collect()
+    }
+
+    /// What `--features` and `--model` name, for a command that has one input and no case.
+    pub fn features_and_models(&self) -> Result<Vec<Feature>> {
+        let named = self.feature_names().into_iter().map(|name| Feature::named(&name));
+        Ok(named.chain(self.models()?).collect())
+    }
+
+    /// `--manifest`, or else the bundled one.
+    pub fn named_manifest(&self) -> Result<Manifest> {
+        match &self.manifest {
+            Some(path) => Manifest::load(path),
+            None => suite::bundled_manifest(find_checkout(Path::new(".")).as_deref()),
+        }
+    }
+
+    /// `--manifest`, the nearest ulpgate.toml, or else the bundled one.
+    pub fn nearest_manifest(&self) -> Result<Manifest> {
+        match self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))? {
+            Some(path) => Manifest::load(&path),
+            None => {
+                eprintln!("no ulpgate.toml here or above: using the bundled suite");
+                self.named_manifest()
+            }
+        }
+    }
+
+    pub fn choices(&self, manifest: &Manifest) -> Choices {
+        // The gate script names a device even when the user does not.
+        let usual = |index| self.vmaf_binary.as_ref().and(Some(index));
+        let devices = [
+            ("sycl", self.sycl_device.or(usual(0))),
+            ("cuda", self.cuda_device.or(usual(1))),
+            ("hip", self.hip_device.or(usual(0))),
+            ("metal", self.metal_device.or(usual(0))),
+            ("vulkan", self.vulkan_device.or(usual(0))),
+        ];
+        Choices {
+            backends: self.backend_names(),
+            timeout: self.timeout,
+            devices: devices.into_iter().filter_map(|(mode, n)| Some((mode.into(), n?))).collect(),
+            cpumask: self.cpumask,
+            build: with_manifest(self.build.request(), manifest),
+        }
+    }
+
+    /// Reads the limits, then builds the backends.
+    pub fn suite(&self, mut manifest: Manifest) -> Result<Suite> {
+        let has_script_limits = self.vmaf_binary.is_some() && self.manifest.is_none();
+        let mut tolerances = self.limits.resolve(|| match suite::tolerances_path(&manifest) {
+            _ if has_script_limits || self.script.names_a_gpu() => self.script.tolerances(),
+            Some(path) => Tolerances::load(&path),
+            None => Ok(Tolerances::default()),
+        })?;
+        self.script.apply(&mut tolerances);
+        let choices = self.choices(&manifest);
+        if let Some(program) = &self.vmaf_binary {
+            manifest.backends = suite::backends_of_vmaf(program, &choices.backends)?;
+            manifest.cases.iter_mut().for_each(|case| case.backends = None);
+        }
+        Suite::prepare(manifest, tolerances, &choices)
+    }
+
+    pub fn gate<'a>(&self, suite: &'a Suite) -> Gate<'a> {
+        let usual = Gate::new(suite);
+        Gate {
+            repeat: self.repeat.map_or(1, NonZeroUsize::get),
+            cores: self.jobs.map_or(usual.cores, NonZeroUsize::get),
+            workspace: Workspace { keep_in: self.workdir.clone() },
+            shows_progress: true,
+            ..usual
+        }
+    }
+}
+
+/// Fills what the command line left open from the manifest's `[bundled]`.
+pub fn with_manifest(mut request: Request, manifest: &Manifest) -> Request {
+    let bundled = &manifest.bundled;
+    request.checkout = find_checkout(&manifest.folder).or(request.checkout);
+    request.compiler =
+        request.compiler.or(bundled.compiler.as_ref().map(|c| manifest.folder.join(c)));
+    if request.sycl_targets.is_empty() {
+        request.sycl_targets.clone_from(&bundled.sycl_targets);
+    }
+    request.sycl_flags.splice(..0, bundled.sycl_flags.iter().cloned());
+    request
+}

@@ -1,0 +1,56 @@
+//! The user's own command line, narrowed to one cell.
+
+use std::ffi::OsString;
+
+use crate::process::quote;
+
+/// Flags that select cells or write files, with whether each takes a list.
+const DROPPED: [(&str, bool); 11] = [
+    ("--backends", true),
+    ("--features", true),
+    ("--model", false),
+    ("--case", false),
+    ("--partition", false),
+    ("--record", false),
+    ("--against", false),
+    ("--json-out", false),
+    ("--md-out", false),
+    ("--junit-out", false),
+    ("--html-out", false),
+];
+
+/// This process's arguments, less those that [`DROPPED`] names and less `positionals`.
+pub fn own_command(positionals: &[String]) -> Vec<OsString> {
+    let mut arguments = std::env::args_os().skip(1).peekable();
+    let mut kept = vec![std::env::current_exe().map_or("ulpgate".into(), Into::into)];
+    kept.extend(arguments.next());
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy();
+        let (flag, has_value) =
+            text.split_once('=').map_or((&*text, false), |(flag, _)| (flag, true));
+        let is_value = |next: &OsString| !next.to_string_lossy().starts_with('-');
+        match DROPPED.iter().find(|(name, _)| *name == flag) {
+            Some(_) if has_value => {}
+            Some((_, true)) => while arguments.next_if(is_value).is_some() {},
+            Some((_, false)) => _ = arguments.next(),
+            None if positionals.iter().any(|positional| *positional == text) => {}
+            None => {
+                let takes_value = text.starts_with('-') && !has_value && !is_switch(flag);
+                kept.push(argument);
+                kept.extend(arguments.next_if(|next| takes_value && is_value(next)));
+            }
+        }
+    }
+    kept
+}
+
+fn is_switch(flag: &str) -> bool {
+    matches!(flag, "--provision" | "--extended" | "--no-cache")
+}
+
+/// `command` with the flags that select a cell, on two backends.
+pub fn line(command: &[OsString], flags: &[&str], [a, b]: [&str; 2]) -> String {
+    let backends = if a == b { a.to_owned() } else { format!("{a},{b}") };
+    let added = flags.iter().chain(&["--backends"]).copied().chain([&*backends]);
+    quote(command.iter().cloned().chain(added.map(OsString::from)).collect::<Vec<_>>())
+}

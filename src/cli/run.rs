@@ -1,0 +1,68 @@
+//! `ulpgate run`.
+
+use anyhow::Result;
+
+use super::engines::EngineFlags;
+use super::outputs::OutputFlags;
+use super::reproduce;
+use crate::plan::{Case, Pairing, Plan, Selection};
+use crate::report::Grouping;
+use crate::suite::Suite;
+
+/// Build, then gate the suite in ulpgate.toml; with none, the bundled suite
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cells: CellFlags,
+    #[command(flatten)]
+    engines: EngineFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+/// The flags that choose among a manifest's cells.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct CellFlags {
+    /// Run only cells whose CASE/FEATURE holds one of these
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// Run only this case; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub case: Vec<String>,
+    /// Also run the cases marked `extended`
+    #[arg(long)]
+    pub extended: bool,
+}
+
+impl CellFlags {
+    pub fn plan(&self, suite: &Suite, engines: &EngineFlags) -> Result<Plan> {
+        let mut cases = suite.cases(self.extended)?;
+        if engines.vmaf_binary.is_some() {
+            cases.retain(|case| case.input.video().is_some());
+        }
+        let models = engines.models()?;
+        let (filters, mut features) = (self.filters.clone(), engines.feature_names());
+        if !features.is_empty() {
+            features.extend(models.iter().map(|model| model.name.clone()));
+        }
+        let selection = Selection { filters, cases: self.case.clone(), features, models };
+        Plan::new(cases, &suite.backends, Pairing::WithReference, &selection)
+    }
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let suite = args.engines.suite(args.engines.nearest_manifest()?)?;
+    let plan = args.cells.plan(&suite, &args.engines)?;
+    let (command, models) = (reproduce::own_command(&args.cells.filters), args.engines.models()?);
+    let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
+        let mut flags = vec!["--case", &case.name, "--features", feature];
+        let brought = models.iter().filter(|model| model.name == feature || feature == "*");
+        flags.extend(
+            brought.filter_map(|model| model.model.as_deref()).flat_map(|m| ["--model", m]),
+        );
+        reproduce::line(&command, &flags, backends)
+    };
+    let mut gate = args.engines.gate(&suite);
+    gate.reproduce = Some(&reproduce);
+    args.outputs.deliver(&gate.run(&plan)?, Grouping::Feature)
+}

@@ -1,0 +1,295 @@
+//! `ulpgate.toml`: the backends, and the cases to run through them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::did_you_mean;
+use crate::formats::video::Chroma;
+use crate::judge::UlpWidth;
+
+pub const FILE_NAME: &str = "ulpgate.toml";
+
+/// What ulpgate runs. Paths are relative to this file.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "ulpgate.toml")]
+pub struct Manifest {
+    /// The format's version: 1.
+    #[serde(rename = "version")]
+    _version: u32,
+    /// The limits; by default tolerances.toml, if it is there.
+    pub tolerances: Option<PathBuf>,
+    /// The folder that `ulpgate bless` writes; by default baselines.
+    pub baselines: Option<PathBuf>,
+    /// How the bundled engines' SYCL library is built.
+    #[serde(default)]
+    pub bundled: Bundled,
+    /// The backends by name. The first is the reference.
+    #[serde(default, rename = "backend")]
+    pub backends: IndexMap<String, BackendEntry>,
+    /// The inputs.
+    #[serde(default, rename = "case")]
+    pub cases: Vec<CaseEntry>,
+    /// Cells that are known to fail. The gate fails when one of them passes.
+    #[serde(default, rename = "known_failure")]
+    pub known_failures: Vec<KnownFailure>,
+    /// The absolute folder of this file.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Bundled {
+    /// The path of icpx.
+    pub compiler: Option<PathBuf>,
+    /// Compiler targets and Intel GPUs to compile for.
+    pub sycl_targets: Vec<String>,
+    /// More arguments for the compiler.
+    pub sycl_flags: Vec<String>,
+}
+
+/// One way to compute. It has exactly one of command, vmaf and bundled.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct BackendEntry {
+    /// A program and its arguments, with placeholders such as {input} and {output}. Never a shell.
+    pub command: Option<Vec<String>>,
+    /// What the command gives.
+    pub output: Option<OutputKind>,
+    /// For stdout and stderr: regular expressions whose named groups are the metrics.
+    pub capture: Option<OneOrMany<String>>,
+    /// The path of a libvmaf `vmaf` program.
+    pub vmaf: Option<PathBuf>,
+    /// Where that vmaf computes: scalar, cpu, sycl, cuda, hip or metal. By default the backend's name.
+    pub mode: Option<String>,
+    /// One of ulpgate's own engines: scalar, cpu or sycl.
+    pub bundled: Option<String>,
+    /// More arguments for a vmaf or bundled engine.
+    pub args: Vec<String>,
+    /// A command, or a list of commands, to run first.
+    pub build: Option<OneOrMany<Vec<String>>>,
+    /// Environment variables for the build and the engine.
+    pub env: IndexMap<String, String>,
+    /// Folders to search for shared libraries first.
+    pub library_path: Vec<PathBuf>,
+    /// The working folder; by default the manifest's.
+    pub cwd: Option<PathBuf>,
+    /// The seconds that one job may take; by default 600.
+    pub timeout: Option<f64>,
+    /// The cores that one job keeps busy.
+    pub threads: Option<usize>,
+    /// A device that takes one job at a time, across processes.
+    pub lock: Option<String>,
+    /// A regular expression that the engine's output must match. Its first group names the device.
+    pub device: Option<String>,
+    /// The systems that have this backend. On others it is skipped.
+    pub platforms: Option<Vec<Platform>>,
+    /// Whether it may be skipped where its program, toolchain or device is missing.
+    pub optional: bool,
+    /// Every file besides the program and the input that results depend on. Stating it, even
+    /// empty, lets the reference's results be cached.
+    pub depends_on: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "one value or a list of them; a command is a list of its arguments")]
+pub enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+impl<T> OneOrMany<T> {
+    pub fn as_slice(&self) -> &[T] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::Many(many) => many,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OutputKind {
+    Npy,
+    Npz,
+    Safetensors,
+    Gguf,
+    Json,
+    Xml,
+    Csv,
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Platform {
+    Linux,
+    Windows,
+    Macos,
+}
+
+/// One input. It has at most one of input, reference with distorted, gguf and fixture.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CaseEntry {
+    /// Its name in reports and filters.
+    pub name: String,
+    /// A file for {input}. With wildcards, each match is a case.
+    pub input: Option<String>,
+    /// A reference clip: raw YUV or Y4M. With wildcards, each match is a case.
+    pub reference: Option<String>,
+    /// Its distorted clip; {stem} is the reference's file name without its ending.
+    pub distorted: Option<String>,
+    /// The width of raw YUV.
+    pub width: Option<usize>,
+    /// The height of raw YUV.
+    pub height: Option<usize>,
+    /// 420, 422, 444 or 400.
+    #[schemars(extend("type" = ["string", "integer"]), with = "Option<String>")]
+    pub pixfmt: Option<Chroma>,
+    /// 8, 10, 12 or 16.
+    pub bitdepth: Option<u32>,
+    /// Use only this many frames.
+    pub frames: Option<usize>,
+    /// A GGUF file. With wildcards, each match is a case.
+    pub gguf: Option<String>,
+    /// A regular expression for the tensors to use.
+    pub tensors: Option<String>,
+    /// A recipe to generate the input from: NAME.clip.toml or NAME.gguf.toml.
+    pub fixture: Option<String>,
+    /// Extractors or operations, each with any options: NAME=k=v:k=v.
+    pub features: Option<Vec<String>>,
+    /// libvmaf JSON models to score.
+    #[serde(default)]
+    pub models: Vec<String>,
+    /// The only backends that run this case.
+    pub backends: Option<Vec<String>>,
+    /// Whether it runs only under `run --extended`.
+    #[serde(default)]
+    pub extended: bool,
+    /// Exact results, to tell rounding from a fault.
+    pub exact: Option<ExactEntry>,
+}
+
+/// Tensor files shaped like the output; {stem} is the input's file name without its ending.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExactEntry {
+    /// The exact results, usually in f64.
+    pub values: String,
+    /// How many terms each result sums.
+    pub terms: Option<u64>,
+    /// Each result's sum of the terms' magnitudes; by default its own magnitude.
+    pub magnitudes: Option<String>,
+    /// The format that the engines sum in; by default f32.
+    pub summed_in: Option<UlpWidth>,
+    /// Each result's own bound, instead of terms and magnitudes.
+    pub bounds: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KnownFailure {
+    /// Selects a feature; `*` and `?` are wildcards.
+    pub feature: Option<String>,
+    /// Selects a case.
+    pub case: Option<String>,
+    /// Selects the pairs that this backend is in.
+    pub backend: Option<String>,
+    /// Whether the known verdict is ERROR instead of FAIL.
+    #[serde(default)]
+    pub error: bool,
+    /// Why it fails.
+    pub reason: String,
+}
+
+impl Manifest {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut manifest: Self = super::read(path)?;
+        manifest.check().with_context(|| path.display().to_string())?;
+        manifest.folder = std::path::absolute(path)?.parent().context("no folder")?.to_owned();
+        Ok(manifest)
+    }
+
+    /// The manifest in the current folder or the nearest one above it.
+    pub fn nearest() -> Result<Option<PathBuf>> {
+        let here = std::env::current_dir()?;
+        Ok(here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists()))
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, backend) in &self.backends {
+            backend.check().with_context(|| format!("backend `{name}`"))?;
+        }
+        let of_cases = self.cases.iter().flat_map(|case| case.backends.iter().flatten());
+        for name in of_cases {
+            let known = self.backends.keys().map(String::as_str);
+            ensure!(
+                self.backends.contains_key(name),
+                "no backend `{name}`{}",
+                did_you_mean(name, known)
+            );
+        }
+        for case in &self.cases {
+            case.check().with_context(|| format!("case `{}`", case.name))?;
+        }
+        for known in &self.known_failures {
+            let selects = known.feature.is_some() || known.case.is_some();
+            ensure!(selects, "a known failure needs a `feature` or a `case`");
+            ensure!(!known.reason.trim().is_empty(), "a known failure needs a reason");
+        }
+        Ok(())
+    }
+}
+
+fn count(stated: &[bool]) -> usize {
+    stated.iter().filter(|&&stated| stated).count()
+}
+
+impl BackendEntry {
+    fn check(&self) -> Result<()> {
+        let is_command = self.command.is_some();
+        let kinds = count(&[is_command, self.vmaf.is_some(), self.bundled.is_some()]);
+        ensure!(kinds == 1, "it needs exactly one of `command`, `vmaf` and `bundled`");
+        ensure!(is_command == self.output.is_some(), "`command` and `output` go together");
+        ensure!(!is_command || self.args.is_empty(), "a command's arguments go in `command`");
+        ensure!(self.mode.is_none() || self.vmaf.is_some(), "`mode` goes with `vmaf`");
+        let captures = matches!(self.output, Some(OutputKind::Stdout | OutputKind::Stderr));
+        ensure!(
+            captures == self.capture.is_some(),
+            "`capture` and an `output` of stdout or stderr go together"
+        );
+        let mut commands = self.build.iter().flat_map(OneOrMany::as_slice).chain(&self.command);
+        ensure!(commands.all(|words| !words.is_empty()), "a command needs a program");
+        ensure!(self.threads != Some(0), "`threads` must be 1 or more");
+        Ok(())
+    }
+}
+
+impl CaseEntry {
+    fn check(&self) -> Result<()> {
+        let inputs = [&self.input, &self.reference, &self.gguf, &self.fixture].map(Option::is_some);
+        ensure!(!self.name.is_empty(), "it needs a name");
+        ensure!(count(&inputs) <= 1, "it takes one of `input`, `reference`, `gguf` and `fixture`");
+        let is_pair = self.reference.is_some();
+        ensure!(is_pair == self.distorted.is_some(), "`reference` and `distorted` go together");
+        let sized = self.width.or(self.height).is_some();
+        ensure!(
+            is_pair || !(sized || self.pixfmt.is_some() || self.bitdepth.is_some()),
+            "`width`, `height`, `pixfmt` and `bitdepth` go with `reference`"
+        );
+        if let Some(exact) = &self.exact {
+            let by_terms = exact.terms.is_some();
+            let sound =
+                by_terms != exact.bounds.is_some() && (by_terms || exact.magnitudes.is_none());
+            ensure!(sound, "`exact` needs either `terms`, with any `magnitudes`, or `bounds`");
+        }
+        Ok(())
+    }
+}

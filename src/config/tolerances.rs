@@ -1,0 +1,268 @@
+//! `tolerances.toml`: rules that give each metric its limit.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{line_of, selects};
+use crate::formats::scores::short_name;
+use crate::formats::text;
+use crate::formats::video::Geometry;
+use crate::judge::{Limit, UlpWidth};
+
+/// The limits that ulpgate judges by. With none, values must have the same bits.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "tolerances.toml")]
+pub struct File {
+    /// The format's version: 1.
+    #[serde(rename = "version")]
+    _version: u32,
+    /// The rule for all that no other rule selects.
+    #[schemars(with = "Option<Entry>")]
+    default: Option<Spanned<Entry>>,
+    /// A rule for each feature.
+    #[serde(default)]
+    #[schemars(with = "IndexMap<String, Entry>")]
+    feature: IndexMap<String, Spanned<Entry>>,
+    /// Rules with selectors. The one with the most selectors wins.
+    #[serde(default, rename = "override")]
+    #[schemars(with = "Vec<Entry>")]
+    overrides: Vec<Spanned<Entry>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    /// Selects a feature; `*` and `?` are wildcards. Only in an override, like the next four.
+    feature: Option<String>,
+    /// Selects a metric or tensor.
+    metric: Option<String>,
+    /// Selects the pairs that this backend is in.
+    backend: Option<String>,
+    /// Selects a case.
+    case: Option<String>,
+    /// Selects by a regular expression on the device that either engine reports.
+    device: Option<String>,
+    /// The largest absolute difference. A value passes if any of abs, rel and ulp holds.
+    abs: Option<f64>,
+    /// The largest difference as a share of the reference's value.
+    rel: Option<f64>,
+    /// The largest distance in units in the last place.
+    ulp: Option<f64>,
+    /// The format that ulp counts in; by default a tensor's own, and f32 for scores.
+    ulp_width: Option<UlpWidth>,
+    /// The largest sum((b - a)^2) / sum(a^2) over a whole series.
+    nmse: Option<f64>,
+    /// The largest sum(|b - a|) / sum(|a|) over a whole series.
+    rel_l1: Option<f64>,
+    /// Whether NaN on both sides agrees.
+    #[serde(default)]
+    allow_nan: bool,
+    /// Whether a difference passes when both sides are within the bound for summing in any order.
+    #[serde(default)]
+    allow_order: bool,
+    /// The frame area in pixels above which abs grows with the square root of the area.
+    grows_above_area: Option<u64>,
+    /// The reason for the limit.
+    #[serde(rename = "why")]
+    _why: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selectors {
+    pub feature: Option<String>,
+    pub metric: Option<String>,
+    pub backend: Option<String>,
+    pub case: Option<String>,
+    pub device: Option<Regex>,
+}
+
+impl Selectors {
+    /// Each selector's name and value, in the order that breaks a tie.
+    pub fn stated(&self) -> [(&'static str, Option<&str>); 5] {
+        [
+            ("device", self.device.as_ref().map(Regex::as_str)),
+            ("case", self.case.as_deref()),
+            ("metric", self.metric.as_deref()),
+            ("backend", self.backend.as_deref()),
+            ("feature", self.feature.as_deref()),
+        ]
+    }
+
+    pub fn select(&self, subject: &Subject<'_>, metric: &str) -> bool {
+        let any = |selector: &Option<String>, names: &[&str]| {
+            selector
+                .as_ref()
+                .is_none_or(|selector| names.iter().any(|name| selects(selector, name)))
+        };
+        let mut devices = subject.devices.iter().flatten();
+        any(&self.feature, &[subject.feature, subject.family])
+            && any(&self.metric, &[metric])
+            && any(&self.backend, &subject.backends)
+            && any(&self.case, &[subject.case])
+            && self.device.as_ref().is_none_or(|device| devices.any(|name| device.is_match(name)))
+    }
+}
+
+/// How an absolute limit grows with the frame.
+#[derive(Clone, Copy, Debug)]
+pub enum Growth {
+    AboveArea(u64),
+    By(fn(&Geometry) -> f64),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rule {
+    /// How reports name it.
+    pub source: String,
+    pub selectors: Selectors,
+    pub limit: Limit,
+    pub growth: Option<Growth>,
+    /// Given on the command line, so it beats every rule of a file.
+    pub forced: bool,
+}
+
+impl Rule {
+    pub fn limit_at(&self, geometry: Option<&Geometry>) -> Limit {
+        let factor = match self.growth.zip(geometry) {
+            Some((Growth::AboveArea(area), frame)) => frame.plane_samples(0) as f64 / area as f64,
+            Some((Growth::By(share), frame)) => share(frame),
+            None => 1.0,
+        };
+        Limit { abs: self.limit.abs.map(|abs| abs * factor.max(1.0).sqrt()), ..self.limit }
+    }
+}
+
+/// What is being judged, as far as rules can select it.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject<'a> {
+    pub case: &'a str,
+    pub feature: &'a str,
+    /// The extractor or operation, without options or tensor type.
+    pub family: &'a str,
+    pub backends: [&'a str; 2],
+    pub devices: [Option<&'a str>; 2],
+    pub geometry: Option<Geometry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tolerances {
+    /// Never empty: the first selects everything.
+    rules: Vec<Rule>,
+}
+
+impl Default for Tolerances {
+    fn default() -> Self {
+        Self::with_default(Rule { source: "built-in default".into(), ..Rule::default() })
+    }
+}
+
+impl Tolerances {
+    pub fn with_default(rule: Rule) -> Self {
+        Self { rules: vec![rule] }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&text::read_configuration(path)?).with_context(|| path.display().to_string())
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let file: File = super::parse(text)?;
+        let rule_of = |entry: &Spanned<Entry>, table: Table<'_>| {
+            let line = || format!("line {}", line_of(text, entry.span().start));
+            entry.get_ref().clone().into_rule(table).with_context(line)
+        };
+        let default = file.default.as_ref().map(|entry| rule_of(entry, Table::Default));
+        let mut tolerances = default.transpose()?.map_or_else(Self::default, Self::with_default);
+        let features = file.feature.iter().map(|(name, entry)| (entry, Table::Feature(name)));
+        let mut seen = std::collections::HashSet::new();
+        for (entry, table) in features.chain(file.overrides.iter().map(|e| (e, Table::Override))) {
+            let rule = rule_of(entry, table)?;
+            ensure!(
+                seen.insert(format!("{:?}", rule.selectors.stated())),
+                "line {}: another rule has the same selectors",
+                line_of(text, entry.span().start)
+            );
+            tolerances.push(rule);
+        }
+        Ok(tolerances)
+    }
+
+    pub fn push(&mut self, rule: Rule) {
+        self.rules.push(rule);
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// The most specific rule that selects a metric; of equals, the first.
+    pub fn rule_for(&self, subject: &Subject<'_>, metric: &str) -> &Rule {
+        let specificity = |rule: &&Rule| {
+            let stated = rule.selectors.stated().map(|(_, value)| value.is_some());
+            let literal = [
+                (&rule.selectors.case, subject.case),
+                (&rule.selectors.metric, metric),
+                (&rule.selectors.feature, subject.feature),
+            ]
+            .map(|(selector, name)| selector.as_deref() == Some(name));
+            (rule.forced, stated.iter().filter(|&&stated| stated).count(), stated, literal)
+        };
+        let selecting = self.rules.iter().filter(|rule| rule.selectors.select(subject, metric));
+        selecting.rev().max_by_key(specificity).unwrap_or(&self.rules[0])
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Table<'a> {
+    Default,
+    Feature(&'a str),
+    Override,
+}
+
+impl Entry {
+    fn into_rule(self, table: Table<'_>) -> Result<Rule> {
+        let Self { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order, .. } = self;
+        let limit = Limit { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order };
+        check_limit(&limit)?;
+        ensure!(
+            self.grows_above_area.is_none_or(|area| area > 0 && abs.is_some()),
+            "`grows_above_area` must be above 0, and needs `abs`"
+        );
+        let mut selectors = Selectors {
+            feature: self.feature,
+            metric: self.metric.map(|metric| short_name(&metric).into_owned()),
+            backend: self.backend,
+            case: self.case,
+            device: self.device.as_deref().map(Regex::new).transpose()?,
+        };
+        let stated = selectors.stated().into_iter().rev();
+        let stated: Vec<_> = stated.filter_map(|(k, v)| Some(format!("{k}={}", v?))).collect();
+        let is_override = matches!(table, Table::Override);
+        ensure!(is_override || stated.is_empty(), "selectors belong in an [[override]]");
+        ensure!(!is_override || !stated.is_empty(), "an [[override]] needs a selector");
+        let source = match table {
+            Table::Default => "default".into(),
+            Table::Feature(name) => format!("feature.{}", selectors.feature.insert(name.into())),
+            Table::Override => format!("override {}", stated.join(" ")),
+        };
+        let growth = self.grows_above_area.map(Growth::AboveArea);
+        Ok(Rule { source, selectors, limit, growth, forced: false })
+    }
+}
+
+pub fn check_limit(limit: &Limit) -> Result<()> {
+    let Limit { abs, rel, ulp, nmse, rel_l1, .. } = *limit;
+    let named = [("abs", abs), ("rel", rel), ("ulp", ulp), ("nmse", nmse), ("rel_l1", rel_l1)];
+    for (name, value) in named {
+        let sound = value.is_none_or(|value| value.is_finite() && value.is_sign_positive());
+        ensure!(sound, "`{name}` must be a finite number, 0 or more");
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Clients of the gate that say why something fails, or whether it could.
+
+pub mod bench;
+pub mod calibrate;
+pub mod selftest;
+pub mod shrink;
+pub mod sweep;

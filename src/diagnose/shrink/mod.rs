@@ -1,0 +1,1 @@
+//! Minimises a failure.

@@ -1,0 +1,1 @@
+//! Hunts for failures.

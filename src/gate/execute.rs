@@ -1,0 +1,183 @@
+//! Runs one backend on one case, and accounts for every feature.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use tempfile::TempDir;
+
+use crate::adapter::{Job, WrongBackend};
+use crate::output::Output;
+use crate::plan::{Case, Feature};
+use crate::process::{self, DeviceLock, Finished};
+use crate::report::Finding;
+use crate::suite::Backend;
+
+/// Why a feature has no output.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub finding: Finding,
+    /// Continues a sentence that begins with the backend's name.
+    pub what: String,
+    /// The end of what the process printed.
+    pub printed: String,
+    /// The engine said that it does not measure such an input.
+    pub was_declined: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub output: Output,
+    /// How many repetitions gave other bits than most did.
+    pub runs_differing: usize,
+}
+
+pub type Outcome<T = Measured> = Result<T, Failure>;
+
+/// What one backend made of one case.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// One for each of the case's features; `None` where the feature or the backend is skipped.
+    pub outcomes: Vec<Option<Outcome>>,
+    /// Whether the features had to run one by one.
+    pub ran_singly: bool,
+    /// A failure of all features together that none of them showed alone.
+    pub only_together: Option<Failure>,
+    /// Whether the results are those of an earlier run.
+    pub cached: bool,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Workspace {
+    /// A folder in which to keep every job's files. With none they are temporary.
+    pub keep_in: Option<PathBuf>,
+}
+
+impl Workspace {
+    /// Always a new, empty folder, so that no output can be left from another run.
+    pub fn folder(&self, backend: &str) -> Result<TempDir> {
+        let mut builder = tempfile::Builder::new();
+        let prefix =
+            format!("ulpgate-{}-", backend.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        builder.prefix(&prefix).disable_cleanup(self.keep_in.is_some());
+        let parent = std::path::absolute(self.keep_in.clone().unwrap_or_else(std::env::temp_dir))?;
+        std::fs::create_dir_all(&parent)
+            .and_then(|()| builder.tempdir_in(&parent))
+            .with_context(|| format!("cannot make a folder in {}", parent.display()))
+    }
+}
+
+pub struct Executor<'a> {
+    pub backend: &'a Backend,
+    pub case: &'a Case,
+    pub workspace: &'a Workspace,
+    pub threads: Option<usize>,
+    pub repeat: usize,
+}
+
+impl Executor<'_> {
+    /// An error is the harness's own trouble; what goes wrong in the engine is a [`Failure`].
+    pub fn run(&self) -> Result<Run> {
+        let runs = |feature: &Feature| feature.skip.is_none() && self.backend.skipped.is_none();
+        let features: Vec<_> = self.case.features.iter().filter(|f| runs(f)).cloned().collect();
+        let mut run = Run::default();
+        let mut outcomes = self.together_or_singly(&features, &mut run)?.into_iter();
+        run.outcomes =
+            self.case.features.iter().map(|f| runs(f).then(|| outcomes.next()).flatten()).collect();
+        Ok(run)
+    }
+
+    fn together_or_singly(&self, features: &[Feature], run: &mut Run) -> Result<Vec<Outcome>> {
+        if features.is_empty() {
+            return Ok(Vec::new());
+        }
+        let _held = self.backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
+        let failure = match self.repeated(features, &mut run.seconds)? {
+            Ok(measured) => return Ok(measured.into_iter().map(Ok).collect()),
+            Err(failure) if features.len() == 1 => return Ok(vec![Err(failure)]),
+            Err(failure) => failure,
+        };
+        run.ran_singly = true;
+        let mut outcomes = Vec::new();
+        for feature in features.chunks(1) {
+            let alone = self.repeated(feature, &mut run.seconds)?;
+            outcomes.push(alone.map(|mut measured| measured.remove(0)));
+        }
+        // A crash that the rerun does not repeat still happened, and must not end in green.
+        let explains = |alone: &Failure| failure.was_declined || !alone.was_declined;
+        let is_explained = outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(explains));
+        run.only_together = (!is_explained).then_some(failure);
+        Ok(outcomes)
+    }
+
+    fn repeated(&self, features: &[Feature], seconds: &mut f64) -> Result<Outcome<Vec<Measured>>> {
+        let mut variants = vec![IndexMap::<_, (usize, Output)>::new(); features.len()];
+        for round in 1..=self.repeat {
+            let outputs = match self.once(features, seconds)? {
+                Ok(outputs) => outputs,
+                Err(failure) if round == 1 => return Ok(Err(failure)),
+                Err(failure) => {
+                    let what = format!("{} in run {round} of {}", failure.what, self.repeat);
+                    return Ok(Err(Failure { what, was_declined: false, ..failure }));
+                }
+            };
+            for (seen, output) in variants.iter_mut().zip(outputs) {
+                let digest = (self.repeat > 1).then(|| output.digest()).transpose()?;
+                seen.entry(digest).or_insert((0, output)).0 += 1;
+            }
+        }
+        let measured = |mut seen: IndexMap<_, (usize, Output)>| {
+            seen.sort_by(|_, a, _, b| b.0.cmp(&a.0));
+            let runs_differing = self.repeat - seen[0].0;
+            // The rarest result is the one worth judging.
+            seen.pop().map(|(_, (_, output))| Measured { output, runs_differing })
+        };
+        Ok(Ok(variants.into_iter().filter_map(measured).collect()))
+    }
+
+    fn once(&self, features: &[Feature], seconds: &mut f64) -> Result<Outcome<Vec<Output>>> {
+        let folder = Arc::new(self.workspace.folder(&self.backend.name)?);
+        let Self { backend, case, threads, .. } = *self;
+        let job = Job { backend, case, features, folder: folder.path(), threads };
+        let finished = job.launch()?.run()?;
+        ensure!(!process::interrupted(), "interrupted");
+        *seconds += finished.elapsed.as_secs_f64();
+        let failure = |finding, what| Failure {
+            finding,
+            what,
+            printed: last_words(&finished),
+            was_declined: job.was_declined(&finished),
+        };
+        if !finished.exit.success() {
+            let finding = match finished.exit.code() {
+                Some(_) => Finding::Refused,
+                None if finished.exit.timed_out() => Finding::TimeOut,
+                None => Finding::Crash,
+            };
+            return Ok(Err(failure(finding, finished.exit.to_string())));
+        }
+        let keep_files = |output| Output { folder: Some(folder.clone()), ..output };
+        Ok(match job.read(&finished) {
+            Ok(outputs) => Ok(outputs.into_iter().map(keep_files).collect()),
+            Err(error) if error.is::<WrongBackend>() => {
+                Err(failure(Finding::WrongBackend, error.to_string()))
+            }
+            Err(error) => {
+                Err(failure(Finding::BadOutput, format!("gave no usable output: {error:#}")))
+            }
+        })
+    }
+}
+
+fn last_words(finished: &Finished) -> String {
+    const LINES: usize = 12;
+    const LINE_LENGTH: usize = 400;
+    let text =
+        [&finished.stderr.text, &finished.stdout.text].into_iter().find(|t| !t.trim().is_empty());
+    let lines = text.into_iter().flat_map(|text| text.split(['\r', '\n']).rev());
+    let mut last: Vec<_> = lines.filter(|line| !line.trim().is_empty()).take(LINES).collect();
+    last.reverse();
+    last.iter().map(|line| format!("{line:.LINE_LENGTH$}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,240 @@
+//! One verdict: a feature of a case, on a pair of backends.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::Number;
+use crate::judge::{Limit, Profile, Rounding};
+
+/// A verdict, from the best to the worst.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Status {
+    /// Both sides ran and agree.
+    Ok,
+    /// It did not run, or is a known failure; the note says why.
+    Skip,
+    /// The values differ.
+    Fail,
+    /// A side did not give what was asked of it.
+    #[default]
+    Error,
+}
+
+impl Status {
+    /// Whether it makes the gate fail.
+    pub fn fails(self) -> bool {
+        self >= Self::Fail
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_uppercase())
+    }
+}
+
+/// Why a cell is not OK, for programs; its note says so for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    /// Values are past their limit.
+    Drift,
+    /// NaN, null or an infinity against something else, or NaN on both sides.
+    NonFinite,
+    /// A backend disagrees with itself.
+    Nondeterministic,
+    /// A backend was killed by a signal or crashed.
+    Crash,
+    TimeOut,
+    /// One backend exited with an error.
+    Refused,
+    /// Both did.
+    BothRefused,
+    /// A backend ran somewhere else than asked.
+    WrongBackend,
+    /// Output is missing, unreadable, or short of a metric or a frame.
+    BadOutput,
+    NothingCompared,
+    /// A declared failure passed.
+    UnexpectedPass,
+}
+
+/// The pair of values that uses most of its limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Worst {
+    pub metric: String,
+    /// The frame number or row-major element; `None` for a pooled score.
+    pub index: Option<u64>,
+    /// The place in words: `frame 3`, `[2, 17]`, `pooled mean`.
+    pub at: String,
+    pub a: Number,
+    pub b: Number,
+    pub abs: Number,
+    pub ulp: Number,
+}
+
+/// One series of a cell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    pub status: Status,
+    /// The rule that judged it.
+    pub rule: String,
+    /// That rule's limit at this frame size, with the width that ULP were counted in.
+    pub limit: Limit,
+    /// The largest share of the limit used; above 1 fails.
+    pub share: Number,
+    pub max_abs: Number,
+    pub max_rel: Number,
+    pub max_ulp: Number,
+    pub compared: u64,
+    /// Values whose bits differ.
+    pub differing: u64,
+    /// Values past the limit.
+    pub failing: u64,
+    /// Values that are `null` on both sides.
+    pub unverified: u64,
+    pub worst: Option<Worst>,
+    /// Frames, unless it is a tensor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames: Option<u64>,
+    /// The decimals that it was judged at, if its values were printed to only so many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimals: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nmse: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rel_l1: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounding: Option<Rounding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
+}
+
+impl Metric {
+    /// Orders metrics by how much they deserve a look.
+    pub fn severity(&self, other: &Self) -> std::cmp::Ordering {
+        (self.status.cmp(&other.status))
+            .then(self.share.0.total_cmp(&other.share.0))
+            .then(self.max_abs.0.total_cmp(&other.max_abs.0))
+    }
+}
+
+/// The fields up to `per_metric_mismatches` are those of the VMAF fork's gate script.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cell {
+    pub feature: String,
+    pub backend_a: String,
+    pub backend_b: String,
+    pub status: Status,
+    pub note: String,
+    pub n_frames: u64,
+    pub tolerance_abs: f64,
+    pub tolerance_source: String,
+    /// `f64::MAX` stands for a difference that is not finite, so that these are always numbers.
+    pub per_metric_max_abs_diff: IndexMap<String, f64>,
+    pub per_metric_mismatches: IndexMap<String, u64>,
+    pub case: String,
+    pub worst: Option<Worst>,
+    pub finding: Option<Finding>,
+    #[serde(default)]
+    pub family: String,
+    #[serde(default)]
+    pub device_a: Option<String>,
+    #[serde(default)]
+    pub device_b: Option<String>,
+    #[serde(default)]
+    pub metrics: Vec<Metric>,
+    /// Metrics that only `backend_b` gave, which are not judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_metrics: Vec<String>,
+    /// The declared reason, if this is a known failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_failure: Option<String>,
+    /// Whether `backend_a`'s results came from the cache.
+    #[serde(default)]
+    pub cached: bool,
+    /// The time of the processes behind it, which other cells may share.
+    #[serde(default)]
+    pub seconds: f64,
+    /// The end of what a failed process printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_output: Option<String>,
+    /// A command that runs a failed cell again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
+    /// The engines' own commands for a failed cell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub engine_commands: Vec<String>,
+}
+
+impl Cell {
+    /// A cell with no verdict yet, which counts as an ERROR.
+    pub fn new(case: &str, feature: &str, [a, b]: [&str; 2]) -> Self {
+        Self {
+            case: case.into(),
+            feature: feature.into(),
+            family: feature.into(),
+            backend_a: a.into(),
+            backend_b: b.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn ended(
+        mut self,
+        status: Status,
+        finding: Option<Finding>,
+        note: impl AsRef<str>,
+    ) -> Self {
+        (self.status, self.finding) = (status, finding);
+        self.remark(note);
+        self
+    }
+
+    pub fn remark(&mut self, note: impl AsRef<str>) {
+        if !self.note.is_empty() {
+            self.note += "; ";
+        }
+        self.note += note.as_ref();
+    }
+
+    /// `scalar vs cpu`, or one name where there is no pair.
+    pub fn pair(&self) -> String {
+        match self.backend_b.is_empty() {
+            true => self.backend_a.clone(),
+            false => format!("{} vs {}", self.backend_a, self.backend_b),
+        }
+    }
+
+    /// Unique within a report.
+    pub fn name(&self) -> String {
+        let parts = [&self.case, &self.feature, &self.pair()].map(String::clone);
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" / ")
+    }
+
+    /// The first of the metrics that deserve a look most.
+    pub fn worst_metric(&self) -> Option<&Metric> {
+        self.metrics.iter().rev().max_by(|a, b| a.severity(b))
+    }
+
+    /// Takes judged metrics, and fills in the fields that sum them up.
+    pub fn set_metrics(&mut self, metrics: Vec<Metric>) {
+        self.metrics = metrics;
+        for metric in &self.metrics {
+            self.per_metric_max_abs_diff
+                .insert(metric.name.clone(), metric.max_abs.0.min(f64::MAX));
+            self.per_metric_mismatches.insert(metric.name.clone(), metric.failing);
+            self.n_frames = self.n_frames.max(metric.frames.unwrap_or(0));
+        }
+        if let Some(Metric { limit, rule, worst, .. }) = self.worst_metric().cloned() {
+            (self.tolerance_abs, self.tolerance_source) = (limit.abs.unwrap_or(0.0), rule);
+            self.worst = worst;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The one report value, and its views.
+
+mod cell;
+pub mod junit;
+pub mod markdown;
+mod number;
+pub mod rows;
+pub mod table;
+pub mod wording;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cell::{Cell, Finding, Metric, Status, Worst};
+pub use self::number::Number;
+pub use self::rows::Grouping;
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The only environment variables that a report records; others may hold secrets.
+const RECORDED_VARIABLES: [&str; 9] = [
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "OCL_ICD_FILENAMES",
+    "OCL_ICD_VENDORS",
+    "OMP_NUM_THREADS",
+    "ONEAPI_DEVICE_SELECTOR",
+    "SYCL_CACHE_PERSISTENT",
+    "SYCL_PROGRAM_COMPILE_OPTIONS",
+    "ZE_AFFINITY_MASK",
+];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub schema_version: u32,
+    pub ulpgate_version: String,
+    pub platform: String,
+    /// Whether the exit status is 0.
+    pub passed: bool,
+    pub summary: Summary,
+    /// What a reader must know besides the cells, such as a skipped backend.
+    pub warnings: Vec<String>,
+    pub backends: Vec<BackendInfo>,
+    pub environment: BTreeMap<String, String>,
+    /// Wall time.
+    pub seconds: f64,
+    /// The time of all engine processes together.
+    pub engine_seconds: f64,
+    /// Which part of a plan this is, under `run --partition`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Partition>,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub ok: usize,
+    pub fail: usize,
+    pub error: usize,
+    pub skip: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BackendInfo {
+    pub name: String,
+    pub device: Option<String>,
+    /// The engine's program, its version and what built it, as far as they are known.
+    pub build: Option<String>,
+    /// Why it did not run.
+    pub skipped: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    /// From 1.
+    pub part: usize,
+    pub parts: usize,
+    /// A digest of the whole plan: its cells, inputs and limits.
+    pub plan: String,
+    /// The names of the cells that this part must hold.
+    pub cells: Vec<String>,
+}
+
+impl Report {
+    /// A report from this machine. Call [`Self::recount`] after changing its cells.
+    pub fn new(cells: Vec<Cell>) -> Self {
+        let recorded = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
+        let mut report = Self {
+            schema_version: SCHEMA_VERSION,
+            ulpgate_version: env!("CARGO_PKG_VERSION").into(),
+            platform: format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
+            environment: RECORDED_VARIABLES.iter().filter_map(recorded).collect(),
+            cells,
+            ..Self::default()
+        };
+        report.recount();
+        report
+    }
+
+    pub fn recount(&mut self) {
+        let count = |status| self.cells.iter().filter(|cell| cell.status == status).count();
+        let [ok, fail, error, skip] =
+            [Status::Ok, Status::Fail, Status::Error, Status::Skip].map(count);
+        self.summary = Summary { ok, fail, error, skip };
+        self.passed = ok > 0 && fail + error == 0;
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().filter(|cell| cell.status.fails())
+    }
+}
