@@ -4,6 +4,9 @@ use anyhow::Result;
 
 use super::engines::EngineFlags;
 use super::outputs::OutputFlags;
+use super::partition::PartitionFlags;
+use super::record::RecordFlags;
+use super::regression::RegressionFlags;
 use super::reproduce;
 use crate::plan::{Case, Pairing, Plan, Selection};
 use crate::report::Grouping;
@@ -14,6 +17,12 @@ use crate::suite::Suite;
 pub struct Args {
     #[command(flatten)]
     cells: CellFlags,
+    #[command(flatten)]
+    partition: PartitionFlags,
+    #[command(flatten)]
+    regression: RegressionFlags,
+    #[command(flatten)]
+    record: RecordFlags,
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
@@ -64,5 +73,10 @@ pub fn run(args: Args) -> Result<i32> {
     };
     let mut gate = args.engines.gate(&suite);
     gate.reproduce = Some(&reproduce);
-    args.outputs.deliver(&gate.run(&plan)?, Grouping::Feature)
+    let report = args.partition.around(gate, &plan, |gate, plan| {
+        args.regression.around(gate, plan, &args.engines, |gate, plan| {
+            args.record.around(gate, plan, |gate, plan| gate.run(plan))
+        })
+    })?;
+    args.outputs.deliver(&report, Grouping::Feature)
 }

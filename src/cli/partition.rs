@@ -1,0 +1,22 @@
+//! `run --partition`.
+
+use anyhow::Result;
+
+use crate::gate::Gate;
+use crate::plan::Plan;
+use crate::report::Report;
+
+#[derive(clap::Args)]
+pub struct PartitionFlags {}
+
+impl PartitionFlags {
+    /// Runs the gate through `next`. It may add an observer first, and amend the report after.
+    pub fn around(
+        &self,
+        gate: Gate<'_>,
+        plan: &Plan,
+        next: impl FnOnce(Gate<'_>, &Plan) -> Result<Report>,
+    ) -> Result<Report> {
+        next(gate, plan)
+    }
+}

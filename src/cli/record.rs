@@ -1,0 +1,22 @@
+//! `run --record`: the hook for `src/recorded/`, and part of it.
+
+use anyhow::Result;
+
+use crate::gate::Gate;
+use crate::plan::Plan;
+use crate::report::Report;
+
+#[derive(clap::Args)]
+pub struct RecordFlags {}
+
+impl RecordFlags {
+    /// Runs the gate through `next`. It may add an observer first, and amend the report after.
+    pub fn around(
+        &self,
+        gate: Gate<'_>,
+        plan: &Plan,
+        next: impl FnOnce(Gate<'_>, &Plan) -> Result<Report>,
+    ) -> Result<Report> {
+        next(gate, plan)
+    }
+}
