@@ -31,7 +31,7 @@ pub enum Operation {
 
 /// Declares an operation's options, each with its default.
 macro_rules! options {
-    ($name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr,)* }) => {
+    ($name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, PartialEq, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
