@@ -5,6 +5,10 @@
 
 namespace ulpgate {
 
+// Intel's CPU device reorders a loop of plain additions in the last work-items of a grid, whatever
+// the compiler's flags. It leaves this fma alone, which rounds as the addition does.
+inline void accumulate(float& sum, float term) { sum = sycl::fma(term, 1.0F, sum); }
+
 // Mirrors DeviceGaussian in gaussian.rs.
 struct Gaussian {
     const float* taps;
@@ -22,7 +26,7 @@ struct Gaussian {
     template <class Value>
     float weigh(int centre, int size, Value value) const {
         float sum = 0.0F;
-        around(centre, size, [&](float tap, int place) { sum += tap * value(place); });
+        around(centre, size, [&](float tap, int place) { accumulate(sum, tap * value(place)); });
         return sum;
     }
 

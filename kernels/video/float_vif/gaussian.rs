@@ -97,7 +97,8 @@ impl Gaussian {
     pub fn decimate(&self, plane: &Plane<f32>, step: usize) -> Plane<f32> {
         let (width, height) = (plane.width / step, plane.height / step);
         let row = |y: usize| {
-            let blurred = self.blur_row((plane.width, plane.height), y * step, |x, y| plane[(x, y)]);
+            let blurred =
+                self.blur_row((plane.width, plane.height), y * step, |x, y| plane[(x, y)]);
             blurred.into_iter().step_by(step).take(width)
         };
         Plane { samples: (0..height).flat_map(row).collect(), width, height }

@@ -60,7 +60,10 @@ impl Channel {
         let unrelated = (covariance < 0.0) | (distorted < self.epsilon);
         let kept = if unrelated { 0.0 } else { kept };
         let flat = reference < self.textured;
-        [if flat { 1.0 - distorted * self.flat_cost } else { kept }, if flat { 1.0 } else { offered }]
+        [
+            if flat { 1.0 - distorted * self.flat_cost } else { kept },
+            if flat { 1.0 } else { offered },
+        ]
     }
 
     #[inline(always)]

@@ -76,12 +76,16 @@ impl Extractor for FloatVif {
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         let stretch = KernelScale::new(options, "vif_kernelscale")?;
         let filters: [_; SCALES] = array::from_fn(|scale| stretch.gaussian(scale, 1.0));
-        let least = (0..SCALES).map(|scale| (filters[scale].radius() + 1) << scale).fold(0, usize::max);
+        let least =
+            (0..SCALES).map(|scale| (filters[scale].radius() + 1) << scale).fold(0, usize::max);
         let prescale = (options.real("vif_prescale"), Some(options.choice("vif_prescale_method")));
         Ok(Self {
             sampler: Sampler::new(geometry, [1, 1], prescale, least)?,
             filters,
-            channel: Channel::new(options.real("vif_sigma_nsq"), options.real("vif_enhn_gain_limit")),
+            channel: Channel::new(
+                options.real("vif_sigma_nsq"),
+                options.real("vif_enhn_gain_limit"),
+            ),
             least_scores: array::from_fn(|scale| match scale {
                 0 => f64::NEG_INFINITY,
                 _ => options.real(&format!("vif_scale{scale}_min_val")),
@@ -116,7 +120,8 @@ impl Extractor for FloatVif {
     }
 
     fn finish(&self, scales: Self::Totals) -> Vec<f64> {
-        let fractions = scales.map(|rows| [0, 1].map(|part| rows.iter().map(|row| row[part]).sum()));
+        let fractions =
+            scales.map(|rows| [0, 1].map(|part| rows.iter().map(|row| row[part]).sum()));
         let scores = array::from_fn(|scale| {
             let [kept, offered]: [f32; 2] = fractions[scale];
             (f64::from(kept) / f64::from(offered)).max(self.least_scores[scale])

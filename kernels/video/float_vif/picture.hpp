@@ -1,7 +1,7 @@
 // A plane as float_vif and the SpEED extractors see it: in signed 8-bit steps, and prescaled.
 #pragma once
 
-#include "video/frame.hpp"
+#include "video/float_vif/gaussian.hpp"
 
 namespace ulpgate {
 
@@ -41,8 +41,8 @@ struct Picture {
             for (int across = 0; across < count; ++across) {
                 const Source column = columns[x * count + across];
                 const float weight = column.weight * row.weight;
-                sum += unscaled(column.index, row.index) * weight;
-                weights += weight;
+                accumulate(sum, unscaled(column.index, row.index) * weight);
+                accumulate(weights, weight);
             }
         }
         return normalised != 0 ? sum / weights : sum;

@@ -137,7 +137,14 @@ impl Sampler {
     }
 
     /// A count known when compiling unrolls the cheap methods.
-    fn resample_row(&self, by: &Resampling, picture: &Picture, left: usize, y: usize, out: &mut [f32]) {
+    fn resample_row(
+        &self,
+        by: &Resampling,
+        picture: &Picture,
+        left: usize,
+        y: usize,
+        out: &mut [f32],
+    ) {
         let out = (left..).zip(out);
         match by.count {
             1 => out.for_each(|(x, out)| *out = self.resampled(by, 1, picture, x, y)),
@@ -147,7 +154,14 @@ impl Sampler {
     }
 
     #[inline(always)]
-    fn resampled(&self, by: &Resampling, count: usize, picture: &Picture, x: usize, y: usize) -> f32 {
+    fn resampled(
+        &self,
+        by: &Resampling,
+        count: usize,
+        picture: &Picture,
+        x: usize,
+        y: usize,
+    ) -> f32 {
         let (mut sum, mut weights) = (0.0, 0.0);
         for row in &by.rows[y * count..][..count] {
             for column in &by.columns[x * count..][..count] {

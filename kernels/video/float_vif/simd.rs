@@ -152,7 +152,13 @@ impl Scale<'_> {
         let filter = &self.vif.filters[self.number];
         for (quantity, ring) in strip.rings.iter().enumerate() {
             for (y, moments) in rows.clone().zip(&mut strip.moments) {
-                self.blur(filter, ring, y, &mut strip.columns, &mut moments[quantity][..count.next_multiple_of(BLOCK)]);
+                self.blur(
+                    filter,
+                    ring,
+                    y,
+                    &mut strip.columns,
+                    &mut moments[quantity][..count.next_multiple_of(BLOCK)],
+                );
             }
         }
         for (moments, terms) in strip.moments.iter().zip(&mut strip.terms).take(rows.len()) {
@@ -163,7 +169,14 @@ impl Scale<'_> {
     }
 
     /// `filter` may be shorter than this scale's. `out` holds whole blocks.
-    fn blur(&self, filter: &Gaussian, ring: &[Line], y: usize, columns: &mut [f32], out: &mut [f32]) {
+    fn blur(
+        &self,
+        filter: &Gaussian,
+        ring: &[Line],
+        y: usize,
+        columns: &mut [f32],
+        out: &mut [f32],
+    ) {
         let ring = &ring[..BAND + 2 * self.radius];
         let inset = self.radius - filter.radius();
         let (older, newer) = ring.split_at((y + inset) % ring.len());

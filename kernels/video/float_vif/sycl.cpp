@@ -79,7 +79,7 @@ Pair make_pair(Context& context, int width, int height, Value value) {
 void add_scaled(Moments& sums, float tap, const Moments& values) {
 #pragma unroll
     for (int n = 0; n < 5; ++n) {
-        sums[n] += tap * values[n];
+        accumulate(sums[n], tap * values[n]);
     }
 }
 
@@ -107,14 +107,20 @@ void sum_rows(Context& context, const Channel& channel, const Gaussian& filter, 
         terms(x, 2 * y) = kept;
         terms(x, 2 * y + 1) = offered;
     });
-    sum_rows_in_order<float_vif_row_sums>(context, terms.samples, width, 2 * height, sums);
+    for_each_index<float_vif_row_sums>(context, terms.height, [=](std::size_t y) {
+        float sum = 0.0F;
+        for (int x = 0; x < width; ++x) {
+            accumulate(sum, terms(x, static_cast<int>(y)));
+        }
+        sums[y] = sum;
+    });
 }
 
 void sum_scales(Context& context, const Args& args, float* sums) {
     const auto pictures = args.pictures;
-    Pair pair = make_pair<float_vif_sample>(
-        context, pictures[0].width, pictures[0].height,
-        [=](int side, int x, int y) { return pictures[side](x, y); });
+    Pair pair =
+        make_pair<float_vif_sample>(context, pictures[0].width, pictures[0].height,
+                                    [=](int side, int x, int y) { return pictures[side](x, y); });
     for (int scale = 0; scale < static_cast<int>(args.filters.size()); ++scale) {
         const Gaussian filter = args.filters[scale];
         if (scale > 0) {

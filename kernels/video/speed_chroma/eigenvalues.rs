@@ -43,7 +43,10 @@ fn reflect(rows: &mut [[f32; PATCH]], normal: &[f32], strength: f32) {
     let corner = PATCH - normal.len();
     let image = &mut [0.0; PATCH][corner..];
     for (row, along) in rows.iter().zip(normal) {
-        image.iter_mut().zip(&row[corner..]).for_each(|(sum, value)| *sum += strength * value * along);
+        image
+            .iter_mut()
+            .zip(&row[corner..])
+            .for_each(|(sum, value)| *sum += strength * value * along);
     }
     let overlap = -0.5 * strength * dot(image, normal);
     image.iter_mut().zip(normal).for_each(|(value, along)| *value += overlap * along);

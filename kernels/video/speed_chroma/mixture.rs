@@ -46,7 +46,9 @@ pub fn fit(detail: &Plane<f32>, noise: f32) -> Option<Vec<Block>> {
         let mut patches = [[0.0; LANES]; PATCH];
         for lane in 0..count {
             let (x, y) = ((first + lane) % across, (first + lane) / across);
-            for (row, value) in patches.iter_mut().zip(patch(detail, x * PATCH_SIDE, y * PATCH_SIDE)) {
+            for (row, value) in
+                patches.iter_mut().zip(patch(detail, x * PATCH_SIDE, y * PATCH_SIDE))
+            {
                 row[lane] = value;
             }
         }
@@ -57,7 +59,8 @@ pub fn fit(detail: &Plane<f32>, noise: f32) -> Option<Vec<Block>> {
             }
         }
         blocks.extend(variances[..count].iter().map(|&variance| {
-            let add = |sum: f32, value: &f32| (f64::from(sum) + entropy(value * variance + noise)) as f32;
+            let add =
+                |sum: f32, value: &f32| (f64::from(sum) + entropy(value * variance + noise)) as f32;
             Block { variance, entropy: eigenvalues.iter().fold(0.0, add) }
         }));
     }
@@ -84,7 +87,8 @@ fn covariance(detail: &Plane<f32>, width: usize, height: usize) -> Matrix {
     let mut tiles = [[[[0.0; TILE]; PATCH_SIDE]; TILES]; PATCH_SIDE];
     for top in 0..height {
         for (y, means) in means.iter().enumerate() {
-            for (centred, values) in centred.iter_mut().zip(detail.row(top + y).windows(PATCH_SIDE)) {
+            for (centred, values) in centred.iter_mut().zip(detail.row(top + y).windows(PATCH_SIDE))
+            {
                 for x in 0..PATCH_SIDE {
                     centred[y * PATCH_SIDE + x] = f64::from(values[x]) - f64::from(means[x]);
                 }

@@ -39,8 +39,7 @@ impl Extractor for SpeedChroma {
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         ensure!(geometry.plane_count() > 1, "a monochrome clip has no chroma to measure");
-        let (width, height) = geometry.plane_size(1);
-        let subsampling = [geometry.width.div_ceil(width), geometry.height.div_ceil(height)];
+        let subsampling = <[u32; 2]>::from(geometry.chroma.shifts()).map(|shift| 1 << shift);
         let weighting = options.whole("speed_weight_var_mode");
         let speed = Speed::new(options, geometry, subsampling, weighting)?;
         Ok(Self { speed, ceiling: options.real("speed_max_val") })

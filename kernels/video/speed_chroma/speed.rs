@@ -68,11 +68,17 @@ impl Speed {
     ) -> Result<Self> {
         let stretch = KernelScale::new(options, "speed_kernelscale")?;
         let factor = options.real("speed_prescale");
-        let method = ((factor - 1.0).abs() >= 1e-3).then(|| options.choice("speed_prescale_method"));
+        let method =
+            ((factor - 1.0).abs() >= 1e-3).then(|| options.choice("speed_prescale_method"));
         let noise = options.real("speed_sigma_nn") as f32;
         let visible_variance = (1.0 + options.real("speed_nn_floor") as f32) * noise;
         Ok(Self {
-            sampler: Sampler::new(geometry, subsampling, (factor, method), PATCH_SIDE * DECIMATION)?,
+            sampler: Sampler::new(
+                geometry,
+                subsampling,
+                (factor, method),
+                PATCH_SIDE * DECIMATION,
+            )?,
             antialias: stretch.gaussian(1, 2.0),
             local_mean: stretch.gaussian(4, 1.0),
             noise,
@@ -86,7 +92,12 @@ impl Speed {
         pairs.iter().map(|pair| self.compare(pair.each_ref().map(fit))).collect()
     }
 
-    pub fn simd(&self, pairs: &[[Picture; 2]], level: Level, scratch: &mut Scratch) -> Vec<Comparison> {
+    pub fn simd(
+        &self,
+        pairs: &[[Picture; 2]],
+        level: Level,
+        scratch: &mut Scratch,
+    ) -> Vec<Comparison> {
         let mut fit = |picture| {
             let detail = simd::detail(self, level, picture, scratch);
             vectorized!(level, mixture::fit(detail, self.noise))
@@ -95,7 +106,11 @@ impl Speed {
     }
 
     /// Takes one pair or two.
-    pub fn sycl(&self, pairs: &[[Picture<DevicePlane>; 2]], device: &Device) -> Result<Vec<Comparison>> {
+    pub fn sycl(
+        &self,
+        pairs: &[[Picture<DevicePlane>; 2]],
+        device: &Device,
+    ) -> Result<Vec<Comparison>> {
         let pictures = pairs.as_flattened();
         let mut args = DeviceArgs {
             pictures: Default::default(),
@@ -111,7 +126,9 @@ impl Speed {
         let details: Vec<f32> = device.run(c"speed", &args, pictures.len() * width * height)?;
         let fit = |samples: &[f32]| self.fit(&Plane { samples: samples.to_vec(), width, height });
         let sides = details.chunks(2 * width * height).map(|pair| pair.split_at(width * height));
-        Ok(sides.map(|(reference, distorted)| self.compare([fit(reference), fit(distorted)])).collect())
+        Ok(sides
+            .map(|(reference, distorted)| self.compare([fit(reference), fit(distorted)]))
+            .collect())
     }
 
     fn fit(&self, detail: &Plane<f32>) -> Option<Vec<Block>> {
@@ -138,7 +155,9 @@ impl Speed {
     fn weights(&self, reference: f32, distorted: f32) -> [f64; 2] {
         let [own_r, own_d] = [reference, distorted].map(|variance| f64::from(1.0 + variance));
         let halfway = 1.0 + f64::from(reference + distorted) / 2.0;
-        let mixed = |share: f64| 1.0 + (share * f64::from(reference) + (1.0 - share) * f64::from(distorted));
+        let mixed = |share: f64| {
+            1.0 + (share * f64::from(reference) + (1.0 - share) * f64::from(distorted))
+        };
         match self.weighting {
             0 => [own_r, own_d],
             1 => [own_r, own_r],

@@ -37,7 +37,8 @@ void find_details(Context& context, const Args& args, float* results) {
     }
     const auto coarse = scratch_plane<float>(context, width, rows);
     for_each_point<speed_decimate>(context, width, rows, [=](int x, int y) {
-        coarse(x, y) = antialias.weigh(x * step, full_width, [&](int at) { return columns(at, y); });
+        coarse(x, y) =
+            antialias.weigh(x * step, full_width, [&](int at) { return columns(at, y); });
     });
     const Plane<float> details{results, width, rows};
     for_each_point<speed_detail>(context, width, rows, [=](int x, int y) {

@@ -35,6 +35,8 @@ const TAPS: [&[u32]; SCALES] = [
 ];
 /// The variance of the eye's own noise: 2 squared 8-bit steps.
 const NOISE: i32 = 2 << 16;
+/// Added to the divisor of the gain.
+const EPSILON: f64 = 65536.0 * 1e-10;
 /// Logarithms count in 1/2048 of a bit.
 const BIT: i32 = 2048;
 /// A logarithm depends on this many bits after the leading one.
@@ -43,7 +45,7 @@ const MANTISSA_BITS: u32 = 15;
 pub struct Vif {
     /// How far samples are shifted up to fill 16 bits.
     widening: u32,
-    squared_gain_limit: f64,
+    gain_limit: f64,
     /// The logarithm of every mantissa from 1 to 2.
     logarithms: Table<u16>,
     log_bulges: simd_tally::Bulges,
@@ -68,8 +70,9 @@ struct DeviceArgs {
     reference: DevicePlane,
     distorted: DevicePlane,
     logarithms: Address,
-    /// The squared gain limit's whole part, and its fraction in 64 bits.
-    limit: [u64; 2],
+    /// The bits of doubles, which the device takes apart as integers.
+    squared_gain_limit: u64,
+    epsilon: u64,
     taps: [[u32; 17]; SCALES],
     widening: u32,
     noise: i32,
@@ -89,11 +92,10 @@ impl Extractor for Vif {
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         require_size(geometry, 16, 16)?;
-        let gain_limit = options.real("vif_enhn_gain_limit");
         let logarithms = logarithms();
         Ok(Self {
             widening: 16 - geometry.bit_depth,
-            squared_gain_limit: gain_limit * gain_limit,
+            gain_limit: options.real("vif_enhn_gain_limit"),
             log_bulges: simd_tally::bulges(&logarithms),
             logarithms: Table::new(logarithms),
             report: Report::new(options),
@@ -110,12 +112,12 @@ impl Extractor for Vif {
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals> {
         let (&reference, &distorted) = window.planes(0);
-        let limit = self.squared_gain_limit;
         let args = DeviceArgs {
             reference,
             distorted,
             logarithms: self.logarithms.on(device)?,
-            limit: [limit as u64, libm::ldexp(limit.fract(), 64) as u64],
+            squared_gain_limit: (self.gain_limit * self.gain_limit).to_bits(),
+            epsilon: EPSILON.to_bits(),
             taps: TAPS.map(|taps| std::array::from_fn(|n| taps.get(n).copied().unwrap_or(0))),
             widening: self.widening,
             noise: NOISE,

@@ -1,6 +1,6 @@
 use std::array;
 
-use super::{BIT, MANTISSA_BITS, NOISE, SCALES, TAPS, Tally, Vif};
+use super::{BIT, EPSILON, MANTISSA_BITS, NOISE, SCALES, TAPS, Tally, Vif};
 use crate::video::frame::{Plane, mirror};
 
 pub fn tally_scales(vif: &Vif, planes: [&Plane; 2]) -> [Tally; SCALES] {
@@ -59,10 +59,10 @@ fn add_pixel(vif: &Vif, tally: &mut Tally, reference: i32, distorted: i32, covar
     }
     tally.offered += log2(noise + reference) - log2(noise);
     if covariance > 0 && distorted > 0 {
-        // libvmaf divides by a little more than the variance, so its quotient falls just short.
-        let explained = (covariance * covariance - 1) / reference;
-        let noise = noise + (distorted - explained - 1).max(0);
-        let signal = explained.min((vif.squared_gain_limit * reference as f64) as i64);
+        let gain = covariance as f64 / (reference as f64 + EPSILON);
+        let noise = noise + ((distorted as f64 - gain * covariance as f64) as i64).max(0);
+        let gain = gain.min(vif.gain_limit);
+        let signal = (gain * gain * reference as f64) as i64;
         tally.kept += log2(noise + signal) - log2(noise);
     }
 }

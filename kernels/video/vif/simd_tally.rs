@@ -1,15 +1,13 @@
 //! The `cpu` twin's step from filtered moments to a tally, with no branch in it.
 
 use super::simd::HALF_STRIP;
-use super::{BIT, MANTISSA_BITS, NOISE, Tally, Vif};
+use super::{BIT, EPSILON, MANTISSA_BITS, NOISE, Tally, Vif};
 use crate::backend::{Level, vectorized};
 
 const MANTISSAS: usize = 1 << MANTISSA_BITS;
 /// The bits of an `f32` shifted by this are its logarithm, drawn straight between powers of two.
 const CHORD_SHIFT: u32 = 23 - BIT.ilog2();
 const MANTISSA_SHIFT: u32 = 23 - MANTISSA_BITS;
-/// Adding this leaves the nearest integer in the low bits of an `f64`.
-const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// How far each logarithm lies above that straight line: a table half the size.
 pub type Bulges = Box<[u8; MANTISSAS]>;
@@ -42,11 +40,17 @@ pub fn add_pixels(vif: &Vif, level: Level, moments: &Moments, count: usize, tall
     // With no variance, the pixels past the end add nothing but their number.
     variances.iter_mut().for_each(|run| run[count..].fill(0));
     tally.flat_pixels -= (HALF_STRIP - count) as i64;
-    let mut mantissas = [[0; HALF_STRIP]; 3];
-    vectorized!(level, add_chords(vif.squared_gain_limit, &variances, &mut mantissas, tally));
-    let [offered, signal, noise] = sum_bulges(&vif.log_bulges, &mantissas);
-    tally.offered += i64::from(offered);
-    tally.kept += i64::from(signal - noise);
+    let mut operands = [[0; HALF_STRIP]; 3];
+    vectorized!(level, add_flat_pixels(&mut variances, tally));
+    vectorized!(level, find_operands(vif.gain_limit, &variances, &mut operands));
+    let chords = vectorized!(level, {
+        let [total, with_signal, noise] = &mut operands;
+        [sum_chords(total), sum_chords(with_signal), sum_chords(noise)]
+    });
+    let [total, with_signal, noise] =
+        [0, 1, 2].map(|n| i64::from(chords[n] + sum_bulges(&vif.log_bulges, &operands[n])));
+    tally.offered += total - (HALF_STRIP as i64) * i64::from(chord(float_bits(NOISE)));
+    tally.kept += with_signal - noise;
 }
 
 #[inline(always)]
@@ -60,66 +64,61 @@ fn centre(moments: &Moments, variances: &mut [Run<i32>; 3]) {
     }
 }
 
+/// Clears the variances that must give no information.
 #[inline(always)]
-fn add_chords(
-    squared_gain_limit: f64,
-    [reference, distorted, covariance]: &[Run<i32>; 3],
-    mantissas: &mut [Run<u32>; 3],
-    tally: &mut Tally,
-) {
-    let (mut offered, mut kept, mut flat_pixels) = (0, 0, 0);
-    let (mut flat_low, mut flat_high) = (0, 0);
+fn add_flat_pixels([reference, distorted, covariance]: &mut [Run<i32>; 3], tally: &mut Tally) {
+    let (mut pixels, mut low, mut high) = (0, 0, 0);
     for x in 0..HALF_STRIP {
-        let (flat, distorted) = (reference[x] < NOISE, distorted[x].max(0));
-        let flat_variance = if flat { distorted } else { 0 };
-        flat_pixels += i32::from(flat);
-        flat_low += flat_variance & 0xFFFF;
-        flat_high += flat_variance >> 16;
-
-        let related = !flat & (covariance[x] > 0) & (distorted > 0);
-        let divisor = reference[x].max(NOISE);
-        let explained = just_below_square_over(covariance[x], divisor);
-        let ceiling = floor(squared_gain_limit * f64::from(divisor));
-        let signal = if related { explained.min(ceiling) } else { 0 };
-        let noise =
-            NOISE + distorted.wrapping_sub(explained).wrapping_sub(1).max(0) * i32::from(related);
-
-        let total = float_bits(NOISE + if flat { 0 } else { divisor });
-        let (with_signal, without) = (float_bits(noise + signal), float_bits(noise));
-        offered += chord(total) - chord(float_bits(NOISE));
-        kept += chord(with_signal) - chord(without);
-        mantissas[0][x] = total >> MANTISSA_SHIFT;
-        mantissas[1][x] = with_signal >> MANTISSA_SHIFT;
-        mantissas[2][x] = without >> MANTISSA_SHIFT;
+        let flat = -i32::from(reference[x] < NOISE);
+        distorted[x] = distorted[x].max(0);
+        pixels -= flat;
+        low += distorted[x] & flat & 0xFFFF;
+        high += (distorted[x] & flat) >> 16;
+        reference[x] &= !flat;
+        covariance[x] = covariance[x].max(0) & !flat & -i32::from(distorted[x] > 0);
     }
-    tally.offered += i64::from(offered);
-    tally.kept += i64::from(kept);
-    tally.flat_pixels += i64::from(flat_pixels);
-    tally.flat_variance += (i64::from(flat_high) << 16) + i64::from(flat_low);
+    tally.flat_pixels += i64::from(pixels);
+    tally.flat_variance += (i64::from(high) << 16) + i64::from(low);
+}
+
+/// The three numbers of each pixel whose logarithms are wanted.
+#[inline(always)]
+fn find_operands(gain_limit: f64, variances: &[Run<i32>; 3], operands: &mut [Run<i32>; 3]) {
+    for x in 0..HALF_STRIP {
+        let [reference, distorted, covariance] = [0, 1, 2].map(|n| f64::from(variances[n][x]));
+        let gain = covariance / (reference + EPSILON);
+        let noise = NOISE + truncate(distorted - gain * covariance);
+        let gain = if gain < gain_limit { gain } else { gain_limit };
+        operands[0][x] = NOISE + variances[0][x];
+        operands[1][x] = noise + truncate(gain * gain * reference);
+        operands[2][x] = noise;
+    }
+}
+
+/// Leaves each operand's mantissa in its place.
+#[inline(always)]
+fn sum_chords(operands: &mut Run<i32>) -> i32 {
+    let mut sum = 0;
+    for operand in operands {
+        let bits = float_bits(*operand);
+        sum += chord(bits);
+        *operand = (bits >> MANTISSA_SHIFT) as i32;
+    }
+    sum
 }
 
 /// Plain loads are faster than gathers, so this stays out of the vector code.
 #[inline(never)]
-fn sum_bulges(bulges: &Bulges, mantissas: &[Run<u32>; 3]) -> [i32; 3] {
-    let bulge = |&mantissa: &u32| i32::from(bulges[mantissa as usize % MANTISSAS]);
-    mantissas.each_ref().map(|run| run.iter().map(bulge).sum())
+fn sum_bulges(bulges: &Bulges, mantissas: &Run<i32>) -> i32 {
+    mantissas.iter().map(|&mantissa| i32::from(bulges[mantissa as usize % MANTISSAS])).sum()
 }
 
-/// `(value² - 1) / divisor`, when that fits: the nearest quotient, less one if it is not below.
+/// `(value as i32).max(0)`, in a form that vectorises.
 #[inline(always)]
-fn just_below_square_over(value: i32, divisor: i32) -> i32 {
-    let quotient = f64::from(value) * f64::from(value) / f64::from(divisor);
-    let nearest = (quotient + ROUNDER).to_bits() as i32;
-    let remainder = value.wrapping_mul(value).wrapping_sub(nearest.wrapping_mul(divisor));
-    nearest.wrapping_sub(i32::from(remainder <= 0))
-}
-
-/// As `value as i32` for a positive value; that cast does not vectorise.
-#[inline(always)]
-fn floor(value: f64) -> i32 {
-    let value = value.abs();
+fn truncate(value: f64) -> i32 {
+    let value = if value > 0.0 { value } else { 0.0 };
     let value = if value < f64::from(i32::MAX) { value } else { f64::from(i32::MAX) };
-    // SAFETY: the value is positive and no more than `i32::MAX`, even if it was NaN.
+    // SAFETY: the value is now from 0 to `i32::MAX`, even if it was NaN.
     unsafe { value.to_int_unchecked() }
 }
 

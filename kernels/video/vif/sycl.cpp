@@ -1,6 +1,7 @@
 // One kernel a scale. A work-group filters a tile down into local memory, then filters it across,
 // tallies it and writes its part of the next scale.
 #include "video/frame.hpp"
+#include "video/vif/gain.hpp"
 
 namespace ulpgate {
 
@@ -22,8 +23,7 @@ struct Args {
     Samples reference;
     Samples distorted;
     const uint16_t* logarithms;
-    uint64_t limit_whole;
-    uint64_t limit_fraction;
+    vif::Gain gain;
     std::array<Taps, 4> taps;
     int widening;
     int noise;
@@ -99,15 +99,6 @@ int logarithm(const Args& args, int value) {
     return exponent * args.bit + args.logarithms[mantissa];
 }
 
-// The whole part of the fp64 product of the squared gain limit and variance. That product rounds
-// up to a whole number when it is within half of its last place.
-uint64_t signal_ceiling(const Args& args, uint64_t variance) {
-    const uint64_t whole =
-        args.limit_whole * variance + sycl::mul_hi(args.limit_fraction, variance);
-    const uint64_t half_place = uint64_t{1} << (63 - sycl::clz(whole) + 64 - 53);
-    return whole + (args.limit_fraction * variance + half_place < half_place ? 1 : 0);
-}
-
 void add_pixel(const Args& args, const Moments& moments, Tally& tally) {
     const Means& means = moments.means;
     const int reference = centred(moments.reference, means.reference, means.reference);
@@ -121,13 +112,9 @@ void add_pixel(const Args& args, const Moments& moments, Tally& tally) {
     }
     tally.offered += logarithm(args, args.noise + reference) - logarithm(args, args.noise);
     if (covariance > 0 && distorted > 0) {
-        const auto wide = static_cast<uint64_t>(covariance);
-        uint64_t signal = (wide * wide - 1) / static_cast<uint32_t>(reference);
-        const int noise = args.noise + sycl::max(distorted - static_cast<int>(signal) - 1, 0);
-        if (signal > args.limit_whole * reference) {
-            signal = sycl::min(signal, signal_ceiling(args, reference));
-        }
-        tally.kept += logarithm(args, noise + static_cast<int>(signal)) - logarithm(args, noise);
+        const auto [signal, unexplained] = args.gain.split(reference, distorted, covariance);
+        const int noise = args.noise + unexplained;
+        tally.kept += logarithm(args, noise + signal) - logarithm(args, noise);
     }
 }
 
