@@ -1,6 +1,6 @@
 //! Multi-scale structural similarity (Wang, Simoncelli and Bovik), from `float_ssim`'s stages.
 
-use std::{array, mem};
+use std::array;
 
 use anyhow::Result;
 use libm::pow;
@@ -9,10 +9,8 @@ use ulpgate::formats::video::Geometry;
 use super::extractor::{Entry, Extractor, Scores, require_size};
 use super::float_ssim::shrink::Shrink;
 use super::float_ssim::window::{self, Losses, SPAN};
-use super::float_ssim::{
-    CLIP_DB, ENABLE_DB, ENABLE_LCS, FloatSsim, Scratch, Settings, scalar, simd,
-};
-use super::frame::{DeviceWindow, HostWindow, mirror};
+use super::float_ssim::{CLIP_DB, ENABLE_DB, ENABLE_LCS, FloatSsim, Settings, scalar, simd};
+use super::frame::{DeviceWindow, HostWindow, Plane, mirror};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Device, Table};
@@ -36,6 +34,13 @@ const LOW_PASS_CORNER: [[f32; 5]; 5] = [
 pub struct FloatMsSsim {
     settings: Settings,
     halve: Shrink,
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    pyramid: [[Plane<f32>; 2]; SCALES],
+    shrinker: simd::Shrinker,
+    windows: simd::Windows,
 }
 
 impl Extractor for FloatMsSsim {
@@ -69,20 +74,20 @@ impl Extractor for FloatMsSsim {
     }
 
     fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Scratch) -> Vec<Losses> {
-        let Scratch { planes, spare, shrinker, windows } = scratch;
-        let (mut planes, mut halved) = (planes, spare);
-        for (plane, out) in <[_; 2]>::from(window.planes(0)).into_iter().zip(&mut *planes) {
-            simd::to_floats(level, plane, self.settings.unit, out);
-        }
-        let mut losses = vec![windows.losses(level, planes)];
-        for _ in 1..SCALES {
-            for (plane, out) in planes.iter().zip(&mut *halved) {
-                shrinker.shrink(level, plane, &self.halve, out);
+        let Scratch { pyramid, shrinker, windows } = scratch;
+        for (side, samples) in <[_; 2]>::from(window.planes(0)).into_iter().enumerate() {
+            simd::to_floats(level, samples, self.settings.unit, &mut pyramid[0][side]);
+            for scale in 1..SCALES {
+                let (larger, smaller) = pyramid.split_at_mut(scale);
+                shrinker.shrink(
+                    level,
+                    &larger[scale - 1][side],
+                    &self.halve,
+                    &mut smaller[0][side],
+                );
             }
-            mem::swap(&mut planes, &mut halved);
-            losses.push(windows.losses(level, planes));
         }
-        losses
+        pyramid.iter().map(|planes| windows.losses(level, planes)).collect()
     }
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Vec<Losses>> {

@@ -100,10 +100,10 @@ pub struct FloatSsim {
 
 #[derive(Default)]
 pub struct Scratch {
-    pub planes: [Plane<f32>; 2],
-    pub spare: [Plane<f32>; 2],
-    pub shrinker: simd::Shrinker,
-    pub windows: simd::Windows,
+    planes: [Plane<f32>; 2],
+    floats: Plane<f32>,
+    shrinker: simd::Shrinker,
+    windows: simd::Windows,
 }
 
 impl Extractor for FloatSsim {
@@ -144,7 +144,7 @@ impl Extractor for FloatSsim {
     }
 
     fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Scratch) -> Losses {
-        let Scratch { planes, spare: [floats, _], shrinker, windows } = scratch;
+        let Scratch { planes, floats, shrinker, windows } = scratch;
         let unit = self.settings.unit;
         for (plane, out) in <[_; 2]>::from(window.planes(0)).into_iter().zip(&mut *planes) {
             if !self.shrinks() {

@@ -9,37 +9,6 @@ use crate::video::frame::{Plane, fill_margins, mirror_repeating};
 /// Enough outputs at once to hide the wait for each addition, and few enough for the registers.
 const BLOCK: usize = 32;
 
-/// A block of [`Sum`]s, laid out for vectors.
-struct Sums {
-    biased: [f32; BLOCK],
-    error: [f32; BLOCK],
-}
-
-impl Sums {
-    #[inline(always)]
-    fn new(bias: f32) -> Self {
-        let Sum { biased, error } = Sum::new(bias);
-        Self { biased: [biased; BLOCK], error: [error; BLOCK] }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, tap: f32, samples: &[f32]) {
-        for (x, sample) in samples[..BLOCK].iter().enumerate() {
-            let sum = Sum { biased: self.biased[x], error: self.error[x] }.plus(tap * sample);
-            (self.biased[x], self.error[x]) = (sum.biased, sum.error);
-        }
-    }
-
-    #[inline(always)]
-    fn totals(&self, bias: f32) -> [f32; BLOCK] {
-        let mut totals = [0.0; BLOCK];
-        for (x, total) in totals.iter_mut().enumerate() {
-            *total = Sum { biased: self.biased[x], error: self.error[x] }.total(bias);
-        }
-        totals
-    }
-}
-
 pub fn to_floats(level: Level, plane: &Plane, unit: f32, out: &mut Plane<f32>) {
     out.resize(plane.width, plane.height);
     let pairs = out.samples.iter_mut().zip(&plane.samples);
@@ -53,6 +22,8 @@ pub struct Shrinker {
     phases: Plane<f32>,
     /// Where each tap's samples start in `phases`.
     starts: Vec<usize>,
+    /// A row of outputs, in whole blocks.
+    blocks: Vec<f32>,
     column_sums: Vec<u32>,
 }
 
@@ -67,7 +38,8 @@ impl Shrinker {
         let (step, side) = (filter.step, filter.side);
         let (width, height) = filter.size_after((plane.width, plane.height));
         out.resize(width, height);
-        let phase_length = width.next_multiple_of(BLOCK) + side;
+        self.blocks.resize(width.next_multiple_of(BLOCK), 0.0);
+        let phase_length = self.blocks.len() + side;
         self.phases.resize(phase_length * step, side);
         self.padded.resize(self.phases.width + 2 * side, 0.0);
         for y in 0..height {
@@ -83,7 +55,8 @@ impl Shrinker {
                     .extend((0..side).map(|tap| row + tap % step * phase_length + tap / step));
             }
             let (samples, starts) = (&self.phases.samples, &self.starts);
-            vectorized!(level, weigh(samples, starts, &filter.taps, out.row_mut(y)));
+            vectorized!(level, weigh(samples, starts, &filter.taps, &mut self.blocks));
+            out.row_mut(y).copy_from_slice(&self.blocks[..width]);
         }
     }
 
@@ -149,12 +122,19 @@ fn sum_runs(step: usize, columns: &[u32], weight: f32, out: &mut [f32]) {
 
 #[inline(always)]
 fn weigh(samples: &[f32], starts: &[usize], taps: &[f32], out: &mut [f32]) {
-    for (block, out) in out.chunks_mut(BLOCK).enumerate() {
-        let mut sums = Sums::new(SAMPLE_BIAS);
+    let zero = Sum::new(SAMPLE_BIAS);
+    for (block, out) in out.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+        let (mut biased, mut error) = ([zero.biased; BLOCK], [zero.error; BLOCK]);
         for (&start, &tap) in starts.iter().zip(taps) {
-            sums.add(tap, &samples[start + block * BLOCK..]);
+            let samples = &samples[start + block * BLOCK..][..BLOCK];
+            for x in 0..BLOCK {
+                let sum = Sum { biased: biased[x], error: error[x] }.plus(tap * samples[x]);
+                (biased[x], error[x]) = (sum.biased, sum.error);
+            }
         }
-        out.copy_from_slice(&sums.totals(SAMPLE_BIAS)[..out.len()]);
+        for x in 0..BLOCK {
+            out[x] = Sum { biased: biased[x], error: error[x] }.total(SAMPLE_BIAS);
+        }
     }
 }
 
@@ -204,17 +184,21 @@ impl Windows {
 }
 
 fn filter(level: Level, rows: [&[f32]; SPAN], bias: f32, out: &mut [f32]) {
-    vectorized!(level, filter_blocks(rows, bias, out));
+    vectorized!(level, filter_row(rows, bias, out));
 }
 
 #[inline(always)]
-fn filter_blocks(rows: [&[f32]; SPAN], bias: f32, out: &mut [f32]) {
-    for (block, out) in out.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-        let mut sums = Sums::new(bias);
-        for (row, tap) in rows.iter().zip(TAPS) {
-            sums.add(tap, &row[block * BLOCK..]);
+fn filter_row(mut rows: [&[f32]; SPAN], bias: f32, out: &mut [f32]) {
+    let width = out.len();
+    for row in &mut rows {
+        *row = &row[..width];
+    }
+    for x in 0..width {
+        let mut sum = Sum::new(bias);
+        for tap in 0..SPAN {
+            sum = sum.plus(TAPS[tap] * rows[tap][x]);
         }
-        *out = sums.totals(bias);
+        out[x] = sum.total(bias);
     }
 }
 

@@ -101,10 +101,12 @@ impl Colour {
     }
 }
 
+#[inline(always)]
 pub fn linear(curve: &Curve, encoded: f32) -> f32 {
     let position = encoded.clamp(0.0, 1.0) * (CURVE_POINTS - 1) as f32;
-    let [value, rise] = curve[position as usize];
-    value + rise * position.fract()
+    let point = position as u16;
+    let [value, rise] = curve[usize::from(point)];
+    value + rise * (position - f32::from(point))
 }
 
 /// Two of Newton's steps from a guess. The fork's scores depend on exactly these roundings.

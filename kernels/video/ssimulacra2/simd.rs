@@ -1,11 +1,11 @@
 //! The `cpu` twin's colour stages. They fill a band of rows at a time for [`super::tiles`].
 
-use std::{array, mem};
+use std::array;
 
 use super::Ssimulacra2;
 use super::blur::LAG;
 use super::colour::{Colour, Curve, linear};
-use super::score::{ScaleSums, weighs_structure};
+use super::score::{SCALES, ScaleSums, weighs_structure};
 use super::tiles::{Band, SIDE};
 use crate::backend::{Level, vectorized};
 use crate::video::frame::{Frame, Plane};
@@ -22,9 +22,8 @@ pub struct Scratch {
 /// The linear light of the reference or of the distorted frame.
 #[derive(Default)]
 struct Side {
-    /// Two rows at the first scale, and the whole image at the others.
-    image: Image,
-    halved: Image,
+    /// Two rows of the first scale and the whole of the others, with one more to halve into.
+    pyramid: [Image; SCALES + 1],
     chroma: [Vec<u16>; 2],
 }
 
@@ -49,11 +48,12 @@ impl Scratch {
                         if scale == 0 {
                             side.decode_row(level, metric, samples, y);
                         }
-                        let rgb = side.image.each_ref().map(|plane| plane.row(y % plane.height));
+                        let rgb =
+                            side.pyramid[scale].each_ref().map(|plane| plane.row(y % plane.height));
                         let xyb = self.bands.each_mut().map(|band| band.row_mut(index, y - top));
                         vectorized!(level, to_xyb(metric.colour, rgb, xyb));
                         if y % 2 == 1 || y + 1 == height {
-                            side.halve_up_to(level, y);
+                            side.halve_up_to(level, scale, y);
                         }
                     }
                 }
@@ -67,11 +67,12 @@ impl Scratch {
 
 impl Side {
     fn start(&mut self, scale: usize, width: usize, height: usize) {
-        match scale {
-            0 => self.image.iter_mut().for_each(|plane| plane.resize(width, 2)),
-            _ => mem::swap(&mut self.image, &mut self.halved),
+        if scale == 0 {
+            self.pyramid[0].iter_mut().for_each(|plane| plane.resize(width, 2));
         }
-        self.halved.iter_mut().for_each(|half| half.resize(width.div_ceil(2), height.div_ceil(2)));
+        for plane in &mut self.pyramid[scale + 1] {
+            plane.resize(width.div_ceil(2), height.div_ceil(2));
+        }
     }
 
     fn decode_row(&mut self, level: Level, metric: &Ssimulacra2, samples: &[Plane; 3], y: usize) {
@@ -85,16 +86,17 @@ impl Side {
                 *row = doubled;
             }
         }
-        let rgb = self.image.each_mut().map(|plane| plane.row_mut(y % 2));
+        let rgb = self.pyramid[0].each_mut().map(|plane| plane.row_mut(y % 2));
         vectorized!(level, to_encoded_rgb(metric.colour, rows, rgb));
-        for plane in &mut self.image {
+        for plane in &mut self.pyramid[0] {
             to_linear(level, metric.curve(), plane.row_mut(y % 2));
         }
     }
 
     /// Writes the row of the next scale that ends with row `y`.
-    fn halve_up_to(&mut self, level: Level, y: usize) {
-        for (plane, half) in self.image.iter().zip(&mut self.halved) {
+    fn halve_up_to(&mut self, level: Level, scale: usize, y: usize) {
+        let (larger, smaller) = self.pyramid.split_at_mut(scale + 1);
+        for (plane, half) in larger[scale].iter().zip(&mut smaller[0]) {
             let [upper, lower] = [y - y % 2, y].map(|y| plane.row(y % plane.height));
             vectorized!(level, halve(upper, lower, half.row_mut(y / 2)));
         }

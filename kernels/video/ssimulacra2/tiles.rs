@@ -34,22 +34,31 @@ impl Recursion {
     #[inline(always)]
     fn advance(&mut self, Tile(input): &Tile, Tile(output): &mut Tile) {
         let (mut last, mut before) = (self.last, self.before);
-        for row in 0..SIDE {
-            let echo = if row < ECHO { self.echoes[row] } else { input[row - ECHO] };
-            let (input, mut blurred) = (input[row], [0.0; SIDE]);
-            for x in 0..SIDE {
-                let at = |poles: &[Lanes; 3]| [poles[0][x], poles[1][x], poles[2][x]];
-                let next = blur::step(echo[x] + input[x], at(&last), at(&before));
-                for pole in 0..3 {
-                    (last[pole][x], before[pole][x]) = (next[pole], last[pole][x]);
-                }
-                blurred[x] = blur::total(next);
-            }
-            output[row] = blurred;
+        let fed = |row: usize| {
+            let echo = if row < ECHO { &self.echoes[row] } else { &input[row - ECHO] };
+            (*echo, input[row])
+        };
+        // Each step overwrites the older values, so after two they are in order again.
+        for (pair, output) in output.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            output[0] = step_lanes(fed(2 * pair), &last, &mut before);
+            output[1] = step_lanes(fed(2 * pair + 1), &before, &mut last);
         }
         (self.last, self.before) = (last, before);
         self.echoes.copy_from_slice(&input[SIDE - ECHO..]);
     }
+}
+
+#[inline(always)]
+fn step_lanes((echo, input): (Lanes, Lanes), newer: &[Lanes; 3], older: &mut [Lanes; 3]) -> Lanes {
+    let mut blurred = [0.0; SIDE];
+    for x in 0..SIDE {
+        let at =
+            |oscillators: &[Lanes; 3]| [oscillators[0][x], oscillators[1][x], oscillators[2][x]];
+        let next = blur::step(echo[x] + input[x], at(newer), at(older));
+        [older[0][x], older[1][x], older[2][x]] = next;
+        blurred[x] = blur::total(next);
+    }
+    blurred
 }
 
 /// One channel of both sides, a row of tiles high, and all that is carried down the plane.

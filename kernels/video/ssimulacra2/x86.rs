@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{cast, pod_read_unaligned};
+use bytemuck::cast;
 
 use super::colour::Curve;
 use super::tiles::{SIDE, Tile};
@@ -52,12 +52,19 @@ fn look_up(curve: &Curve, vectors: &mut [[f32; 8]]) {
 /// Eight rows by four columns at a time: rows `n` and `n + 4` share a register.
 #[target_feature(enable = "avx2")]
 fn turn(from: &[f32], stride: usize, Tile(out): &mut Tile) {
+    assert!(stride <= from.len() && (SIDE - 1) * stride + SIDE <= from.len());
     for top in [0, 8] {
-        let rows: [&[f32]; 8] = std::array::from_fn(|y| &from[(top + y) * stride..][..SIDE]);
         for left in [0, 4, 8, 12] {
-            let four = |y: usize| pod_read_unaligned(bytemuck::cast_slice(&rows[y][left..][..4]));
-            let both = |y: usize| _mm256_setr_m128(four(y), four(y + 4));
-            let (a, b, c, d) = (both(0), both(1), both(2), both(3));
+            let mut rows = [_mm256_setzero_ps(); 4];
+            for (y, row) in rows.iter_mut().enumerate() {
+                // SAFETY: both runs of four are in the tile, whose end was checked above. Checking
+                // each one doubles the time.
+                *row = unsafe {
+                    let upper = from.as_ptr().add((top + y) * stride + left);
+                    _mm256_loadu2_m128(upper.add(4 * stride), upper)
+                };
+            }
+            let [a, b, c, d] = rows;
             let low = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
             let high = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
             let columns: [[f32; 8]; 4] = cast([
