@@ -37,6 +37,10 @@ pub trait Arithmetic {
     fn restore(&self, reference: Self::Value, distorted: Self::Value, aligned: bool)
     -> Self::Value;
     fn mask(&self, detail: Bands<Self::Value>) -> Mask<Self::Threshold>;
+}
+
+/// The terms of [`RowSums`].
+pub trait Cubes: Arithmetic {
     /// The cube of as much of a weighted detail as exceeds the threshold.
     fn visible_cube(
         &self,

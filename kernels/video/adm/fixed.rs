@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 
-use super::arithmetic::{ALIGNED_COSINE_SQUARED, Arithmetic, Bands, Mask};
+use super::arithmetic::{ALIGNED_COSINE_SQUARED, Arithmetic, Bands, Cubes, Mask};
 use super::layout::{Layout, SCALES};
 
 /// Daubechies' four-tap low and high pass, in 15 fractional bits.
@@ -91,6 +91,7 @@ pub const COARSE_SHARES: Shares = Shares {
 };
 pub const FINE_MASKING: Bands<Rounding> =
     [Rounding::nearest(15), Rounding::nearest(15), Rounding { offset: 65535, shift: 17 }];
+pub const EXACT_CUBE: Cube = Cube { square: Rounding::nearest(0), cube: Rounding::nearest(0) };
 pub const COARSE_WEIGHTING: Rounding = Rounding::nearest(28);
 
 /// Mirrors `Scale` in `sycl.cpp`.
@@ -157,7 +158,7 @@ impl Scale {
             cube: nearest(ceil_log2(layout.x.counted().len())),
         };
         let (column, row, fractional_bits, reference_cube) = match scale {
-            0 => (depth, 16, 6, Cube { square: nearest(0), cube: nearest(0) }),
+            0 => (depth, 16, 6, EXACT_CUBE),
             1 => (0, 15, 21, coarse_cube(31)),
             2 => (16, 16, 19, coarse_cube(30)),
             _ => (16, 15, 18, coarse_cube(31)),
@@ -247,14 +248,15 @@ impl Arithmetic for Scale {
         }
         mask
     }
+}
 
+impl Cubes for Scale {
     fn visible_cube(&self, band: usize, detail: i32, threshold: i32) -> u64 {
         let band = &self.bands[band];
         let weighted = band.visible.signed(times(band.weight, detail)).abs();
         band.cube.of((weighted - (threshold << band.threshold_shift)).max(0) as u32)
     }
 
-    #[inline(always)]
     fn reference_cube(&self, _band: usize, detail: i32) -> u64 {
         self.reference_cube.of(detail.unsigned_abs())
     }

@@ -1,11 +1,14 @@
 //! The results of [`Scale`] from operations that vector units have, in the narrowest lanes.
 
-use super::arithmetic::{Arithmetic, Bands, Mask};
+use std::convert::identity;
+
+use super::arithmetic::{Arithmetic, Bands, Mask, RowSums};
+use super::cubes::sum_row;
 use super::fixed::{
-    COARSE_SHARES, COARSE_WEIGHTING, FINE_MASKING, FINE_SHARES, Rounding, Scale, WAVELET, filter,
-    times, within_one_degree,
+    Band, COARSE_SHARES, COARSE_WEIGHTING, EXACT_CUBE, FINE_MASKING, FINE_SHARES, Rounding, Scale,
+    WAVELET, filter, times, within_one_degree,
 };
-use super::simd::{RowArithmetic, columns_each, halve_each, restore_each};
+use super::loops::{Reads, RowArithmetic, columns_each, halve_each, restore_each};
 use crate::backend::Level;
 
 /// Returns early with the result of a filter in `avx2.rs`, if the level and the width allow it.
@@ -25,27 +28,28 @@ const EXACT_RATIOS: u16 = 1 << 14;
 /// The finest scale, whose coefficients take 16 bits.
 pub struct Fine {
     general: Coarse,
+    mid_grey: u16,
     whole_gain: Option<u16>,
     /// Amplified, this exceeds every coefficient and still fits.
     saturating: u16,
 }
 
 impl Fine {
-    pub fn new(scale: &Scale) -> Self {
+    pub fn new(scale: &Scale, mid_grey: u16) -> Self {
         let gain = scale.gain() as u16;
         Self {
             general: Coarse::new(scale),
+            mid_grey,
             whole_gain: (f64::from(gain) == scale.gain()).then_some(gain),
             saturating: i16::MAX as u16 / gain,
         }
     }
+}
 
-    pub fn columns(&self, level: Level, mid_grey: u16, rows: [&[u16]; 4], out: [&mut [i16]; 2]) {
-        prefer_avx2!(
-            level,
-            out[0].len(),
-            sample_columns(rows, mid_grey, self.general.scale.column, out)
-        );
+impl Reads<u16> for Fine {
+    fn filter_columns(&self, level: Level, rows: [&[u16]; 4], out: [&mut [i16]; 2]) {
+        let (mid_grey, rounding) = (self.mid_grey, self.general.scale.column);
+        prefer_avx2!(level, out[0].len(), sample_columns(rows, mid_grey, rounding, out));
         columns_each(
             level,
             self,
@@ -114,22 +118,17 @@ impl Arithmetic for Fine {
         }
         Mask { extra: mask.extra - mask.around, ..mask }
     }
-
-    #[inline(always)]
-    fn visible_cube(&self, band: usize, detail: i16, threshold: i32) -> u64 {
-        let band = &self.general.scale.bands[band];
-        let weighted = band.weight * i32::from(detail.unsigned_abs());
-        band.cube.of((weighted - (threshold << band.threshold_shift)).max(0) as u32)
-    }
-
-    #[inline(always)]
-    fn reference_cube(&self, _band: usize, detail: i16) -> u64 {
-        let magnitude = u32::from(detail.unsigned_abs());
-        u64::from(magnitude * magnitude) * u64::from(magnitude)
-    }
 }
 
 impl RowArithmetic for Fine {
+    #[inline(always)]
+    fn sum_row(&self, details: [Bands<&[i16]>; 3], thresholds: [&[i32]; 2]) -> RowSums<u64> {
+        let scale = &self.general.scale;
+        sum_row(scale, EXACT_CUBE, details, thresholds, |band, detail, threshold| {
+            band.weight * i32::from(detail.unsigned_abs()) - (threshold << band.threshold_shift)
+        })
+    }
+
     fn halve_row(&self, level: Level, input: &[i16], out: [&mut [i16]; 2]) {
         prefer_avx2!(level, out[0].len(), fine_row(input, out));
         halve_each(level, self, input, out);
@@ -163,17 +162,11 @@ impl Coarse {
     pub fn new(scale: &Scale) -> Self {
         Self { scale: *scale, gain: scale.gain() }
     }
+}
 
-    /// For the second scale, which reads the finest one's 16 bits.
-    pub fn widening_columns(&self, level: Level, rows: [&[i16]; 4], out: [&mut [i32]; 2]) {
-        prefer_avx2!(level, out[0].len(), widening_columns(rows, out));
-        columns_each(level, self, i32::from, rows, out);
-    }
-
-    #[inline(always)]
-    fn weighted(&self, band: usize, detail: i32) -> i32 {
-        COARSE_WEIGHTING.signed(times(self.scale.bands[band].weight, detail)).abs()
-    }
+#[inline(always)]
+fn weighted(band: &Band, detail: i32) -> i32 {
+    COARSE_WEIGHTING.signed(times(band.weight, detail)).abs()
 }
 
 /// Unlike `f64::min`, this is one instruction.
@@ -232,28 +225,98 @@ impl Arithmetic for Coarse {
     fn mask(&self, detail: Bands<i32>) -> Mask<i32> {
         let mut mask = Mask::default();
         for (band, detail) in detail.into_iter().enumerate() {
-            let weighted = self.weighted(band, detail);
+            let weighted = weighted(&self.scale.bands[band], detail);
             let share = |share| COARSE_SHARES.rounding.signed(times(share, weighted));
             mask.around += share(COARSE_SHARES.neighbour);
             mask.extra += share(COARSE_SHARES.centre);
         }
         Mask { extra: mask.extra - mask.around, ..mask }
     }
+}
 
-    #[inline(always)]
-    fn visible_cube(&self, band: usize, detail: i32, threshold: i32) -> u64 {
-        self.scale.bands[band].cube.of((self.weighted(band, detail) - threshold).max(0) as u32)
+impl Reads<i16> for Coarse {
+    fn filter_columns(&self, level: Level, rows: [&[i16]; 4], out: [&mut [i32]; 2]) {
+        prefer_avx2!(level, out[0].len(), widening_columns(rows, out));
+        columns_each(level, self, i32::from, rows, out);
     }
+}
 
-    #[inline(always)]
-    fn reference_cube(&self, band: usize, detail: i32) -> u64 {
-        self.scale.reference_cube(band, detail)
+impl Reads<i32> for Coarse {
+    fn filter_columns(&self, level: Level, rows: [&[i32]; 4], out: [&mut [i32]; 2]) {
+        columns_each(level, self, identity, rows, out);
     }
 }
 
 impl RowArithmetic for Coarse {
+    #[inline(always)]
+    fn sum_row(&self, details: [Bands<&[i32]>; 3], thresholds: [&[i32]; 2]) -> RowSums<u64> {
+        let scale = &self.scale;
+        sum_row(scale, scale.reference_cube, details, thresholds, |band, detail, threshold| {
+            weighted(band, detail) - threshold
+        })
+    }
+
     fn halve_row(&self, level: Level, input: &[i32], out: [&mut [i32]; 2]) {
         prefer_avx2!(level, out[0].len(), coarse_row(input, self.scale.row, out));
         halve_each(level, self, input, out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::array;
+
+    use bytemuck::Zeroable;
+    use rand_xoshiro::Xoshiro256PlusPlus;
+    use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::video::adm::layout::Layout;
+
+    const GAINS: [f64; 4] = [1.0, 1.2, 3.0, 100.0];
+    const LARGEST_FINE: i16 = 22930;
+
+    fn scale(gain: f64) -> Scale {
+        Scale::new(1, &Layout::zeroed(), 8, [0; 3], gain)
+    }
+
+    #[test]
+    fn doubles_restore_as_integers_do() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        for scale in GAINS.map(scale) {
+            for _ in 0..200_000 {
+                let shift = random.next_u32() % 31;
+                let [reference, distorted] = array::from_fn(|_| {
+                    (random.next_u32() as i32 / 4 * 3) >> (shift + random.next_u32() % 2)
+                });
+                for aligned in [false, true] {
+                    assert_eq!(
+                        Coarse::new(&scale).restore(reference, distorted, aligned),
+                        scale.restore(reference, distorted, aligned),
+                        "{distorted} from {reference}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_finest_scale_divides_wherever_a_clamp_would_differ() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(2);
+        for scale in GAINS.map(scale) {
+            let fine = Fine::new(&scale, 128);
+            for reference in -LARGEST_FINE..=LARGEST_FINE {
+                let mut any = || (random.next_u32() as i32 % i32::from(LARGEST_FINE)) as i16;
+                let distorted: [i16; 16] =
+                    array::from_fn(|n| if n < 8 { reference + n as i16 - 4 } else { any() });
+                let aligned: [bool; 16] = array::from_fn(|n| (n as i16 ^ reference) & 1 == 0);
+                let mut restored = [0; 16];
+                fine.restore_row(&[reference; 16], &aligned, &mut { distorted }, &mut restored);
+                let expected = array::from_fn(|n| {
+                    scale.restore(reference.into(), distorted[n].into(), aligned[n])
+                });
+                assert_eq!(restored.map(i32::from), expected, "{distorted:?} from {reference}");
+            }
+        }
     }
 }

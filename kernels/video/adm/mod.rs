@@ -7,9 +7,11 @@ pub mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 pub mod contrast;
+mod cubes;
 mod fixed;
 mod lanes;
 pub mod layout;
+pub mod loops;
 pub mod scalar;
 pub mod score;
 pub mod simd;
@@ -27,7 +29,7 @@ use self::fixed::{Rounding, Scale, ceil_log2, fixed_weights, weight_bits};
 use self::lanes::{Coarse, Fine};
 use self::layout::{Layout, SCALES};
 use self::score::Scoring;
-use self::simd::Workspace;
+use self::simd::Pyramid;
 use super::extractor::{Entry, Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
@@ -47,12 +49,6 @@ pub struct Adm {
     scoring: Scoring,
     mid_grey: u16,
     skip_impairment: bool,
-}
-
-#[derive(Default)]
-pub struct Scratch {
-    fine: Workspace<i16, i32>,
-    coarse: [Workspace<i32, i32>; SCALES - 1],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -92,7 +88,7 @@ impl Extractor for Adm {
     const KERNELS: &[&str] = &["adm_split_samples", "adm_split_halves", "adm_sum_rows"];
 
     type Totals = Vec<RowSums<u64>>;
-    type Scratch = Scratch;
+    type Scratch = Option<Pyramid<Fine, Coarse>>;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         require_size(geometry, 33, 33)?;
@@ -135,37 +131,12 @@ impl Extractor for Adm {
         scalar::measure(&self.scales, &self.scoring.layouts, window.planes(0), centre)
     }
 
-    fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Scratch) -> Self::Totals {
-        let Scratch { fine, coarse } = scratch;
-        let layouts = &self.scoring.layouts;
-        let mut sums = Vec::with_capacity(self.scoring.rows());
-
-        let scale = Fine::new(&self.scales[0]);
-        fine.measure(
-            level,
-            (&scale, &layouts[0]),
-            window.planes(0).into(),
-            &mut sums,
-            |rows, out| {
-                scale.columns(level, self.mid_grey, rows, out);
-            },
-        );
-        let scale = Coarse::new(&self.scales[1]);
-        coarse[0].measure(
-            level,
-            (&scale, &layouts[1]),
-            fine.halves.each_ref(),
-            &mut sums,
-            |rows, out| {
-                scale.widening_columns(level, rows, out);
-            },
-        );
-        for n in 2..SCALES {
-            let (finer, own) = coarse.split_at_mut(n - 1);
-            let scale = Coarse::new(&self.scales[n]);
-            own[0].measure_after(level, (&scale, &layouts[n]), &finer[n - 2], &mut sums);
-        }
-        sums
+    fn simd(&self, window: &HostWindow, level: Level, kept: &mut Self::Scratch) -> Self::Totals {
+        let new = || {
+            let fine = Fine::new(&self.scales[0], self.mid_grey);
+            Pyramid::new(fine, |n| Coarse::new(&self.scales[n]), &self.scoring.layouts)
+        };
+        kept.get_or_insert_with(new).measure(level, window.planes(0).into())
     }
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals> {

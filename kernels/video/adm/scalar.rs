@@ -1,11 +1,11 @@
 use std::array;
 
-use super::arithmetic::{Arithmetic, Bands, Mask, RowSums};
+use super::arithmetic::{Arithmetic, Bands, Cubes, Mask, RowSums};
 use super::layout::{Layout, taps_from};
 use crate::video::frame::Plane;
 
 /// The sums of every counted row, from the finest scale to the coarsest.
-pub fn measure<A: Arithmetic>(
+pub fn measure<A: Cubes>(
     scales: &[A],
     layouts: &[Layout],
     (reference, distorted): (&Plane, &Plane),
@@ -43,7 +43,7 @@ fn transform<A: Arithmetic>(
 }
 
 /// Splits the distorted detail into what is restored and what is added. Each masks the other.
-fn compare<A: Arithmetic>(
+fn compare<A: Cubes>(
     scale: &A,
     layout: &Layout,
     reference: &Plane<Bands<A::Value>>,

@@ -1,208 +1,182 @@
-//! One scale, a row at a time, and only where the score or a coarser scale needs it.
+//! All scales in one pass down the frame, so that nothing but the frame leaves the cache, and only
+//! where the score needs them.
 
-use std::ops::Range;
+use std::array;
+use std::ops::{Deref, DerefMut, Range};
 
 use super::arithmetic::{Arithmetic, Bands, Mask, RowSums};
-use super::layout::{Layout, taps_from};
+use super::layout::{Layout, SCALES, taps_from};
+use super::loops::{Reads, RowArithmetic, find_aligned, find_masks, find_thresholds};
 use crate::backend::{Level, vectorized};
 use crate::video::frame::Plane;
 
-/// The loops for which a variant may know something better than point by point.
-pub trait RowArithmetic: Arithmetic + Sized {
-    /// Writes the low and the high pass of every other point of `input`.
-    fn halve_row(&self, level: Level, input: &[Self::Value], out: [&mut [Self::Value]; 2]) {
-        halve_each(level, self, input, out);
+/// The finest scale, and the others, which may have another arithmetic.
+pub struct Pyramid<F: RowArithmetic, C: RowArithmetic> {
+    fine: Stage<F>,
+    coarse: [Stage<C>; SCALES - 1],
+}
+
+impl<F, C> Pyramid<F, C>
+where
+    F: Reads<u16>,
+    C: RowArithmetic<Sum = F::Sum> + Reads<F::Value> + Reads<<C as Arithmetic>::Value>,
+{
+    pub fn new(fine: F, coarse: impl Fn(usize) -> C, layouts: &[Layout; SCALES]) -> Self {
+        let coarse = array::from_fn(|n| Stage::new(coarse(n + 1), layouts[n + 1]));
+        Self { fine: Stage::new(fine, layouts[0]), coarse }
     }
 
-    /// Moves the restored part of the distorted detail from `rest` to `out`.
-    #[inline(always)]
-    fn restore_row(
-        &self,
-        reference: &[Self::Value],
-        aligned: &[bool],
-        rest: &mut [Self::Value],
-        out: &mut [Self::Value],
-    ) {
-        restore_each(self, reference, aligned, rest, out);
-    }
-
-    /// The thresholds are those of the restored and of the added detail.
-    #[inline(always)]
-    fn sum_row(
-        &self,
-        [reference, restored, added]: [Bands<&[Self::Value]>; 3],
-        thresholds: [&[Self::Threshold]; 2],
-    ) -> RowSums<Self::Sum> {
-        let mut sums = RowSums::<Self::Sum>::default();
-        for band in 0..3 {
-            for &detail in reference[band] {
-                sums[0][band] = sums[0][band] + self.reference_cube(band, detail);
-            }
-            for (part, details) in [restored[band], added[band]].into_iter().enumerate() {
-                let mut sum = Self::Sum::default();
-                for (&detail, &threshold) in details.iter().zip(thresholds[part]) {
-                    sum = sum + self.visible_cube(band, detail, threshold);
+    /// The sums of every counted row, from the finest scale to the coarsest.
+    pub fn measure(&mut self, level: Level, frames: [&Plane; 2]) -> Vec<RowSums<F::Sum>> {
+        let Self { fine, coarse: [second, third, fourth] } = self;
+        for stage in [&mut *second, third, fourth] {
+            stage.remaining = stage.layout.y.needed();
+        }
+        fine.remaining = fine.layout.y.needed();
+        while !fine.remaining.is_empty() {
+            fine.step(level, (frames[0].width, frames[0].height), |side, y| frames[side].row(y));
+            while second.follow(level, fine) {
+                while third.follow(level, second) {
+                    while fourth.follow(level, third) {}
                 }
-                sums[1 + part][band] = sum;
             }
         }
-        sums
+        let scales = [&mut fine.sums, &mut second.sums, &mut third.sums, &mut fourth.sums];
+        scales.into_iter().flat_map(|sums| sums.drain(..)).collect()
     }
 }
 
-/// Writes the low and the high pass of four rows' columns.
-pub fn columns_each<A: Arithmetic, I: Copy>(
-    level: Level,
-    scale: &A,
-    load: impl Fn(I) -> A::Value,
-    rows: [&[I]; 4],
-    [low, high]: [&mut [A::Value]; 2],
-) {
-    vectorized!(level, filter_columns(scale, rows, load, low, high));
+/// A row in which the place where loops start is at the start of a cache line.
+struct Line<T> {
+    storage: Vec<T>,
+    skipped: usize,
 }
 
-pub fn halve_each<A: Arithmetic>(
-    level: Level,
-    scale: &A,
-    input: &[A::Value],
-    [low, high]: [&mut [A::Value]; 2],
-) {
-    vectorized!(level, filter_row(scale, input, low, high));
-}
-
-#[inline(always)]
-pub fn restore_each<A: Arithmetic>(
-    scale: &A,
-    reference: &[A::Value],
-    aligned: &[bool],
-    rest: &mut [A::Value],
-    out: &mut [A::Value],
-) {
-    let points = reference.iter().zip(aligned).zip(rest.iter_mut().zip(out));
-    for ((&reference, &aligned), (distorted, restored)) in points {
-        *restored = scale.restore(reference, *distorted, aligned);
-        *distorted = *distorted - *restored;
+impl<T: Copy + Default> Line<T> {
+    fn new(length: usize, start: usize) -> Self {
+        const CACHE_LINE: usize = 64;
+        let storage = vec![T::default(); length + CACHE_LINE];
+        let skipped = storage[start..].as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
+        Self { storage, skipped }
     }
 }
 
-/// One row of a scale. Each vector has the scale's whole width.
-#[derive(Default)]
-struct Row<V, T> {
-    /// The reference's, the restored and the added detail.
-    details: [Bands<Vec<V>>; 3],
-    /// The masks over the restored and over the added detail. `around` starts one column early.
-    masks: [Mask<Vec<T>>; 2],
+impl<T> Deref for Line<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.storage[self.skipped..]
+    }
 }
 
-/// What one scale keeps between frames.
-#[derive(Default)]
-pub struct Workspace<V, T> {
+impl<T> DerefMut for Line<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.skipped..]
+    }
+}
+
+/// One scale's last few rows: row `y` is at `y` modulo the length of each outer array.
+struct Stage<A: RowArithmetic> {
+    scale: A,
+    layout: Layout,
+    remaining: Range<usize>,
+    sums: Vec<RowSums<A::Sum>>,
+    /// The low and the high pass down the input's columns, starting one column early.
+    columns: [Line<A::Value>; 2],
     /// The reference and the distorted image at half their size: the next scale's input.
-    pub halves: [Plane<V>; 2],
-    /// The low and the high pass down the columns, starting one column early.
-    columns: [Vec<V>; 2],
-    aligned: Vec<bool>,
-    rows: [Row<V, T>; 3],
-    thresholds: [Vec<T>; 2],
+    halves: [[Line<A::Value>; 2]; 4],
+    /// The reference's, the restored and the added detail.
+    details: [[Bands<Line<A::Value>>; 3]; 2],
+    aligned: Line<bool>,
+    /// The masks over the restored and over the added detail. `around` starts one column early.
+    masks: [[Mask<Line<A::Threshold>>; 2]; 3],
+    thresholds: [Line<A::Threshold>; 2],
 }
 
-impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace<V, T> {
-    /// Appends the sums of the scale's counted rows. The first filter is apart from the scale's
-    /// others because it also converts the images' values; see [`columns_each`].
-    pub fn measure<A: RowArithmetic<Value = V, Threshold = T>, I: Copy + Default>(
+fn several<T, const N: usize>(make: impl Fn() -> T) -> [T; N] {
+    array::from_fn(|_| make())
+}
+
+impl<A: RowArithmetic> Stage<A> {
+    fn new(scale: A, layout: Layout) -> Self {
+        let (width, start) = (layout.x.size(), layout.x.needed().start);
+        let values = || Line::new(width, start);
+        let mask =
+            || Mask { around: Line::new(width + 2, start + 1), extra: Line::new(width, start) };
+        Self {
+            scale,
+            layout,
+            remaining: 0..0,
+            sums: Vec::new(),
+            columns: several(|| Line::new(2 * width + 3, 2 * start)),
+            halves: several(|| several(values)),
+            details: several(|| several(|| several(values))),
+            aligned: Line::new(width, start),
+            masks: several(|| several(mask)),
+            thresholds: several(|| Line::new(width, layout.x.counted().start)),
+        }
+    }
+
+    /// Takes a step if the finer scale has made the rows for one.
+    fn follow<F: RowArithmetic>(&mut self, level: Level, finer: &Stage<F>) -> bool
+    where
+        A: Reads<F::Value>,
+    {
+        let size = (finer.layout.x.size(), finer.layout.y.size());
+        let last_tap = (2 * self.remaining.start + 2).min(size.1 - 1);
+        let ready = !self.remaining.is_empty() && last_tap < finer.remaining.start;
+        if ready {
+            self.step(level, size, |side, y| &finer.halves[y % 4][side]);
+        }
+        ready
+    }
+
+    /// Makes the next row from `input(side, y)`.
+    fn step<'a, I: 'a>(
         &mut self,
         level: Level,
-        (scale, layout): (&A, &Layout),
-        images: [&Plane<I>; 2],
-        sums: &mut Vec<RowSums<A::Sum>>,
-        filter_columns: impl Fn([&[I]; 4], [&mut [V]; 2]),
-    ) {
-        self.resize(layout);
-        for y in layout.y.needed() {
-            for (side, image) in images.into_iter().enumerate() {
-                self.transform_columns(layout, image, &filter_columns, y);
-                self.transform_rows(level, (scale, layout), side, y);
+        (width, height): (usize, usize),
+        input: impl Fn(usize, usize) -> &'a [I],
+    ) where
+        A: Reads<I>,
+    {
+        let y = self.remaining.start;
+        self.remaining.start += 1;
+        for side in 0..2 {
+            let span = self.layout.x.sources(width);
+            let rows = taps_from(2 * y, height).map(|y| &input(side, y)[span.clone()]);
+            let columns = self.columns.each_mut().map(|row| &mut row[1..][span.clone()]);
+            self.scale.filter_columns(level, rows, columns);
+            for row in &mut self.columns {
+                fill_borders(row, width);
+                row[width + 2] = row[width - 1];
             }
-            if layout.y.masking().contains(&y) {
-                self.split(level, (scale, layout), y);
-            }
-            // A row is summed once the row below it is there, and the last row is its own.
-            let complete = y.saturating_sub(1)..y + usize::from(y + 1 == layout.y.size());
-            for y in complete.filter(|y| layout.y.counted().contains(y)) {
-                sums.push(self.sum(level, (scale, layout), y));
+            self.filter_rows(level, side, y);
+        }
+        if self.layout.y.masking().contains(&y) {
+            self.split(level, y);
+        }
+        // A row is summed once the row below it is there, and the last row is its own.
+        for y in y.saturating_sub(1)..y + usize::from(y + 1 == self.layout.y.size()) {
+            if self.layout.y.counted().contains(&y) {
+                self.sum(level, y);
             }
         }
     }
 
-    /// Measures the images that a finer scale of the same type has left.
-    pub fn measure_after<A: RowArithmetic<Value = V, Threshold = T>>(
-        &mut self,
-        level: Level,
-        scale: (&A, &Layout),
-        finer: &Self,
-        sums: &mut Vec<RowSums<A::Sum>>,
-    ) {
-        self.measure(level, scale, finer.halves.each_ref(), sums, |rows, out| {
-            columns_each(level, scale.0, |value| value, rows, out);
-        });
-    }
-
-    fn resize(&mut self, layout: &Layout) {
-        let width = layout.x.size();
-        self.halves.iter_mut().for_each(|half| half.resize(width, layout.y.size()));
-        self.columns.iter_mut().for_each(|row| row.resize(2 * width + 3, V::default()));
-        self.aligned.resize(width, false);
-        self.thresholds.iter_mut().for_each(|row| row.resize(width, T::default()));
-        for row in &mut self.rows {
-            row.details.iter_mut().flatten().for_each(|row| row.resize(width, V::default()));
-            for mask in &mut row.masks {
-                mask.around.resize(width + 2, T::default());
-                mask.extra.resize(width, T::default());
-            }
-        }
-    }
-
-    fn transform_columns<I: Copy + Default>(
-        &mut self,
-        layout: &Layout,
-        image: &Plane<I>,
-        filter: impl Fn([&[I]; 4], [&mut [V]; 2]),
-        y: usize,
-    ) {
-        let span = layout.x.sources(image.width);
-        let rows = taps_from(2 * y, image.height).map(|y| &image.row(y)[span.clone()]);
-        filter(rows, self.columns.each_mut().map(|row| &mut row[1..][span.clone()]));
-        for row in &mut self.columns {
-            fill_borders(row, image.width);
-            row[image.width + 2] = row[image.width - 1];
-        }
-    }
-
-    fn transform_rows<A: RowArithmetic<Value = V>>(
-        &mut self,
-        level: Level,
-        (scale, layout): (&A, &Layout),
-        side: usize,
-        y: usize,
-    ) {
-        let span = layout.x.needed();
+    fn filter_rows(&mut self, level: Level, side: usize, y: usize) {
+        let span = self.layout.x.needed();
         let [low, high] = self.columns.each_ref().map(|row| &row[2 * span.start..]);
         // All the distorted detail counts as added until the restored part is moved out.
         let [horizontal, vertical, diagonal] =
-            self.rows[y % 3].details[2 * side].each_mut().map(|row| &mut row[span.clone()]);
-        let half = &mut self.halves[side].row_mut(y)[span];
-        scale.halve_row(level, low, [half, vertical]);
-        scale.halve_row(level, high, [horizontal, diagonal]);
+            self.details[y % 2][2 * side].each_mut().map(|row| &mut row[span.clone()]);
+        self.scale.halve_row(level, low, [&mut self.halves[y % 4][side][span], vertical]);
+        self.scale.halve_row(level, high, [horizontal, diagonal]);
     }
 
-    fn split<A: RowArithmetic<Value = V, Threshold = T>>(
-        &mut self,
-        level: Level,
-        (scale, layout): (&A, &Layout),
-        y: usize,
-    ) {
-        let span = layout.x.masking();
-        let Row { details: [reference, restored, added], masks } = &mut self.rows[y % 3];
+    fn split(&mut self, level: Level, y: usize) {
+        let (scale, span) = (&self.scale, self.layout.x.needed());
+        let [reference, restored, added] = &mut self.details[y % 2];
         let aligned = &mut self.aligned[span.clone()];
         let sides = [slices(reference, &span), slices(added, &span)];
         vectorized!(level, find_aligned(scale, sides, aligned));
@@ -211,35 +185,30 @@ impl<V: Copy + Default, T: Copy + Default + std::ops::Add<Output = T>> Workspace
             let (rest, out) = (&mut added[band][span.clone()], &mut restored[band][span.clone()]);
             vectorized!(level, scale.restore_row(reference, aligned, rest, out));
         }
-        for (mask, masking) in masks.iter_mut().zip([added, restored]) {
-            let (around, extra) =
-                (&mut mask.around[1..][span.clone()], &mut mask.extra[span.clone()]);
+        for (Mask { around, extra }, masking) in self.masks[y % 3].iter_mut().zip([added, restored])
+        {
             let details = slices(masking, &span);
-            vectorized!(level, find_masks(scale, details, around, extra));
-            fill_borders(&mut mask.around, layout.x.size());
+            let out = (&mut around[1 + span.start..], &mut extra[span.start..]);
+            vectorized!(level, find_masks(scale, details, out.0, out.1));
+            fill_borders(around, self.layout.x.size());
         }
     }
 
-    fn sum<A: RowArithmetic<Value = V, Threshold = T>>(
-        &mut self,
-        level: Level,
-        (scale, layout): (&A, &Layout),
-        y: usize,
-    ) -> RowSums<A::Sum> {
-        let span = layout.x.counted();
-        let rows = taps_from::<3>(y, layout.y.size()).map(|y| &self.rows[y % 3]);
+    fn sum(&mut self, level: Level, y: usize) {
+        let (scale, span) = (&self.scale, self.layout.x.counted());
+        let masks = taps_from::<3>(y, self.layout.y.size()).map(|y| &self.masks[y % 3]);
         for (part, out) in self.thresholds.iter_mut().enumerate() {
-            let around = rows.map(|row| &row.masks[part].around[span.start..]);
-            let extra = &rows[1].masks[part].extra[span.clone()];
-            vectorized!(level, find_thresholds(around, extra, &mut out[span.clone()]));
+            let around = masks.map(|row| &row[part].around[span.start..]);
+            let (extra, out) = (&masks[1][part].extra[span.clone()], &mut out[span.clone()]);
+            vectorized!(level, find_thresholds(around, extra, out));
         }
-        let details = rows[1].details.each_ref().map(|bands| slices(bands, &span));
+        let details = self.details[y % 2].each_ref().map(|bands| slices(bands, &span));
         let thresholds = slices(&self.thresholds, &span);
-        vectorized!(level, scale.sum_row(details, thresholds))
+        self.sums.push(vectorized!(level, scale.sum_row(details, thresholds)));
     }
 }
 
-fn slices<'a, T, const N: usize>(rows: &'a [Vec<T>; N], span: &Range<usize>) -> [&'a [T]; N] {
+fn slices<'a, T, const N: usize>(rows: &'a [Line<T>; N], span: &Range<usize>) -> [&'a [T]; N] {
     rows.each_ref().map(|row| &row[span.clone()])
 }
 
@@ -247,68 +216,4 @@ fn slices<'a, T, const N: usize>(rows: &'a [Vec<T>; N], span: &Range<usize>) -> 
 fn fill_borders<T: Copy>(row: &mut [T], width: usize) {
     row[0] = row[2];
     row[width + 1] = row[width];
-}
-
-#[inline(always)]
-fn filter_columns<A: Arithmetic, I: Copy>(
-    scale: &A,
-    [a, b, c, d]: [&[I]; 4],
-    load: impl Fn(I) -> A::Value,
-    low: &mut [A::Value],
-    high: &mut [A::Value],
-) {
-    let inputs = a.iter().zip(b).zip(c.iter().zip(d));
-    for (((&a, &b), (&c, &d)), (low, high)) in inputs.zip(low.iter_mut().zip(high)) {
-        [*low, *high] = scale.filter_column([load(a), load(b), load(c), load(d)]);
-    }
-}
-
-#[inline(always)]
-fn filter_row<A: Arithmetic>(
-    scale: &A,
-    input: &[A::Value],
-    low: &mut [A::Value],
-    high: &mut [A::Value],
-) {
-    let pairs = input.as_chunks::<2>().0;
-    for ((near, far), (low, high)) in pairs.iter().zip(&pairs[1..]).zip(low.iter_mut().zip(high)) {
-        [*low, *high] = scale.filter_row([near[0], near[1], far[0], far[1]]);
-    }
-}
-
-#[inline(always)]
-fn find_aligned<A: Arithmetic>(scale: &A, [a, b]: [Bands<&[A::Value]>; 2], out: &mut [bool]) {
-    let sides = a[0].iter().zip(a[1]).zip(b[0].iter().zip(b[1]));
-    for ((reference, distorted), aligned) in sides.zip(out) {
-        *aligned = scale.aligned([*reference.0, *reference.1], [*distorted.0, *distorted.1]);
-    }
-}
-
-#[inline(always)]
-fn find_masks<A: Arithmetic>(
-    scale: &A,
-    [horizontal, vertical, diagonal]: Bands<&[A::Value]>,
-    around: &mut [A::Threshold],
-    extra: &mut [A::Threshold],
-) {
-    let details = horizontal.iter().zip(vertical).zip(diagonal);
-    for (((&h, &v), &d), (around, extra)) in details.zip(around.iter_mut().zip(extra)) {
-        Mask { around: *around, extra: *extra } = scale.mask([h, v, d]);
-    }
-}
-
-#[inline(always)]
-fn find_thresholds<T: Copy + std::ops::Add<Output = T>>(
-    [above, beside, below]: [&[T]; 3],
-    extra: &[T],
-    out: &mut [T],
-) {
-    let columns = |from: usize| {
-        let rows = above[from..].iter().zip(&beside[from..]).zip(&below[from..]);
-        rows.map(|((&above, &beside), &below)| above + beside + below)
-    };
-    let blocks = columns(0).zip(columns(1)).zip(columns(2));
-    for (((left, middle), right), (&extra, out)) in blocks.zip(extra.iter().zip(out)) {
-        *out = left + middle + right + extra;
-    }
 }

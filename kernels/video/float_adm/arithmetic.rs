@@ -1,6 +1,7 @@
 use bytemuck::{Pod, Zeroable};
+use ulpgate::formats::video::Geometry;
 
-use crate::video::adm::arithmetic::{ALIGNED_COSINE_SQUARED, Arithmetic, Bands, Mask};
+use crate::video::adm::arithmetic::{ALIGNED_COSINE_SQUARED, Arithmetic, Bands, Cubes, Mask};
 use crate::video::options::Options;
 
 /// Daubechies' four-tap low and high pass.
@@ -13,6 +14,9 @@ const WAVELET: [[f32; 4]; 2] = [
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Scale {
+    /// One step of a sample, in steps of 8 bits.
+    step: f32,
+    mid_grey: f32,
     weights: Bands<f32>,
     /// The most that aligned detail is amplified by.
     gain: f32,
@@ -25,8 +29,10 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub fn new(weights: Bands<f32>, options: &Options) -> Self {
+    pub fn new(weights: Bands<f32>, options: &Options, geometry: &Geometry) -> Self {
         Self {
+            step: 1.0 / (1 << (geometry.bit_depth - 8)) as f32,
+            mid_grey: 128.0,
             weights,
             gain: options.real("adm_enhn_gain_limit") as f32,
             share: if options.whole("adm_bypass_cm") == 0 { 1.0 / 30.0 } else { 0.0 },
@@ -34,6 +40,11 @@ impl Scale {
             wavelet: WAVELET,
             aligned_cosine_squared: ALIGNED_COSINE_SQUARED,
         }
+    }
+
+    #[inline(always)]
+    pub fn centre(&self, sample: u16) -> f32 {
+        f32::from(sample) * self.step - self.mid_grey
     }
 
     #[inline(always)]
@@ -84,7 +95,9 @@ impl Arithmetic for Scale {
             self.weighted(0, horizontal) + self.weighted(1, vertical) + self.weighted(2, diagonal);
         Mask { around: sum * self.share, extra: sum * self.share }
     }
+}
 
+impl Cubes for Scale {
     #[inline(always)]
     fn visible_cube(&self, band: usize, detail: f32, threshold: f32) -> f32 {
         let excess = self.weighted(band, detail) - threshold;

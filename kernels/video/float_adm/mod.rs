@@ -13,8 +13,9 @@ use self::arithmetic::Scale;
 use super::adm::arithmetic::RowSums;
 use super::adm::contrast::Viewer;
 use super::adm::layout::{Layout, SCALES};
+use super::adm::scalar;
 use super::adm::score::{self, Scoring};
-use super::adm::simd::{Workspace, columns_each};
+use super::adm::simd::Pyramid;
 use super::extractor::{Entry, Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
@@ -26,8 +27,6 @@ pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatAdm>());
 pub struct FloatAdm {
     scales: [Scale; SCALES],
     scoring: Scoring,
-    /// One step of a sample, in steps of 8 bits.
-    step: f32,
     exponent: f64,
     scale_without_impairment: Option<usize>,
     harmonic_mean: bool,
@@ -39,11 +38,7 @@ struct DeviceArgs {
     images: [DevicePlane; 2],
     layouts: [Layout; SCALES],
     scales: [Scale; SCALES],
-    step: f32,
-    mid_grey: f32,
 }
-
-const MID_GREY: f32 = 128.0;
 
 /// Unless negative, it replaces one scale's weight of straight (`f1`) or diagonal (`f2`) detail.
 const fn stated_weight(name: &'static str) -> OptionSpec {
@@ -87,7 +82,7 @@ impl Extractor for FloatAdm {
     ];
 
     type Totals = Vec<RowSums<f32>>;
-    type Scratch = [Workspace<f32, f32>; SCALES];
+    type Scratch = Option<Pyramid<Scale, Scale>>;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         require_size(geometry, 17, 17)?;
@@ -102,9 +97,10 @@ impl Extractor for FloatAdm {
             if stated < 0.0 { weights[scale][band] } else { stated as f32 }
         };
         Ok(Self {
-            scales: array::from_fn(|n| Scale::new(array::from_fn(|band| weight(n, band)), options)),
+            scales: array::from_fn(|n| {
+                Scale::new(array::from_fn(|band| weight(n, band)), options, geometry)
+            }),
             scoring: Scoring::new(options, geometry),
-            step: 1.0 / (1 << (geometry.bit_depth - 8)) as f32,
             exponent: options.real("adm_p_norm"),
             scale_without_impairment: options.whole("adm_skip_aim_scale").try_into().ok(),
             harmonic_mean: options.flag("adm_adm3_apply_hm"),
@@ -112,21 +108,13 @@ impl Extractor for FloatAdm {
     }
 
     fn scalar(&self, window: &HostWindow) -> Self::Totals {
-        let layouts = &self.scoring.layouts;
-        super::adm::scalar::measure(&self.scales, layouts, window.planes(0), self.centre())
+        let centre = |sample| self.scales[0].centre(sample);
+        scalar::measure(&self.scales, &self.scoring.layouts, window.planes(0), centre)
     }
 
-    fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Self::Scratch) -> Self::Totals {
-        let scale = |n: usize| (&self.scales[n], &self.scoring.layouts[n]);
-        let mut sums = Vec::with_capacity(self.scoring.rows());
-        scratch[0].measure(level, scale(0), window.planes(0).into(), &mut sums, |rows, out| {
-            columns_each(level, &self.scales[0], self.centre(), rows, out);
-        });
-        for n in 1..SCALES {
-            let (finer, own) = scratch.split_at_mut(n);
-            own[0].measure_after(level, scale(n), &finer[n - 1], &mut sums);
-        }
-        sums
+    fn simd(&self, window: &HostWindow, level: Level, kept: &mut Self::Scratch) -> Self::Totals {
+        let new = || Pyramid::new(self.scales[0], |n| self.scales[n], &self.scoring.layouts);
+        kept.get_or_insert_with(new).measure(level, window.planes(0).into())
     }
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals> {
@@ -135,8 +123,6 @@ impl Extractor for FloatAdm {
             images: [reference, distorted],
             layouts: self.scoring.layouts,
             scales: self.scales,
-            step: self.step,
-            mid_grey: MID_GREY,
         };
         device.run(c"float_adm", &args, self.scoring.rows())
     }
@@ -160,12 +146,5 @@ impl Extractor for FloatAdm {
 
     fn scores(&self, frames: &[Vec<f64>]) -> Scores {
         self.scoring.scores("", frames)
-    }
-}
-
-impl FloatAdm {
-    fn centre(&self) -> impl Fn(u16) -> f32 + Copy + use<> {
-        let step = self.step;
-        move |sample| f32::from(sample) * step - MID_GREY
     }
 }

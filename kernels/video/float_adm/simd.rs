@@ -1,9 +1,25 @@
+use std::convert::identity;
+
 use super::arithmetic::Scale;
-use crate::video::adm::arithmetic::{Arithmetic, Bands, RowSums};
-use crate::video::adm::simd::RowArithmetic;
+use crate::backend::Level;
+use crate::video::adm::arithmetic::{Bands, Cubes, RowSums};
+use crate::video::adm::loops::{Reads, RowArithmetic, columns_each};
 
 /// How many points' terms are made at once.
 const RUN: usize = 64;
+
+impl Reads<u16> for Scale {
+    fn filter_columns(&self, level: Level, rows: [&[u16]; 4], out: [&mut [f32]; 2]) {
+        let scale = *self;
+        columns_each(level, self, move |sample| scale.centre(sample), rows, out);
+    }
+}
+
+impl Reads<f32> for Scale {
+    fn filter_columns(&self, level: Level, rows: [&[f32]; 4], out: [&mut [f32]; 2]) {
+        columns_each(level, self, identity, rows, out);
+    }
+}
 
 impl RowArithmetic for Scale {
     #[inline(always)]

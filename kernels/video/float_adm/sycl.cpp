@@ -13,6 +13,8 @@ namespace {
 
 // Mirrors Scale in arithmetic.rs.
 struct Scale {
+    float step;
+    float mid_grey;
     Bands<float> weights;
     float gain;
     float share;
@@ -73,8 +75,6 @@ struct Args {
     std::array<Samples, 2> images;
     std::array<Layout, kScales> layouts;
     std::array<Scale, kScales> scales;
-    float step;
-    float mid_grey;
 };
 
 void sum_rows(Context& context, const Scale& scale, const Fields<float>& fields, float* sums) {
@@ -92,7 +92,7 @@ void sum_rows(Context& context, const Scale& scale, const Fields<float>& fields,
 }
 
 void measure_frame(Context& context, const Args& args, float* sums) {
-    const auto centre = [step = args.step, grey = args.mid_grey](float sample) {
+    const auto centre = [step = args.scales[0].step, grey = args.scales[0].mid_grey](float sample) {
         return sample * step - grey;
     };
     measure<float_adm_split_samples, float_adm_split_halves, float>(context, args, centre, sums,
