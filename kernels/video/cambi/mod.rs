@@ -3,6 +3,7 @@
 //! At each of five scales, a flat pixel scores by how many flat pixels around it have its level
 //! and how many are a small, visible step away. The scale's score is the mean of the highest.
 
+mod lanes;
 mod plan;
 mod scalar;
 mod simd;

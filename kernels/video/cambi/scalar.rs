@@ -106,7 +106,9 @@ fn score(level: u16, histogram: &[u16], visibility: &Visibility) -> f32 {
         let index = usize::from(level).checked_add_signed(offset);
         index.and_then(|index| histogram.get(index)).copied().unwrap_or(0)
     };
-    let visible = (1..).zip(&*visibility.steps).filter(|(_, step)| step.is_visible_from(level));
+    let visible = (1..)
+        .zip(&*visibility.steps)
+        .filter(|(_, step)| (step.darkest..=step.brightest).contains(&level));
     visible
         .map(|(size, step)| visibility.score(step, count(0), count(size).max(count(-size))))
         .fold(0.0, f32::max)

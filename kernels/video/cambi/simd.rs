@@ -2,8 +2,9 @@
 
 use std::mem::swap;
 
+use super::lanes::LANES;
 use super::plan::Plan;
-use super::sliding::{Counter, IGNORED, LANES};
+use super::sliding::{Counter, IGNORED};
 use super::visibility::Visibility;
 use super::{FLAT_RADIUS, PARTS, Pooled, mode, ten_bit};
 use crate::backend::{Level, vectorized};

@@ -24,13 +24,6 @@ pub struct Step {
     pub brightest: u16,
 }
 
-impl Step {
-    #[inline(always)]
-    pub fn is_visible_from(&self, level: u16) -> bool {
-        (self.darkest <= level) & (level <= self.brightest)
-    }
-}
-
 pub struct Visibility {
     /// The steps of 1, 2, .. levels.
     pub steps: Table<Step>,
