@@ -11,9 +11,11 @@ const LANES: usize = 16;
 const SPAN: usize = LANES * STRIDE + 1;
 
 type Blocks<T> = [[T; LANES]; AREA];
+type Staged = [u16; LANES * AREA];
 
 #[repr(align(64))]
 pub struct Scratch {
+    staged: [Staged; 2],
     /// The samples of both sides, and then their coefficients.
     sides: [Blocks<i32>; 2],
     half_transformed: Blocks<i32>,
@@ -23,7 +25,12 @@ pub struct Scratch {
 impl Default for Scratch {
     fn default() -> Self {
         let zeros = [[0; LANES]; AREA];
-        Self { sides: [zeros; 2], half_transformed: zeros, terms: [[0.0; LANES]; AREA] }
+        Self {
+            staged: [[0; LANES * AREA]; 2],
+            sides: [zeros; 2],
+            half_transformed: zeros,
+            terms: [[0.0; LANES]; AREA],
+        }
     }
 }
 
@@ -31,7 +38,7 @@ pub fn error(
     level: Level,
     (reference, distorted): (&Plane, &Plane),
     weights: &Weights,
-    Scratch { sides, half_transformed, terms }: &mut Scratch,
+    Scratch { staged, sides, half_transformed, terms }: &mut Scratch,
 ) -> f32 {
     let across = blocks_in(reference.width);
     let mut sum = 0.0;
@@ -39,7 +46,7 @@ pub fn error(
         for first in (0..across).step_by(LANES) {
             let mut strongest = [0.0; LANES];
             for (plane, blocks) in [reference, distorted].into_iter().zip(&mut *sides) {
-                vectorized!(level, load(plane, first * STRIDE, row * STRIDE, blocks));
+                vectorized!(level, load(plane, first * STRIDE, row * STRIDE, staged, blocks));
                 let deviations = vectorized!(level, squared_deviations(blocks));
                 vectorized!(level, columns_to_rows(blocks, half_transformed));
                 vectorized!(level, columns_to_rows(half_transformed, blocks));
@@ -54,19 +61,41 @@ pub fn error(
     sum
 }
 
+/// Copies the blocks one after another, and then turns them into lanes. Interleaving quarters
+/// moves the top two bits of an index to the bottom, and the block's number has four.
 #[inline(always)]
-fn load(plane: &Plane, left: usize, top: usize, blocks: &mut Blocks<i32>) {
+fn load(
+    plane: &Plane,
+    left: usize,
+    top: usize,
+    staged: &mut [Staged; 2],
+    blocks: &mut Blocks<i32>,
+) {
+    let [copied, interleaved] = staged;
     let mut padded = [0; SPAN];
-    for (y, out) in blocks.as_chunks_mut::<SIDE>().0.iter_mut().enumerate() {
+    for y in 0..SIDE {
         let rest = &plane.row(top + y)[left..];
         let samples = rest.first_chunk().unwrap_or_else(|| {
             padded[..rest.len()].copy_from_slice(rest);
             &padded
         });
-        for (x, out) in out.iter_mut().enumerate() {
-            for (lane, out) in out.iter_mut().enumerate() {
-                *out = samples[lane * STRIDE + x].into();
-            }
+        for lane in 0..LANES {
+            copied[lane * AREA + y * SIDE..][..SIDE]
+                .copy_from_slice(&samples[lane * STRIDE..][..SIDE]);
+        }
+    }
+    interleave_quarters(copied, interleaved);
+    interleave_quarters(interleaved, copied);
+    for (out, &sample) in blocks.as_flattened_mut().iter_mut().zip(&*copied) {
+        *out = sample.into();
+    }
+}
+
+#[inline(always)]
+fn interleave_quarters(samples: &Staged, out: &mut Staged) {
+    for (index, four) in out.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        for (quarter, out) in four.iter_mut().enumerate() {
+            *out = samples[quarter * samples.len() / 4 + index];
         }
     }
 }
@@ -75,10 +104,12 @@ fn load(plane: &Plane, left: usize, top: usize, blocks: &mut Blocks<i32>) {
 #[inline(always)]
 fn squared_deviations(blocks: &Blocks<i32>) -> [[f32; LANES]; 5] {
     let mut totals = [[0; LANES]; 4];
-    for (index, samples) in blocks.iter().enumerate() {
-        for (total, sample) in totals[quarter_of(index)].iter_mut().zip(samples) {
-            *total += sample;
+    for (index, [a, b, c, d]) in blocks.as_chunks::<4>().0.iter().enumerate() {
+        let mut total = totals[quarter_of(4 * index)];
+        for lane in 0..LANES {
+            total[lane] += a[lane] + b[lane] + c[lane] + d[lane];
         }
+        totals[quarter_of(4 * index)] = total;
     }
     let mut means = [[0.0; LANES]; 5];
     for (quarter, totals) in totals.iter().enumerate() {
@@ -126,7 +157,7 @@ fn raise_masking(
     strongest: &mut [f32; LANES],
 ) {
     let mut energy = [0.0; LANES];
-    for (coefficients, weight) in coefficients.iter().zip(&weights.masking).skip(1) {
+    for (coefficients, weight) in coefficients[1..].iter().zip(&weights.masking[1..]) {
         for (energy, &coefficient) in energy.iter_mut().zip(coefficients) {
             *energy += coefficient as f32 * coefficient as f32 * weight;
         }
