@@ -43,6 +43,7 @@ struct DeviceArgs {
     series: Series,
     formula: Formula,
     parts: f32,
+    padding: u32,
 }
 
 impl Extractor for Ciede {
@@ -84,6 +85,7 @@ impl Extractor for Ciede {
             series: SERIES,
             formula: FORMULA,
             parts: PARTS,
+            padding: 0,
         };
         let [high, low]: [u64; 2] = device.run(c"ciede", &args, 1)?[0];
         Ok((u128::from(high) << 32) + u128::from(low))

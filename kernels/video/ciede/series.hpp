@@ -18,7 +18,8 @@ float polynomial(const float (&coefficients)[N], float x) {
 struct Series {
     Wide eighth_turn;
     float tan_sixteenth_turn;
-    float of_arctangent[10];
+    Wide minus_third;
+    float of_arctangent[11];
     float of_sine[6];
     float of_exponential[8];
 
@@ -46,9 +47,9 @@ struct Series {
         const float diagonal = shorter > longer * tan_sixteenth_turn ? 1.0F : 0.0F;
         const Wide tangent =
             sum(shorter, -longer * diagonal) / sum(longer + kTiny, shorter * diagonal);
-        const float square = tangent.high * tangent.high;
-        const float tail = tangent.high * square * polynomial(of_arctangent, square);
-        const Wide rest{tangent.high, tail + tangent.low * (1.0F - square)};
+        const Wide square = tangent * tangent;
+        const float tail = rounded(square) * polynomial(of_arctangent, rounded(square));
+        const Wide rest = tangent + tangent * square * (minus_third + tail);
 
         const float in_quadrant = steep ? 2.0F - diagonal : diagonal;
         const float eighths = x < 0.0F ? 4.0F - in_quadrant : in_quadrant;

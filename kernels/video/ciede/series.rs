@@ -12,8 +12,10 @@ use super::wide::{TINY, Wide, nearest_whole};
 pub struct Series {
     pub eighth_turn: Wide,
     tan_sixteenth_turn: f32,
-    /// Of (atan(x) - x) / x³ and of (sin(x) - x) / x³, in powers of x².
-    arctangent: [f32; 10],
+    /// Of atan(x): the factor of x³, and the later terms over x⁵ in powers of x².
+    minus_third: Wide,
+    arctangent: [f32; 11],
+    /// Of (sin(x) - x) / x³, in powers of x².
     sine: [f32; 6],
     /// Of 2^x.
     exponential: [f32; 8],
@@ -22,7 +24,8 @@ pub struct Series {
 pub const SERIES: Series = Series {
     eighth_turn: Wide::new(FRAC_PI_4),
     tan_sixteenth_turn: (SQRT_2 - 1.0) as f32,
-    arctangent: odd_series(false),
+    minus_third: Wide::new(-1.0 / 3.0),
+    arctangent: *odd_series::<12>(false).first_chunk().unwrap(),
     sine: odd_series(true),
     exponential: exponential_series(),
 };
@@ -90,9 +93,9 @@ pub fn angle(x: f32, y: f32) -> f32 {
     // The series takes the angle from an axis or from a diagonal, whichever is nearer.
     let diagonal = if short > long * SERIES.tan_sixteenth_turn { 1.0 } else { 0.0 };
     let tangent = Wide::sum(short, -long * diagonal) / Wide::sum(long + TINY, short * diagonal);
-    let square = tangent.high * tangent.high;
-    let tail = tangent.high * square * polynomial(&SERIES.arctangent, square);
-    let rest = Wide { high: tangent.high, low: tail + tangent.low * (1.0 - square) };
+    let square = tangent * tangent;
+    let tail = square.rounded() * polynomial(&SERIES.arctangent, square.rounded());
+    let rest = tangent + tangent * square * (SERIES.minus_third + tail);
 
     let eighths = if steep { 2.0 - diagonal } else { diagonal };
     let eighths = if x < 0.0 { 4.0 - eighths } else { eighths };
@@ -132,6 +135,6 @@ mod tests {
             assert!(ulp <= 1, "{x}, {y}");
             misses += ulp;
         }
-        assert!(misses < 400, "{misses} of 40401 differ");
+        assert!(misses < 100, "{misses} of 40401 differ");
     }
 }

@@ -22,7 +22,7 @@ impl Siting {
     pub fn new(geometry: &Geometry) -> Self {
         let (across, down) = geometry.chroma.shifts();
         let padded_width = geometry.plane_size(1).0.next_multiple_of(ROW_ALIGNMENT) as u32;
-        Self { column_shift: down as u32, row_shift: across as u32, padded_width }
+        Self { column_shift: down, row_shift: across, padded_width }
     }
 
     #[inline(always)]
