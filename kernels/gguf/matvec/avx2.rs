@@ -2,6 +2,8 @@
 //! that a block's scales, conversion and addition cost an eighth of an instruction each.
 
 use std::arch::x86_64::*;
+use std::borrow::Cow;
+use std::hint::black_box;
 
 use bytemuck::{Pod, cast, cast_slice, pod_read_unaligned};
 use ulpgate::formats::gguf::TensorType::{self, *};
@@ -22,6 +24,7 @@ pub fn kernel_for(level: Level, kind: TensorType) -> Option<Kernel> {
         Q5_0 => q5_0,
         Q8_0 => q8_0,
         Q4_K => q4_k,
+        Q5_K => q5_k,
         Q6_K => q6_k,
         IQ3_XXS => iq3_xxs,
         _ => return None,
@@ -70,9 +73,17 @@ fn multiply<const BYTES: usize, const VALUES: usize>(
     for first in (0..count).step_by(tile) {
         let bands = task.matrix.chunks(BAND * task.row_bytes);
         for (rows, out) in bands.zip(out.chunks_mut(BAND * count)) {
+            let mut rows = Cow::Borrowed(rows);
+            if rows.len() < BAND * task.row_bytes {
+                rows.to_mut().resize(BAND * task.row_bytes, 0);
+            }
             for index in first..first + tile {
                 let sums = band(rows.as_chunks().0, &task.columns[index], unit, &block);
-                out[index..].iter_mut().step_by(count).zip(sums).for_each(|(out, sum)| *out = sum);
+                for (row, sum) in sums.into_iter().enumerate() {
+                    if let Some(out) = out.get_mut(row * count + index) {
+                        *out = sum;
+                    }
+                }
             }
         }
     }
@@ -87,22 +98,20 @@ fn band<const BYTES: usize, const VALUES: usize>(
     block: &impl Fn(&[u8; BYTES], &[u8; VALUES], &[u8]) -> Partial,
 ) -> [f32; BAND] {
     let length = column.heads.len();
+    let blocks = &blocks[..BAND * length];
     let codes = &cast_slice::<_, u8>(column.codes).as_chunks::<VALUES>().0[..length];
     let strip_sums = cast_slice::<_, u8>(column.sums).chunks_exact(VALUES / 8);
-    // A short band repeats its last row.
-    let row = |lane: usize| &blocks[(lane * length).min(blocks.len() - length)..][..length];
-    let rows = [row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)];
     let next_band = blocks.as_ptr_range().end.cast::<i8>();
     let mut sums = _mm256_setzero_ps();
+        let (mut products, mut offsets) = ([_mm256_setzero_si256(); BAND], [cast([0; 8]); BAND]);
+        let (mut scales, mut floors) = ([0u16; BAND], [0u16; BAND]);
     for (at, strip_sums) in (0..length).zip(strip_sums) {
         // Eight short streams defeat the processor's own prefetching.
         for line in (0..BAND * BYTES).step_by(64) {
             _mm_prefetch::<_MM_HINT_T0>(next_band.wrapping_add(at * BAND * BYTES + line));
         }
-        let (mut products, mut offsets) = ([_mm256_setzero_si256(); BAND], [cast([0; 8]); BAND]);
-        let (mut scales, mut floors) = ([0u16; BAND], [0u16; BAND]);
         for lane in 0..BAND {
-            let partial = block(&rows[lane][at], &codes[at], strip_sums);
+            let partial = block(&blocks[lane * length + at], &codes[at], strip_sums);
             (products[lane], offsets[lane]) = (partial.products, partial.offsets);
             (scales[lane], floors[lane]) = (partial.halves as u16, (partial.halves >> 16) as u16);
         }
@@ -161,11 +170,36 @@ fn bit_masks(bits: __m256i) -> __m256i {
     _mm256_cmpeq_epi8(_mm256_and_si256(_mm256_shuffle_epi8(bits, byte_of_bit), own_bit), own_bit)
 }
 
-/// Fills each half of the vector with its own 16-bit lane `index`.
+/// Shuffle n fills each half of a vector with its own 16-bit lane n.
+fn repeaters() -> [__m256i; 8] {
+    // If it can see them, the compiler turns each into two shuffles.
+    black_box(std::array::from_fn(|lane| cast([0x0100 + 0x0202 * lane as u16; 16])))
+}
+
+/// The bits of `mask` in each of 32 bytes, counted from bit `shift`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn repeated(steps: __m256i, index: usize) -> __m256i {
-    _mm256_shuffle_epi8(steps, _mm256_set1_epi16(0x0100 + 0x0202 * index as i16))
+fn fields(block: &[u8], at: usize, shift: usize, mask: i8) -> __m256i {
+    let shifted = _mm256_srl_epi16(load(block, at), _mm_cvtsi32_si128(shift as i32));
+    _mm256_and_si256(shifted, _mm256_set1_epi8(mask))
+}
+
+/// The products of eight spans of unsigned weights, each times its lane of `steps`. As a macro,
+/// it makes the span a constant in `weights`.
+macro_rules! over_spans {
+    ($codes:expr, $steps:expr, $repeaters:expr, |$span:ident| $weights:expr) => {
+        over_spans!($codes, $steps, $repeaters, $span, $weights, 0 1 2 3 4 5 6 7)
+    };
+    ($codes:expr, $steps:expr, $repeaters:expr, $span:ident, $weights:expr, $($n:literal)*) => {{
+        let mut sum = _mm256_setzero_si256();
+        $(
+            let $span: usize = $n;
+            let pairs = _mm256_maddubs_epi16($weights, load($codes, 32 * $span));
+            let steps = _mm256_shuffle_epi8($steps, $repeaters[$span]);
+            sum = _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, steps));
+        )*
+        sum
+    }};
 }
 
 #[target_feature(enable = "avx2,f16c")]
@@ -189,59 +223,64 @@ fn q5_0(task: &Task, out: &mut [f32]) {
     });
 }
 
+/// The steps of Q4_K or Q5_K in both halves of a vector, and its depths times the strips' sums.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn steps_and_offsets(block: &[u8], sums: &[u8]) -> (__m256i, __m256i) {
+    // Twelve bytes hold eight steps and eight depths of six bits. Here each word becomes four of
+    // them: first steps, last steps, first depths, last depths.
+    let packed = _mm256_broadcastsi128_si256(load(block, 0));
+    let low = _mm256_srlv_epi32(_mm256_shuffle_epi32::<0b11_10_11_01>(packed), cast([[0, 0, 0, 4]; 2]));
+    let high = _mm256_srli_epi32::<2>(_mm256_shuffle_epi32::<0b10_10_01_01>(packed));
+    let both = _mm256_or_si256(
+        _mm256_and_si256(low, cast([[[63u8; 4], [15; 4]]; 4])),
+        _mm256_and_si256(high, cast([[[0u8; 4], [48; 4]]; 4])),
+    );
+    // Two strips share a depth, and the high bit of a shuffle's index gives a zero.
+    let widened = [8u16, 9, 10, 11, 12, 13, 14, 15].map(|byte| [0x8000 | byte; 2]);
+    let depths = _mm256_shuffle_epi8(both, cast(widened));
+    (_mm256_unpacklo_epi8(both, _mm256_setzero_si256()), _mm256_madd_epi16(depths, load(sums, 0)))
+}
+
 #[target_feature(enable = "avx2,f16c")]
 fn q4_k(task: &Task, out: &mut [f32]) {
+    let repeaters = repeaters();
     multiply::<144, 256>(task, out, 1.0, |block, codes, sums| {
-        // Twelve bytes hold eight steps and eight depths of six bits. Here each word becomes
-        // four of them: first steps, last steps, first depths, last depths.
-        let packed: __m128i = load(block, 0);
-        let low = _mm_srlv_epi32(_mm_shuffle_epi32::<0b11_10_11_01>(packed), cast([0, 0, 0, 4]));
-        let high = _mm_srli_epi32::<2>(_mm_shuffle_epi32::<0b10_10_01_01>(packed));
-        let both = _mm256_broadcastsi128_si256(_mm_or_si128(
-            _mm_and_si128(low, cast([[63u8; 4], [15; 4], [63; 4], [15; 4]])),
-            _mm_and_si128(high, cast([[0u8; 4], [48; 4], [0; 4], [48; 4]])),
-        ));
-        let steps = _mm256_unpacklo_epi8(both, _mm256_setzero_si256());
-        let twice = _mm256_castsi256_si128(_mm256_unpackhi_epi8(both, both));
-        let depths = _mm256_cvtepu8_epi16(twice);
-        let mut products = _mm256_setzero_si256();
-        for pair in 0..4 {
-            let bytes: __m256i = load(block, 16 + 32 * pair);
-            for (span, bytes) in [(2 * pair, bytes), (2 * pair + 1, _mm256_srli_epi16::<4>(bytes))]
-            {
-                let weights = _mm256_and_si256(bytes, _mm256_set1_epi8(15));
-                let pairs = _mm256_maddubs_epi16(weights, load(codes, 32 * span));
-                products =
-                    _mm256_add_epi32(products, _mm256_madd_epi16(pairs, repeated(steps, span)));
-            }
-        }
-        Partial {
-            products,
-            offsets: _mm256_madd_epi16(depths, load(sums, 0)),
-            halves: load(block, 0),
-        }
+        let (steps, offsets) = steps_and_offsets(block, sums);
+        let products = over_spans!(codes, steps, repeaters, |span| {
+            fields(block, 16 + span / 2 * 32, span % 2 * 4, 15)
+        });
+        Partial { products, offsets, halves: load(block, 0) }
+    });
+}
+
+#[target_feature(enable = "avx2,f16c")]
+fn q5_k(task: &Task, out: &mut [f32]) {
+    let repeaters = repeaters();
+    multiply::<176, 256>(task, out, 1.0, |block, codes, sums| {
+        let (steps, offsets) = steps_and_offsets(block, sums);
+        let products = over_spans!(codes, steps, repeaters, |span| {
+            let fifth = _mm256_slli_epi16::<4>(fields(block, 16, span, 1));
+            _mm256_or_si256(fields(block, 48 + span / 2 * 32, span % 2 * 4, 15), fifth)
+        });
+        Partial { products, offsets, halves: load(block, 0) }
     });
 }
 
 #[target_feature(enable = "avx2,f16c")]
 fn q6_k(task: &Task, out: &mut [f32]) {
+    let repeaters = repeaters();
     multiply::<210, 256>(task, out, 1.0, |block, codes, sums| {
         let by_strip: __m128i = load(block, 192);
         let evens_then_odds = cast([0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]);
         let steps = _mm256_cvtepi8_epi16(_mm_shuffle_epi8(by_strip, evens_then_odds));
+        let products = over_spans!(codes, steps, repeaters, |span| {
+            let high = _mm256_slli_epi16::<4>(fields(block, 128 + span / 4 * 32, span % 4 * 2, 3));
+            _mm256_or_si256(fields(block, span / 4 * 64 + span % 2 * 32, span / 2 % 2 * 4, 15), high)
+        });
         // The codes are stored 32 too high.
         let excess = _mm256_madd_epi16(_mm256_cvtepi8_epi16(by_strip), load(sums, 0));
-        let mut products = _mm256_mullo_epi32(excess, _mm256_set1_epi32(-32));
-        for span in 0..8 {
-            let field = |at, shift: usize, mask| {
-                let shifted = _mm256_srl_epi16(load(block, at), _mm_cvtsi32_si128(shift as i32));
-                _mm256_and_si256(shifted, _mm256_set1_epi8(mask))
-            };
-            let low = field(span / 4 * 64 + span % 2 * 32, span / 2 % 2 * 4, 15);
-            let high = _mm256_slli_epi16::<4>(field(128 + span / 4 * 32, span % 4 * 2, 3));
-            let pairs = _mm256_maddubs_epi16(_mm256_or_si256(low, high), load(codes, 32 * span));
-            products = _mm256_add_epi32(products, _mm256_madd_epi16(pairs, repeated(steps, span)));
-        }
+        let products = _mm256_sub_epi32(products, _mm256_slli_epi32::<5>(excess));
         Partial::without_offsets(products, load(block, 208))
     });
 }
