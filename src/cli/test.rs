@@ -1,6 +1,108 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate test`: run a CTest or Meson suite without losing a failure.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`test` is not built yet")
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::exec::seconds;
+use super::outputs::OutputFlags;
+use super::{AGREED, FAILED};
+use crate::process::{DeviceLock, interrupt_status};
+use crate::report::Grouping;
+use crate::report::wording::one_line;
+use crate::suites::{self, Selection, Suite, TimeLimits};
+
+/// Run the tests of a CMake or Meson build folder, and account for every one
+#[derive(clap::Args)]
+pub struct Args {
+    /// A configured and built CMake or Meson build folder
+    build_dir: PathBuf,
+
+    /// Run only the tests whose name matches; may be repeated
+    #[arg(short = 'R', long = "filter", visible_alias = "name", value_name = "REGEX")]
+    names: Vec<Regex>,
+
+    /// Leave out the tests whose name matches; may be repeated
+    #[arg(short = 'E', long = "exclude", value_name = "REGEX")]
+    excluded_names: Vec<Regex>,
+
+    /// Run only this Meson suite or CTest label; may be repeated
+    #[arg(short = 'L', long = "suite", visible_alias = "label", value_name = "NAME")]
+    suites: Vec<String>,
+
+    /// Leave out this suite or label; may be repeated
+    #[arg(long = "no-suite", value_name = "NAME")]
+    excluded_suites: Vec<String>,
+
+    /// Tests to run at once [default: 1 for CTest, one a processor for Meson]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// The limit of a test that has none, and the most for any [default: its own, or 600]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+
+    /// Multiply each test's own time limit
+    #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = factor)]
+    timeout_multiplier: f64,
+
+    /// The CMake configuration, such as Release
+    #[arg(short = 'C', long, value_name = "NAME")]
+    config: Option<String>,
+
+    /// The Meson test setup
+    #[arg(long, value_name = "NAME")]
+    setup: Option<String>,
+
+    /// Hold this device for the whole run; may be repeated
+    #[arg(long = "lock", value_name = "NAME")]
+    locks: Vec<String>,
+
+    /// Print the planned tests and run none
+    #[arg(long)]
+    list: bool,
+
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+fn factor(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|factor| *factor > 0.0).ok_or("expected a number above 0")
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let started = Instant::now();
+    let suite = Suite::open(&args.build_dir, args.config, args.setup)?;
+    let listed = suite.list()?;
+    let selection = Selection {
+        names: args.names,
+        excluded_names: args.excluded_names,
+        suites: args.suites,
+        excluded_suites: args.excluded_suites,
+    };
+    let planned = selection.apply(&listed);
+    let unmatched = selection.unmatched(&listed);
+    if args.list {
+        let mut out = std::io::stdout().lock();
+        // A reader such as `head` may stop early.
+        planned.iter().try_for_each(|test| writeln!(out, "{}", one_line(&test.name))).ok();
+        return Ok(if planned.is_empty() || !unmatched.is_empty() { FAILED } else { AGREED });
+    }
+    let _held = DeviceLock::acquire_all(args.locks)?;
+    let limits = TimeLimits { multiplier: args.timeout_multiplier, longest: args.timeout };
+    let jobs = args.jobs.unwrap_or_else(|| suite.default_jobs());
+    let mut done = 0;
+    let outcomes = suite.run(&planned, jobs, &limits, |test, outcome| {
+        done += 1;
+        eprintln!("[{done}/{}] {:5} {}", planned.len(), outcome.verdict, one_line(&test.name));
+    })?;
+
+    let mut report = suites::report(&suite, &planned, outcomes, &unmatched);
+    report.seconds = started.elapsed().as_secs_f64();
+    let status = args.outputs.deliver(&report, Grouping::Feature)?;
+    Ok(interrupt_status().unwrap_or(status))
 }

@@ -1,7 +1,7 @@
 //! How long to wait for a tree of processes, and which of its statuses counts.
 //!
 //! When the child has exited, what it left behind may be doing its work (`_execv` on Windows) or
-//! may be a daemon that never exits. Work keeps the child's output, and writes or computes.
+//! may be a daemon that never exits. Work computes, or writes to the child's output.
 
 use std::io;
 use std::process::Command;
@@ -123,43 +123,64 @@ struct Progress {
     cpu_time: Duration,
 }
 
+/// What the processes left behind seem to be.
+enum Leftovers {
+    Working,
+    Daemons,
+    Idle,
+}
+
 impl Watch {
     fn wait(&mut self, started: Instant, timeout: Option<Duration>, how: &Supervision) -> Waited {
-        let mut progress = None;
+        let mut last_look: Option<Progress> = None;
         while !self.done() {
             if interrupted() {
                 return Waited::GaveUp(Exit::Interrupted);
             }
             if let Some(limit) = timeout.filter(|limit| started.elapsed() >= *limit) {
-                return Waited::GaveUp(Exit::TimedOut(limit));
+                // A limit shorter than the linger must not turn a daemon into a time-out.
+                return match last_look.as_mut().and_then(|look| self.look_again(look, how)) {
+                    Some((Leftovers::Daemons, names)) => Waited::Daemons(names),
+                    _ => Waited::GaveUp(Exit::TimedOut(limit)),
+                };
             }
-            let left =
-                timeout.map_or(Duration::MAX, |limit| limit.saturating_sub(started.elapsed()));
-            if self.receive(left.min(INTERRUPT_CHECK)) || self.empty {
+            let left = timeout.map(|limit| limit.saturating_sub(started.elapsed()));
+            if self.receive(left.unwrap_or(Duration::MAX).min(INTERRUPT_CHECK)) || self.empty {
                 continue;
             }
             let Some((_, child_ended)) = self.child else { continue };
-            let before = progress.get_or_insert_with(|| self.progress(&self.tree.survivors()));
-            if before.at.elapsed() < how.linger {
+            let look = last_look.get_or_insert_with(|| self.progress(&self.tree.survivors()));
+            if look.at.elapsed() < how.linger {
                 continue;
             }
-            let survivors = self.tree.survivors();
-            let now = self.progress(&survivors);
-            let names = survivors.names.join(", ");
-            let let_go = self.outputs.pipes > 0 && self.open_pipes == 0;
-            // A daemon's timers use some processor time, but not one part in a hundred.
-            let computing = now.cpu_time.saturating_sub(before.cpu_time) > how.linger / 100;
-            let busy = computing || now.bytes > before.bytes;
-            if names.is_empty() {
+            let patient = timeout.is_some() || child_ended.elapsed() < LONGEST_HANDOVER;
+            match self.look_again(look, how) {
+                Some((Leftovers::Daemons, names)) => return Waited::Daemons(names),
+                Some((Leftovers::Working, _)) if patient => {}
+                Some((_, names)) => return Waited::GaveUp(Exit::Unaccounted(names)),
                 // The last one has just ended, and its status is on the way.
-            } else if let_go || (how.expects_daemons || survivors.detached) && !computing {
-                return Waited::Daemons(names);
-            } else if !busy || timeout.is_none() && child_ended.elapsed() > LONGEST_HANDOVER {
-                return Waited::GaveUp(Exit::Unaccounted(names));
+                None => {}
             }
-            *before = now;
         }
         Waited::AllEnded
+    }
+
+    /// Judges and names what is left by what it has done since the `last` look.
+    fn look_again(&self, last: &mut Progress, how: &Supervision) -> Option<(Leftovers, String)> {
+        let survivors = self.tree.survivors();
+        let before = std::mem::replace(last, self.progress(&survivors));
+        let let_go = self.outputs.pipes > 0 && self.open_pipes == 0;
+        // A daemon's timers use some processor time, but not a twentieth of it.
+        let kind = if last.cpu_time.saturating_sub(before.cpu_time) > before.at.elapsed() / 20 {
+            Leftovers::Working
+        } else if let_go || survivors.detached || how.expects_daemons {
+            Leftovers::Daemons
+        } else if last.bytes > before.bytes {
+            Leftovers::Working
+        } else {
+            Leftovers::Idle
+        };
+        (!survivors.names.is_empty()).then(|| (kind, survivors.names.join(", ")))
     }
 
     fn progress(&self, survivors: &Survivors) -> Progress {

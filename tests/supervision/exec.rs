@@ -18,8 +18,8 @@ fn exec(flags: &str, steps: &str) -> Ran {
 }
 
 /// Three generations that ignore a request to stop; the last has left the process group.
-const STUBBORN_TREE: &str = "stubborn live a spawn [ live b escape [ live c sleep 60000 ] \
-                             sleep 60000 ] sleep 60000";
+const STUBBORN_TREE: &str = "stubborn live a spawn { live b escape { live c sleep 60000 } \
+                             sleep 60000 } sleep 60000";
 
 #[test]
 fn the_status_and_both_outputs_are_the_childs() {
@@ -109,56 +109,58 @@ fn execv_cannot_hide_a_failure() {
 #[test]
 fn a_hand_over_cannot_hide_a_failure() {
     for how in ["spawn", "escape", "daemon"] {
-        let steps = format!("{how} [ sleep 500 exit 7 ]");
+        let steps = format!("{how} {{ sleep 500 exit 7 }}");
         exec("", &steps).exits(7).says("returned 0, but a process that it started exited");
     }
-    exec("", "spawn [ spawn [ sleep 500 exit 7 ] ]").exits(7);
-    exec("", "call [ spawn [ sleep 500 create done exit 7 ] ] await done sleep 300").exits(7);
+    exec("", "spawn { spawn { sleep 500 exit 7 } }").exits(7);
+    exec("", "call { spawn { sleep 500 create done exit 7 } } await done sleep 300").exits(7);
 }
 
 #[test]
 fn a_hand_over_that_succeeds_is_waited_for() {
-    exec("", "spawn [ sleep 300 say finished ]").exits(0).says("finished");
+    exec("", "spawn { sleep 300 say finished }").exits(0).says("finished");
 }
 
 #[test]
 fn a_failure_that_its_parent_saw_is_the_parents_business() {
-    exec("", "call [ exit 7 ]").exits(0);
-    exec("", "spawn [ call [ sleep 300 exit 7 ] ]").exits(0);
+    exec("", "call { exit 7 }").exits(0);
+    exec("", "spawn { call { sleep 300 exit 7 } }").exits(0);
 }
 
 #[test]
 fn the_childs_own_failure_comes_first() {
-    exec("", "spawn [ sleep 300 exit 7 ] exit 3").exits(3);
+    exec("", "spawn { sleep 300 exit 7 } exit 3").exits(3);
 }
 
 #[cfg(unix)]
 #[test]
 fn a_helper_that_was_told_to_stop_has_not_failed() {
-    exec("", "dismiss [ sleep 60000 ]").exits(0);
+    exec("", "dismiss { sleep 60000 }").exits(0);
 }
 
 #[test]
 fn work_that_was_handed_over_is_waited_for_past_the_linger() {
     let talking = "sleep 100 say working ".repeat(25);
-    exec("--linger 1", &format!("spawn [ {talking} exit 7 ]")).exits(7);
+    exec("--linger 1", &format!("spawn {{ {talking} exit 7 }}")).exits(7);
     // Wine does not count a job's processor time.
     #[cfg(unix)]
-    exec("--linger 1", "spawn [ spin 2500 exit 7 ]").exits(7);
+    exec("--linger 1", "daemon { spin 2500 exit 7 }").exits(7);
 }
 
 #[test]
 fn a_daemon_neither_hangs_the_run_nor_outlives_it() {
     let scratch = Scratch::new();
-    let ran = run(&mut scratch.exec("--linger 0.3", "daemon [ live d sleep 60000 ] await d"));
+    let ran = run(&mut scratch.exec("--linger 0.3", "daemon { live d sleep 60000 } await d"));
     ran.exits(0).says("left fake-child");
     eventually(|| scratch.has_ended("d"));
+    exec("--timeout 3", "daemon { sleep 60000 }").exits(0).says("left fake-child");
+    exec("--timeout 3", "spawn { sleep 60000 }").exits(124);
 }
 
 #[test]
 fn an_idle_process_that_keeps_the_output_is_not_taken_for_a_success() {
     let scratch = Scratch::new();
-    let steps = "spawn [ live d sleep 60000 exit 7 ] await d";
+    let steps = "spawn { live d sleep 60000 exit 7 } await d";
     run(&mut scratch.exec("--linger 0.3", steps)).exits(125).says("whose status is unknown");
     assert!(scratch.has_ended("d"));
     exec("--linger 0.3 --allow-daemons", steps).exits(0);

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod exec;
+mod suites;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! A child that misbehaves to order. Its arguments are steps, done one after another:
 //!
 //! ```text
-//! fake-child say hello spawn [ sleep 200 exit 3 ] exit 0
+//! fake-child say hello spawn { sleep 200 exit 3 } exit 0
 //! ```
 
 use std::fs::{self, File};
@@ -70,13 +70,13 @@ fn milliseconds(word: String) -> Duration {
     Duration::from_millis(number(word) as u64)
 }
 
-/// This program again, with the steps between the next `[` and its `]`.
+/// This program again, with the steps between the next `{` and its `}`.
 fn nested(steps: &mut Steps) -> io::Result<Command> {
-    assert_eq!(steps.next().as_deref(), Some("["));
+    assert_eq!(steps.next().as_deref(), Some("{"));
     let mut depth = 1;
     let mut command = Command::new(std::env::current_exe()?);
     command.args(steps.take_while(|word| {
-        depth += i32::from(word == "[") - i32::from(word == "]");
+        depth += i32::from(word == "{") - i32::from(word == "}");
         depth > 0
     }));
     Ok(command)
