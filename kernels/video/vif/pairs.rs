@@ -10,8 +10,15 @@ use crate::backend::{Instructions, Level};
 
 /// The multiplication is signed, so samples are stored with their top bit flipped.
 pub const BIAS: u16 = 0x8000;
+pub const WORD_BIAS: u32 = 0x8000_8000;
 /// What the bias takes from a sum whose taps add up to 65536.
 const BIAS_SUM: u32 = 1 << 31;
+
+/// The low halves of two words as one word, and their high halves as another.
+#[inline(always)]
+pub fn transpose(first: u32, second: u32) -> [u32; 2] {
+    [first & 0xFFFF | second << 16, first >> 16 | second & 0xFFFF_0000]
+}
 
 /// One filter at `N` successive positions.
 pub struct PairedTaps<const P: usize, const N: usize> {
@@ -69,23 +76,43 @@ impl<const P: usize, const N: usize> PairedTaps<P, N> {
 
         use bytemuck::cast;
 
-        const { assert!(W.is_multiple_of(8)) };
-        for block in 0..W / 8 {
-            let mut totals = [_mm256_setzero_si256(); N];
-            for (n, words) in words.iter().enumerate() {
-                let words = cast(words.as_chunks::<8>().0[block]);
-                for (total, pairs) in totals.iter_mut().zip(&self.pairs) {
-                    let products = _mm256_madd_epi16(words, _mm256_set1_epi32(cast(pairs[n])));
-                    *total = _mm256_add_epi32(*total, products);
+        // Several vectors at a time share each load of a tap.
+        let run = const { if W.is_multiple_of(32) { 4 } else { 3 } };
+        const { assert!(W.is_multiple_of(32) || W.is_multiple_of(24)) };
+        let doubling = _mm256_set1_epi32(self.halved.into());
+        for first in (0..W / 8).step_by(run) {
+            let mut totals = [[_mm256_setzero_si256(); 4]; N];
+            // With a known length the compiler hoists all the taps, and then spills them.
+            for (n, words) in words.iter().enumerate().take(std::hint::black_box(P)) {
+                let words = &words.as_chunks::<8>().0[first..][..run];
+                for (totals, pairs) in totals.iter_mut().zip(&self.pairs) {
+                    let taps = _mm256_set1_epi32(cast(pairs[n]));
+                    for (total, &words) in totals.iter_mut().zip(words) {
+                        *total = _mm256_add_epi32(*total, _mm256_madd_epi16(cast(words), taps));
+                    }
                 }
             }
-            for (mut total, sums) in totals.into_iter().zip(&mut *sums) {
-                if self.halved {
-                    total = _mm256_add_epi32(total, total);
+            for (totals, sums) in totals.iter().zip(&mut *sums) {
+                for (&total, sum) in
+                    totals.iter().zip(&mut sums.as_chunks_mut::<8>().0[first..][..run])
+                {
+                    let total = _mm256_sllv_epi32(total, doubling);
+                    *sum = cast(_mm256_xor_si256(total, _mm256_set1_epi32(BIAS_SUM as i32)));
                 }
-                let unbiased = _mm256_xor_si256(total, _mm256_set1_epi32(BIAS_SUM as i32));
-                sums.as_chunks_mut::<8>().0[block] = cast(unbiased);
             }
+        }
+    }
+}
+
+/// Asks for samples that will be read soon. Walking down a strip outruns the processor's guess.
+#[inline(always)]
+pub fn prefetch(samples: &[u16]) {
+    for _line in samples.chunks(32) {
+        // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(_line.as_ptr().cast());
         }
     }
 }

@@ -4,10 +4,10 @@
 
 use std::array;
 
-use bytemuck::{Zeroable, cast_mut, cast_ref};
+use bytemuck::{Zeroable, cast_mut};
 
-use super::pairs::{BIAS, PairedTaps};
-use super::simd_tally::{self, Moments};
+use super::pairs::{BIAS, PairedTaps, WORD_BIAS, prefetch, transpose};
+use super::simd_tally::{Moments, Pixels, join};
 use super::{SCALES, TAPS, Tally, Vif};
 use crate::backend::{Level, vectorized};
 use crate::video::frame::{Plane, mirror};
@@ -15,6 +15,7 @@ use crate::video::frame::{Plane, mirror};
 /// The columns that a strip measures, and those that it reads.
 const STRIP: usize = 240;
 const SPAN: usize = STRIP + 16;
+const WORDS: usize = SPAN / 2;
 pub const HALF_STRIP: usize = STRIP / 2;
 
 /// Two means, the low halves of three products, then their high halves.
@@ -24,21 +25,25 @@ const HIGH: usize = 5;
 /// The most pairs of rows that a filter spans.
 const RING: usize = 9;
 
-type Line = [u16; SPAN];
+/// A row; a word holds two neighbouring columns.
+type Line = [u32; WORDS];
+/// A value for each even column, then for each odd one.
+type Columns = [u32; SPAN];
 
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 struct Strip {
     /// The latest pairs of rows; a word holds one column of both.
-    ring: [[[u32; SPAN]; LINES]; RING],
+    ring: [[Columns; LINES]; RING],
     /// Both rows of the pair coming in: the reference's, then the distorted frame's.
     samples: [[Line; 2]; 2],
     /// Two rows of one quantity filtered down: its low line, then its high one.
-    column_sums: [[[u32; SPAN]; 2]; 2],
+    column_sums: [[Columns; 2]; 2],
     /// Both rows filtered down and rounded.
     columns: [[Line; LINES]; 2],
     /// One row filtered across: each line's even columns, then its odd ones.
     sums: [[[u32; HALF_STRIP]; 2]; LINES],
+    pixels: Pixels,
 }
 
 pub struct Scratch {
@@ -59,15 +64,15 @@ pub fn tally_scales(
     Scratch { strip, smaller: [half, quarter, eighth] }: &mut Scratch,
 ) -> [Tally; SCALES] {
     [
-        Scale::<9>::new(vif, level, 0).tally(planes, strip, Some(half)),
-        Scale::<5>::new(vif, level, 1).tally(half.each_ref(), strip, Some(quarter)),
-        Scale::<3>::new(vif, level, 2).tally(quarter.each_ref(), strip, Some(eighth)),
-        Scale::<2>::new(vif, level, 3).tally(eighth.each_ref(), strip, None),
+        Scale::<9, 5>::new(vif, level, 0).tally(planes, strip, Some(half)),
+        Scale::<5, 3>::new(vif, level, 1).tally(half.each_ref(), strip, Some(quarter)),
+        Scale::<3, 3>::new(vif, level, 2).tally(quarter.each_ref(), strip, Some(eighth)),
+        Scale::<2, 2>::new(vif, level, 3).tally(eighth.each_ref(), strip, None),
     ]
 }
 
-/// A scale whose filter spans `P` pairs.
-struct Scale<'a, const P: usize> {
+/// A scale whose filter spans `P` pairs, and the next scale's `Q` in their middle.
+struct Scale<'a, const P: usize, const Q: usize> {
     vif: &'a Vif,
     level: Level,
     number: usize,
@@ -77,7 +82,7 @@ struct Scale<'a, const P: usize> {
     taps: PairedTaps<P, 2>,
 }
 
-impl<'a, const P: usize> Scale<'a, P> {
+impl<'a, const P: usize, const Q: usize> Scale<'a, P, Q> {
     const RADIUS: usize = P - 1;
 
     fn new(vif: &'a Vif, level: Level, number: usize) -> Self {
@@ -95,7 +100,7 @@ impl<'a, const P: usize> Scale<'a, P> {
         let (width, height) = (planes[0].width, planes[0].height);
         let mut next = next.map(|planes| {
             planes.iter_mut().for_each(|plane| plane.resize(width / 2, height / 2));
-            (planes, PairedTaps::<P, 1>::new(TAPS[self.number + 1]))
+            (planes, PairedTaps::<Q, 1>::new(TAPS[self.number + 1]))
         });
         let mut tally = Tally::default();
         for left in (0..width).step_by(STRIP) {
@@ -130,6 +135,10 @@ impl<'a, const P: usize> Scale<'a, P> {
             for (n, line) in lines.iter_mut().enumerate() {
                 // The row after an odd height has no weight in any row that is measured.
                 let y = (2 * pair + n).min(height - 1 + 2 * Self::RADIUS);
+                let line: &mut [u16; SPAN] = cast_mut(line);
+                if let Some(ahead) = (y + 2).checked_sub(Self::RADIUS).filter(|&y| y < height) {
+                    prefetch(&plane.row(ahead)[left + start - Self::RADIUS..][..end - start]);
+                }
                 let row = plane.row(mirror(y as isize - Self::RADIUS as isize, height));
                 line[start..end]
                     .copy_from_slice(&row[left + start - Self::RADIUS..][..end - start]);
@@ -141,16 +150,13 @@ impl<'a, const P: usize> Scale<'a, P> {
     }
 
     #[inline(always)]
-    fn split(&self, [r, d]: &[[Line; 2]; 2], lines: &mut [[u32; SPAN]; LINES]) {
-        // Seen as 16-bit lanes, interleaved rows are multiplied sixteen at a time.
-        let mut interleave = |side: usize, [upper, lower]: &[Line; 2]| {
-            for x in 0..SPAN {
-                let [upper, lower] = [upper[x] << self.widening, lower[x] << self.widening];
-                lines[side][x] = u32::from(upper ^ BIAS) | u32::from(lower ^ BIAS) << 16;
+    fn split(&self, samples: &[[Line; 2]; 2], lines: &mut [Columns; LINES]) {
+        for ([upper, lower], line) in samples.iter().zip(&mut *lines) {
+            for x in 0..WORDS {
+                let words = transpose(upper[x] << self.widening, lower[x] << self.widening);
+                (line[x], line[WORDS + x]) = (words[0] ^ WORD_BIAS, words[1] ^ WORD_BIAS);
             }
-        };
-        interleave(0, r);
-        interleave(1, d);
+        }
         let lines: &mut [[u16; 2 * SPAN]; LINES] = cast_mut(lines);
         for (n, [a, b]) in [[0, 0], [1, 1], [0, 1]].into_iter().enumerate() {
             for x in 0..2 * SPAN {
@@ -170,23 +176,24 @@ impl<'a, const P: usize> Scale<'a, P> {
     fn filter_down(&self, strip: &mut Strip, oldest: usize) {
         let Strip { ring, column_sums: [low, high], columns, .. } = strip;
         for mean in 0..LOW {
-            self.taps.apply(self.level, down(ring, oldest, mean), low);
+            self.taps.apply(self.level, Self::down(ring, oldest, mean), low);
             for row in 0..2 {
-                round_line(&low[row], BIAS, &mut columns[row][mean]);
+                round_line(&low[row], &mut columns[row][mean]);
             }
         }
         for product in 0..HIGH - LOW {
-            self.taps.apply(self.level, down(ring, oldest, HIGH + product), high);
+            self.taps.apply(self.level, Self::down(ring, oldest, HIGH + product), high);
             if !self.narrow {
-                self.taps.apply(self.level, down(ring, oldest, LOW + product), low);
+                self.taps.apply(self.level, Self::down(ring, oldest, LOW + product), low);
                 for (high, &low) in high.as_flattened_mut().iter_mut().zip(low.as_flattened()) {
-                    *high = simd_tally::join(*high, low);
+                    *high = join(*high, low);
                 }
             }
             for row in 0..2 {
-                for x in 0..SPAN {
-                    columns[row][LOW + product][x] = high[row][x] as u16 ^ BIAS;
-                    columns[row][HIGH + product][x] = (high[row][x] >> 16) as u16 ^ BIAS;
+                for x in 0..WORDS {
+                    let [low, high] = transpose(high[row][x], high[row][WORDS + x]);
+                    columns[row][LOW + product][x] = low ^ WORD_BIAS;
+                    columns[row][HIGH + product][x] = high ^ WORD_BIAS;
                 }
             }
         }
@@ -194,7 +201,7 @@ impl<'a, const P: usize> Scale<'a, P> {
 
     fn tally_row(&self, strip: &mut Strip, row: usize, width: usize, tally: &mut Tally) {
         for (line, sums) in strip.columns[row].iter().zip(&mut strip.sums) {
-            vectorized!(self.level, self.taps.apply(self.level, across(line), sums));
+            vectorized!(self.level, self.taps.apply(self.level, Self::across(line), sums));
         }
         for (parity, count) in [width.div_ceil(2), width / 2].into_iter().enumerate() {
             let line = |n: usize| &strip.sums[n][parity];
@@ -203,47 +210,49 @@ impl<'a, const P: usize> Scale<'a, P> {
                 low: array::from_fn(|n| line(LOW + n)),
                 high: array::from_fn(|n| line(HIGH + n)),
             };
-            simd_tally::add_pixels(self.vif, self.level, &moments, count, tally);
+            strip.pixels.add(self.vif, self.level, &moments, count, tally);
         }
     }
 
     #[inline(always)]
     fn halve(
         &self,
-        taps: &PairedTaps<P, 1>,
+        taps: &PairedTaps<Q, 1>,
         strip: &mut Strip,
         oldest: usize,
         side: usize,
         out: &mut [u16],
     ) {
         let column_sums = array::from_mut(&mut strip.column_sums[0][0]);
-        taps.apply(self.level, down(&strip.ring, oldest, side), column_sums);
+        taps.apply(self.level, Self::down(&strip.ring, oldest, side), column_sums);
         let columns = &mut strip.columns[0][0];
-        round_line(&column_sums[0], BIAS, columns);
+        round_line(&column_sums[0], columns);
         let sums = array::from_mut(&mut strip.sums[0][0]);
-        taps.apply(self.level, across(columns), sums);
-        round_line(&sums[0], 0, out);
+        taps.apply(self.level, Self::across(columns), sums);
+        for (out, &sum) in out.iter_mut().zip(&sums[0]) {
+            *out = join(0, sum) as u16;
+        }
+    }
+
+    /// The middle `N` of the `P` words that a filter spans.
+    #[inline(always)]
+    fn down<const N: usize>(
+        ring: &[[Columns; LINES]; RING],
+        oldest: usize,
+        line: usize,
+    ) -> [&Columns; N] {
+        array::from_fn(|pair| &ring[(oldest + (P - N) / 2 + pair) % P][line])
+    }
+
+    #[inline(always)]
+    fn across<const N: usize>(line: &Line) -> [&[u32; HALF_STRIP]; N] {
+        array::from_fn(|pair| line[(P - N) / 2 + pair..].first_chunk().expect("the span covers it"))
     }
 }
 
 #[inline(always)]
-fn down<const P: usize>(
-    ring: &[[[u32; SPAN]; LINES]; RING],
-    oldest: usize,
-    line: usize,
-) -> [&[u32; SPAN]; P] {
-    array::from_fn(|pair| &ring[(oldest + pair) % P][line])
-}
-
-#[inline(always)]
-fn across<const P: usize>(line: &Line) -> [&[u32; HALF_STRIP]; P] {
-    let words: &[u32; SPAN / 2] = cast_ref(line);
-    array::from_fn(|pair| words[pair..].first_chunk().expect("the span covers the filter"))
-}
-
-#[inline(always)]
-fn round_line(sums: &[u32], bias: u16, out: &mut [u16]) {
-    for (out, &sum) in out.iter_mut().zip(sums) {
-        *out = simd_tally::join(0, sum) as u16 ^ bias;
+fn round_line(sums: &Columns, line: &mut Line) {
+    for x in 0..WORDS {
+        line[x] = (join(0, sums[x]) | join(0, sums[WORDS + x]) << 16) ^ WORD_BIAS;
     }
 }

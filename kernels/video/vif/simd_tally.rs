@@ -1,4 +1,6 @@
-//! The `cpu` twin's step from filtered moments to a tally, with no branch in it.
+//! The `cpu` twin's step from filtered moments to a tally.
+
+use bytemuck::Zeroable;
 
 use super::simd::HALF_STRIP;
 use super::{BIT, EPSILON, MANTISSA_BITS, NOISE, Tally, Vif};
@@ -32,25 +34,43 @@ pub fn join(high: u32, low: u32) -> u32 {
     high + ((low + 0x8000) >> 16)
 }
 
-/// Adds the first `count` pixels.
-#[inline(always)]
-pub fn add_pixels(vif: &Vif, level: Level, moments: &Moments, count: usize, tally: &mut Tally) {
-    let mut variances = [[0; HALF_STRIP]; 3];
-    vectorized!(level, centre(moments, &mut variances));
-    // With no variance, the pixels past the end add nothing but their number.
-    variances.iter_mut().for_each(|run| run[count..].fill(0));
-    tally.flat_pixels -= (HALF_STRIP - count) as i64;
-    let mut operands = [[0; HALF_STRIP]; 3];
-    vectorized!(level, add_flat_pixels(&mut variances, tally));
-    vectorized!(level, find_operands(vif.gain_limit, &variances, &mut operands));
-    let chords = vectorized!(level, {
-        let [total, with_signal, noise] = &mut operands;
-        [sum_chords(total), sum_chords(with_signal), sum_chords(noise)]
-    });
-    let [total, with_signal, noise] =
-        [0, 1, 2].map(|n| i64::from(chords[n] + sum_bulges(&vif.log_bulges, &operands[n])));
-    tally.offered += total - (HALF_STRIP as i64) * i64::from(chord(float_bits(NOISE)));
-    tally.kept += with_signal - noise;
+/// The stages of a run of pixels.
+#[derive(Zeroable)]
+#[repr(C, align(32))]
+pub struct Pixels {
+    variances: [Run<i32>; 3],
+    informative: [Run<i32>; 3],
+    operands: [Run<i32>; 3],
+}
+
+impl Pixels {
+    /// Adds the first `count` pixels.
+    pub fn add(
+        &mut self,
+        vif: &Vif,
+        level: Level,
+        moments: &Moments,
+        count: usize,
+        tally: &mut Tally,
+    ) {
+        let Self { variances, informative, operands } = self;
+        vectorized!(level, centre(moments, variances));
+        if count < HALF_STRIP {
+            // With no variance, the pixels past the end add nothing but their number.
+            variances.iter_mut().for_each(|run| run[count..].fill(0));
+            tally.flat_pixels -= (HALF_STRIP - count) as i64;
+        }
+        if vectorized!(level, add_flat_pixels(variances, informative, tally)) == HALF_STRIP {
+            return;
+        }
+        vectorized!(level, find_operands(vif.gain_limit, informative, operands));
+        let [total, with_signal, noise] = operands.each_mut().map(|operands| {
+            let chords = vectorized!(level, sum_chords(operands));
+            i64::from(chords + sum_bulges(&vif.log_bulges, operands))
+        });
+        tally.offered += total - (HALF_STRIP as i64) * i64::from(chord(float_bits(NOISE)));
+        tally.kept += with_signal - noise;
+    }
 }
 
 #[inline(always)]
@@ -64,21 +84,26 @@ fn centre(moments: &Moments, variances: &mut [Run<i32>; 3]) {
     }
 }
 
-/// Clears the variances that must give no information.
+/// Returns their number, and passes the variances on with zeros for those that give no information.
 #[inline(always)]
-fn add_flat_pixels([reference, distorted, covariance]: &mut [Run<i32>; 3], tally: &mut Tally) {
+fn add_flat_pixels(
+    [reference, distorted, covariance]: &[Run<i32>; 3],
+    informative: &mut [Run<i32>; 3],
+    tally: &mut Tally,
+) -> usize {
     let (mut pixels, mut low, mut high) = (0, 0, 0);
     for x in 0..HALF_STRIP {
-        let flat = -i32::from(reference[x] < NOISE);
-        distorted[x] = distorted[x].max(0);
+        let (flat, distorted) = (-i32::from(reference[x] < NOISE), distorted[x].max(0));
         pixels -= flat;
-        low += distorted[x] & flat & 0xFFFF;
-        high += (distorted[x] & flat) >> 16;
-        reference[x] &= !flat;
-        covariance[x] = covariance[x].max(0) & !flat & -i32::from(distorted[x] > 0);
+        low += distorted & flat & 0xFFFF;
+        high += (distorted & flat) >> 16;
+        informative[0][x] = reference[x] & !flat;
+        informative[1][x] = distorted;
+        informative[2][x] = covariance[x].max(0) & !flat & -i32::from(distorted > 0);
     }
     tally.flat_pixels += i64::from(pixels);
     tally.flat_variance += (i64::from(high) << 16) + i64::from(low);
+    pixels as usize
 }
 
 /// The three numbers of each pixel whose logarithms are wanted.
@@ -131,4 +156,26 @@ fn float_bits(value: i32) -> u32 {
 #[inline(always)]
 fn chord(float_bits: u32) -> i32 {
     (float_bits >> CHORD_SHIFT) as i32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chord_and_bulge_make_the_logarithm_whatever_bits_follow_the_mantissa() {
+        let logarithms = super::super::logarithms();
+        let bulges = bulges(&logarithms);
+        for (mantissa, &logarithm) in logarithms.iter().enumerate() {
+            for shift in 2..=15 {
+                let least = ((MANTISSAS + mantissa) << shift) as i32;
+                for value in [least, least | ((1 << shift) - 1)] {
+                    let bits = float_bits(value);
+                    let bulge = bulges[(bits >> MANTISSA_SHIFT) as usize % MANTISSAS];
+                    let found = chord(bits) - chord(float_bits(1)) + i32::from(bulge);
+                    assert_eq!(found, value.ilog2() as i32 * BIT + i32::from(logarithm), "{value}");
+                }
+            }
+        }
+    }
 }
