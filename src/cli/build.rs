@@ -6,8 +6,10 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::AGREED;
+use super::engines::with_manifest;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
+use crate::config::Manifest;
 use crate::process::Launch;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -16,7 +18,7 @@ pub struct BuildFlags {
     /// Install Intel DPC++ (3.4 GB, Intel's licence) into the cache if no SYCL compiler is found
     #[arg(long)]
     pub provision: bool,
-    /// The SYCL compiler [default: $ULPGATE_ICPX, the PATH, oneAPI's folders, the cache]
+    /// The SYCL compiler [default: the manifest's, $ULPGATE_ICPX, the PATH, oneAPI's folders, the cache]
     #[arg(long, value_name = "PATH")]
     pub icpx: Option<PathBuf>,
     /// Compiler targets (spir64, nvptx64-nvidia-cuda) and Intel GPUs (dg2-g10) to compile for
@@ -46,6 +48,25 @@ impl BuildFlags {
     }
 }
 
+/// The flags of a command that takes nothing from the manifest but its `[bundled]` table.
+#[derive(clap::Args)]
+pub struct ProjectFlags {
+    /// The manifest whose `[bundled]` table applies [default: the nearest ulpgate.toml]
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    #[command(flatten)]
+    build: BuildFlags,
+}
+
+impl ProjectFlags {
+    pub fn request(&self) -> Result<Request> {
+        Ok(match self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))? {
+            Some(path) => with_manifest(self.build.request(), &Manifest::load(&path)?),
+            None => self.build.request(),
+        })
+    }
+}
+
 /// Build the bundled engines
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,7 +89,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: BuildFlags,
+    flags: ProjectFlags,
 }
 
 fn style_of(target: &str) -> Result<Style> {
@@ -80,7 +101,7 @@ fn style_of(target: &str) -> Result<Style> {
 }
 
 pub fn run(args: Args) -> Result<i32> {
-    let mut request = args.flags.request();
+    let mut request = args.flags.request()?;
     request.sycl = !args.no_sycl;
     request.variant.sanitize = args.sanitize;
     if args.dry_run {

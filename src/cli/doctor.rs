@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::build::BuildFlags;
+use super::build::ProjectFlags;
 use super::{AGREED, FAILED};
 use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
 
@@ -14,11 +14,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: BuildFlags,
+    flags: ProjectFlags,
 }
 
 pub fn run(args: Args) -> Result<i32> {
-    let machine = doctor::examine(&args.flags.request())?;
+    let machine = doctor::examine(&args.flags.request()?)?;
     let healthy = machine.problems.is_empty();
     if args.json {
         let mut report = json!({"schema_version": 1, "passed": healthy});

@@ -7,7 +7,7 @@ use serde_json::json;
 use tabled::builder::Builder;
 use tabled::settings::Style;
 
-use super::build::BuildFlags;
+use super::build::ProjectFlags;
 use super::{AGREED, FAILED};
 use crate::build::registration::{self, Demands, Findings, names};
 
@@ -15,7 +15,7 @@ use crate::build::registration::{self, Demands, Findings, names};
 #[derive(clap::Args)]
 pub struct Args {
     /// Read this shared or static library, program or object instead of the bundled engine
-    #[arg(long, value_name = "FILE", conflicts_with = "BuildFlags")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["BuildFlags", "manifest"])]
     library: Option<PathBuf>,
     /// Kernels that must be there, such as `blur` or `demo::scale<3>`
     #[arg(long, value_name = "NAME", num_args = 1.., value_parser = kernel_names)]
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: BuildFlags,
+    flags: ProjectFlags,
 }
 
 /// An unset variable in a CI script must not turn into a check of nothing.
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<i32> {
     let findings = match &args.library {
         Some(library) => registration::check_library(library, &demands)?,
         None => {
-            let mut request = args.flags.request();
+            let mut request = args.flags.request()?;
             request.variant.skip_device_link = args.skip_device_link;
             registration::check_bundled(&crate::build::engines(&request)?, &demands)?
         }

@@ -25,7 +25,7 @@ static ICPX: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// The installed harness, in a folder that is no checkout.
 fn harness() -> Command {
-    ulpgate(Path::new(env!("CARGO_TARGET_TMPDIR")))
+    ulpgate(&std::env::temp_dir())
 }
 
 /// The harness on a machine with no compiler: nothing on the PATH, and an empty cache in `folder`.

@@ -61,6 +61,17 @@ fn targets_and_flags_reach_both_the_compiler_and_the_device_link() {
 }
 
 #[test]
+fn the_manifest_sets_targets_that_a_flag_replaces_and_flags_that_a_flag_follows() {
+    let folder = awkward_folder();
+    let manifest = folder.path().join("ulpgate.toml");
+    write(&manifest, "version = 1\n[bundled]\nsycl_targets = ['mtl-h']\nsycl_flags = ['-DA']");
+    run(without_toolchain(folder.path()).args(["build", "--dry-run"])).exits(0).says("mtl-h");
+    let named = ["--manifest", manifest.to_str().unwrap()];
+    let plan = plan(&[&named[..], &["--sycl-targets=spir64_x86_64", "--sycl-flag=-DB"]].concat());
+    assert_has(&plan["device_link"], "-fsycl-targets=spir64_x86_64 -fsycl-link -DA -DB");
+}
+
+#[test]
 #[ignore = "needs DPC++"]
 fn icx_cl_knows_every_spelling_of_the_msvc_plan() {
     let plan = plan(&["--target", "x86_64-pc-windows-msvc"]);
