@@ -85,7 +85,7 @@ fn the_same_objects_without_the_device_link_register_nothing() {
     run(harness().args(["kernels", "--skip-device-link"]))
         .exits(1)
         .says("no-device-link")
-        .says("ulpgate::psnr_squared_error (declared by psnr)")
+        .says("psnr_squared_error (declared by psnr)")
         .says("FAIL: 0 registered");
 }
 

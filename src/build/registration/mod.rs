@@ -81,10 +81,9 @@ pub fn check_bundled(engines: &Engines, demands: &Demands) -> Result<Findings> {
     let mut missing = Vec::new();
     for (user, declared) in &answer.declared {
         for name in declared {
-            let wanted = format!("ulpgate::{name}");
-            let named = findings.kernels.iter_mut().filter(|k| names::matches(&wanted, &k.name));
+            let named = findings.kernels.iter_mut().filter(|k| names::matches(name, &k.name));
             if named.map(|kernel| kernel.used_by.push(user.clone())).count() == 0 {
-                missing.push(format!("{wanted} (declared by {user})"));
+                missing.push(format!("{name} (declared by {user})"));
             }
         }
     }
