@@ -1,7 +1,10 @@
 //! Judges one series against its reference, a value or a slice at a time.
 
-use bytemuck::Pod;
+mod batch;
+#[cfg(test)]
+mod tests;
 
+use self::batch::{BATCH, Columns, Float};
 use super::limit::share;
 use super::{Limit, Profile, UlpWidth, ulp_distance};
 
@@ -66,6 +69,16 @@ struct Sums {
     squared_reference: f64,
 }
 
+impl Sums {
+    #[inline(always)]
+    fn add(&mut self, a: f64, abs: f64) {
+        self.error += abs;
+        self.reference += a.abs();
+        self.squared_error += abs * abs;
+        self.squared_reference += a * a;
+    }
+}
+
 pub struct Tally {
     limit: Limit,
     width: UlpWidth,
@@ -124,17 +137,26 @@ impl Tally {
         }
     }
 
-    pub fn add_floats<T: Pod + Into<f64>>(&mut self, a: &[T], b: &[T]) {
-        const PIECE: usize = 1024;
-        for (a, b) in a.chunks(PIECE).zip(b.chunks(PIECE)) {
-            let plain = self.sums.is_none()
-                && bytemuck::cast_slice::<T, u8>(a) == bytemuck::cast_slice::<T, u8>(b)
-                && !a.iter().fold(false, |any, &value| any | value.into().is_nan());
-            if plain {
-                self.found.compared += a.len() as u64;
-                self.found.reference_is_zero =
-                    self.found.reference_is_zero && a.iter().all(|&value| value.into() == 0.0);
-            } else {
+    pub fn add_floats<T: Float>(&mut self, a: &[T], b: &[T]) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: this processor has the instructions that the function is compiled for.
+            return unsafe { self.add_batches_with_avx2(a, b) };
+        }
+        self.add_batches(a, b);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn add_batches_with_avx2<T: Float>(&mut self, a: &[T], b: &[T]) {
+        self.add_batches(a, b);
+    }
+
+    #[inline(always)]
+    fn add_batches<T: Float>(&mut self, a: &[T], b: &[T]) {
+        let mut room = Columns::new();
+        for (a, b) in a.chunks(BATCH).zip(b.chunks(BATCH)) {
+            if self.decimals.is_some() || !self.add_batch(a, b, &mut room) {
                 a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
             }
         }
@@ -183,10 +205,7 @@ impl Tally {
         self.found.reference_is_zero &= a == 0.0;
         // One infinity in the sums would excuse every error.
         if let Some(sums) = self.sums.as_mut().filter(|_| a.is_finite()) {
-            sums.error += abs;
-            sums.reference += a.abs();
-            sums.squared_error += abs * abs;
-            sums.squared_reference += a * a;
+            sums.add(a, abs);
         }
     }
 
