@@ -127,7 +127,7 @@ impl Table {
                  the log with decimal points and no separators"
             );
         }
-        self.found.finish()
+        Ok(ScoreLog { is_per_frame_only: true, ..self.found.finish()? })
     }
 }
 

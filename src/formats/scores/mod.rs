@@ -48,6 +48,8 @@ pub struct ScoreLog {
     /// By metric, then by method: `min`, `max`, `mean` and so on.
     pub pooled: IndexMap<String, IndexMap<String, Score>>,
     pub aggregates: IndexMap<String, Score>,
+    /// Whether the format has no place for those two, as against this log lacking them.
+    pub is_per_frame_only: bool,
     /// The decimals that the scores were rounded to; `None` at full precision.
     pub decimals: Option<u32>,
     pub feature_backends: Option<Vec<FeatureBackend>>,

@@ -55,7 +55,7 @@ fn the_three_formats_give_one_log() {
     assert_eq!(log(XML), json);
     let csv = log(CSV);
     assert_eq!((csv.frames, csv.metrics, csv.decimals), (json.frames, json.metrics, Some(6)));
-    assert!(csv.pooled.is_empty());
+    assert!(csv.is_per_frame_only && !json.is_per_frame_only);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod safetensors;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use element::Element;
 pub use npy::write_npy_header;
 pub use reader::{Reader, Values};
+pub use safetensors::write_safetensors;
 
 use super::positioned::PositionedFile;
 
@@ -35,7 +37,18 @@ pub struct Tensor {
 enum Place {
     Memory(Arc<Vec<f64>>),
     File(PathBuf),
-    Compressed(npz::Member),
+    Deferred(Deferred),
+}
+
+/// Writes an npy file at the path given.
+#[derive(Clone)]
+struct Deferred(Arc<WriteNpy>);
+type WriteNpy = dyn Fn(&Path) -> Result<()> + Send + Sync;
+
+impl fmt::Debug for Deferred {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("..")
+    }
 }
 
 /// How the values lie in their place.
@@ -67,6 +80,18 @@ impl Tensor {
     ) -> Self {
         let layout = Layout { offset, ..Layout::default() };
         Self { name: name.into(), shape, element, place: Place::File(path.into()), layout }
+    }
+
+    /// Values that have to be unpacked or decoded. Each reader has `write_npy` put them in a
+    /// temporary file, so that only the tensors being read take room.
+    pub fn deferred(
+        name: impl Into<String>,
+        shape: Vec<u64>,
+        element: Element,
+        write_npy: impl Fn(&Path) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let place = Place::Deferred(Deferred(Arc::new(write_npy)));
+        Self { name: name.into(), shape, element, place, layout: Layout::default() }
     }
 
     /// The number of elements. A shape too large to count saturates, and cannot be read.

@@ -24,16 +24,11 @@ fn field(key: &str, value: &str) -> Regex {
 }
 
 pub(super) fn open(path: &Path, size: u64) -> Result<Tensor> {
-    describe("value", File::open(path)?, size, Place::File(path.to_owned()))
+    describe("value", File::open(path)?, size, path)
 }
 
-/// Reads the header of an array that takes `size` bytes with it, at the start of `place`.
-pub(super) fn describe(
-    name: &str,
-    mut input: impl Read,
-    size: u64,
-    place: Place,
-) -> Result<Tensor> {
+/// Reads the header of an array that takes `size` bytes with it, at the start of `path`.
+pub(super) fn describe(name: &str, mut input: impl Read, size: u64, path: &Path) -> Result<Tensor> {
     let mut start = [0; 8];
     input.read_exact(&mut start).context(CUT)?;
     ensure!(start.starts_with(MAGIC), "it is not an npy array");
@@ -64,6 +59,7 @@ pub(super) fn describe(
         big_endian: descr.starts_with('>'),
         fortran_order: find(&ORDER).context("its header has no fortran_order")? == "True",
     };
+    let place = Place::File(path.to_owned());
     let tensor = Tensor { name: name.to_owned(), shape, element, place, layout };
     check_size(tensor.end()?, size)?;
     Ok(tensor)

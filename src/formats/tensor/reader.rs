@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use tempfile::TempPath;
+use tempfile::TempDir;
 
 use super::fortran::Transposer;
-use super::{Element, Place, Tensor};
+use super::{Deferred, Element, Place, Tensor};
 use crate::formats::positioned::PositionedFile;
 
 /// Every element, exactly.
@@ -39,7 +39,7 @@ impl Values<'_> {
 pub struct Reader {
     source: Source,
     element: Element,
-    swap_bytes: bool,
+    big_endian: bool,
     position: u64,
     len: u64,
     /// Words rather than bytes, so that it is aligned for every element.
@@ -47,7 +47,7 @@ pub struct Reader {
     floats: Vec<f32>,
     integers: Vec<i128>,
     /// Declared after `source`, so that the file is closed before it is deleted.
-    _unpacked: Option<TempPath>,
+    _folder: Option<TempDir>,
 }
 
 enum Source {
@@ -58,32 +58,47 @@ enum Source {
 
 impl Reader {
     pub(super) fn new(tensor: &Tensor) -> Result<Self> {
-        let mut unpacked = None;
         let source = match &tensor.place {
             Place::Memory(values) => {
                 ensure!(values.len() as u64 == tensor.len(), "{}: wrong shape", tensor.name);
                 Source::Memory(values.clone())
             }
             Place::File(path) => Source::of(tensor, PositionedFile::open(path)?)?,
-            Place::Compressed(member) => {
-                Source::of(tensor, PositionedFile::open(unpacked.insert(member.unpack()?))?)?
-            }
+            Place::Deferred(deferred) => return Self::of_deferred(tensor, deferred),
         };
         Ok(Self {
             source,
             element: tensor.element,
-            swap_bytes: tensor.layout.big_endian != cfg!(target_endian = "big"),
+            big_endian: tensor.layout.big_endian,
             position: 0,
             len: tensor.len(),
             raw: Vec::new(),
             floats: Vec::new(),
             integers: Vec::new(),
-            _unpacked: unpacked,
+            _folder: None,
         })
     }
 
-    /// The next `most` elements, or all that remain.
-    pub fn next(&mut self, most: usize) -> Result<Values<'_>> {
+    fn of_deferred(tensor: &Tensor, Deferred(write_npy): &Deferred) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("tensor.npy");
+        write_npy(&path)?;
+        match &super::open(&path)?[..] {
+            [made] if (made.len(), made.element) == (tensor.len(), tensor.element) => {
+                Ok(Self { _folder: Some(folder), ..Self::new(made)? })
+            }
+            _ => bail!("{} came out with another size or type than described", tensor.name),
+        }
+    }
+
+    /// The next `most` elements, or all that remain, as they are stored but in little-endian order.
+    pub(super) fn next_bytes(&mut self, most: usize) -> Result<&[u8]> {
+        let length = self.load(most, false)?;
+        Ok(&cast_slice(&self.raw)[..length])
+    }
+
+    /// Fills `raw` in the byte order asked for, and returns its length in bytes.
+    fn load(&mut self, most: usize, big_endian: bool) -> Result<usize> {
         let first = self.position;
         let count = (self.len - first).min(most as u64) as usize;
         self.position += count as u64;
@@ -91,15 +106,30 @@ impl Reader {
         self.raw.resize((count * size).div_ceil(8), 0);
         let bytes = &mut cast_slice_mut::<u64, u8>(&mut self.raw)[..count * size];
         match &mut self.source {
-            Source::Memory(values) => return Ok(Values::F64(&values[first as usize..][..count])),
+            Source::Memory(values) => {
+                let pairs = bytes.as_chunks_mut().0.iter_mut().zip(&values[first as usize..]);
+                pairs.for_each(|(bytes, value)| *bytes = value.to_le_bytes());
+            }
             Source::RowMajor { file, offset } => {
                 file.read_exact_at(bytes, *offset + first * size as u64)?
             }
             Source::Fortran(transposer) => transposer.fill(bytes)?,
         }
-        if self.swap_bytes {
-            bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        if self.big_endian != big_endian {
+            match size {
+                2 => reverse_each::<2>(bytes),
+                4 => reverse_each::<4>(bytes),
+                8 => reverse_each::<8>(bytes),
+                _ => {}
+            }
         }
+        Ok(bytes.len())
+    }
+
+    /// The next `most` elements, or all that remain.
+    pub fn next(&mut self, most: usize) -> Result<Values<'_>> {
+        let length = self.load(most, cfg!(target_endian = "big"))?;
+        let bytes = &mut cast_slice_mut::<u64, u8>(&mut self.raw)[..length];
         let integers = &mut self.integers;
         Ok(match self.element {
             Element::F32 => Values::F32(cast_slice(bytes)),
@@ -139,6 +169,10 @@ impl Source {
             Self::RowMajor { file, offset }
         })
     }
+}
+
+fn reverse_each<const SIZE: usize>(bytes: &mut [u8]) {
+    bytes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|element| element.reverse());
 }
 
 fn widen_floats<'a, T>(halves: &[T], floats: &'a mut Vec<f32>) -> Values<'a>

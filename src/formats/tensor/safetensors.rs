@@ -1,5 +1,7 @@
 //! Hugging Face's format: a length, a JSON header, then the values.
 
+use std::io::Write;
+
 use anyhow::{Context, Result, ensure};
 use safetensors::tensor::Metadata;
 
@@ -36,4 +38,30 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
         tensors.push(Tensor::stored_at(name, shape, element, file.path(), offset));
     }
     Ok(tensors)
+}
+
+/// Copies tensors of any origin into one file, a piece at a time.
+pub fn write_safetensors(out: &mut dyn Write, tensors: &[Tensor]) -> Result<()> {
+    const PIECE: usize = 1 << 16;
+    let (mut header, mut end) = (serde_json::Map::new(), 0u64);
+    for tensor in tensors {
+        let start = end;
+        end = end.saturating_add(tensor.len().saturating_mul(tensor.element.size() as u64));
+        let dtype = tensor.element.to_string().to_uppercase();
+        let entry = serde_json::json!({
+            "dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end],
+        });
+        header.insert(tensor.name.clone(), entry);
+    }
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+    for tensor in tensors {
+        let mut reader = tensor.reader()?;
+        for _ in 0..tensor.len().div_ceil(PIECE as u64) {
+            out.write_all(reader.next_bytes(PIECE)?)?;
+        }
+    }
+    Ok(())
 }

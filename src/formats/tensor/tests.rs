@@ -119,6 +119,21 @@ fn reads_safetensors_in_the_order_stored() {
 }
 
 #[test]
+fn written_safetensors_hold_tensors_of_any_origin() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(&npy("'>i2'", "(2, 1)", &[1, 0, 0xff, 0xfe])).unwrap();
+    let (stored, held) = (open(file.path()).unwrap(), Tensor::from_values("held", vec![0.1]));
+    let mut bytes = Vec::new();
+    write_safetensors(&mut bytes, &[stored[0].clone(), held]).unwrap();
+    assert_eq!(::safetensors::SafeTensors::deserialize(&bytes).unwrap().len(), 2);
+    let expected = [
+        ("value".to_owned(), vec![2, 1], Element::I16, vec![256.0, -2.0]),
+        ("held".to_owned(), vec![1], Element::F64, vec![0.1]),
+    ];
+    assert_eq!(contents(&bytes, 1).unwrap(), expected);
+}
+
+#[test]
 fn values_in_memory_read_like_any_others() {
     let tensor = Tensor::from_values("printed", vec![1.0, 2.0, 3.0]);
     assert_eq!(values(&tensor, 2).unwrap(), [1.0, 2.0, 3.0]);
