@@ -1,6 +1,53 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate compare`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`compare` is not built yet")
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::limits::LimitFlags;
+use super::outputs::OutputFlags;
+use crate::config::{Manifest, Tolerances};
+use crate::report::{Grouping, wording};
+use crate::{recorded, suite};
+
+/// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
+#[derive(clap::Args)]
+pub struct Args {
+    /// The reference: vmaf JSON, XML or CSV; npy, npz, safetensors or GGUF; or a folder
+    a: PathBuf,
+    /// The candidate, in any format of the same kind
+    b: PathBuf,
+    /// Judge only these features, metrics or tensors; `*` and `?` are wildcards
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    features: Vec<String>,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let tolerances = args.limits.resolve(of_nearest_manifest)?;
+    let features = args.features.iter().flat_map(|item| item.split_whitespace());
+    let features: Vec<_> = features.map(String::from).collect();
+    let report = recorded::compare([&args.a, &args.b], &tolerances, &features)?;
+    for side in &report.backends {
+        if let Some(origin) = &side.build {
+            // If standard output is broken, printing the table says so.
+            _ = writeln!(
+                std::io::stdout(),
+                "{}",
+                wording::one_line(&format!("{}: {origin}", side.name))
+            );
+        }
+    }
+    let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };
+    args.outputs.deliver(&report, grouping)
+}
+
+fn of_nearest_manifest() -> Result<Tolerances> {
+    let manifest = Manifest::nearest()?.map(|path| Manifest::load(&path)).transpose()?;
+    let path = manifest.as_ref().and_then(suite::tolerances_path);
+    path.map_or_else(|| Ok(Tolerances::default()), |path| Tolerances::load(&path))
 }

@@ -1,0 +1,41 @@
+//! Writes scores as a vmaf JSON log that reads back to the same bits.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+
+use crate::formats::scores::Score;
+use crate::output::Scores;
+
+pub(super) fn write(out: &mut dyn Write, metrics: &[(&String, &Scores)]) -> Result<()> {
+    let frames: BTreeSet<_> = metrics.iter().flat_map(|(_, scores)| &*scores.frames).collect();
+    write!(out, "{{\"frames\":[")?;
+    for (row, frame) in frames.into_iter().enumerate() {
+        let scores = metrics.iter().filter_map(|&(name, scores)| {
+            Some((name, scores.values[scores.frames.binary_search(frame).ok()?]))
+        });
+        let separator = if row == 0 { "" } else { "," };
+        write!(out, "{separator}\n{}", json!({"frameNum": frame, "metrics": object(scores)}))?;
+    }
+    let pooled = metrics.iter().filter(|(_, scores)| !scores.pooled.is_empty());
+    let pooled = pooled.map(|&(name, scores)| {
+        (name.clone(), object(scores.pooled.iter().map(|(method, &score)| (method, score))))
+    });
+    Ok(writeln!(out, "\n],\n\"pooled_metrics\":{}}}", Value::Object(pooled.collect()))?)
+}
+
+fn object<'a>(scores: impl Iterator<Item = (&'a String, Score)>) -> Value {
+    let value = |score| match score {
+        Score::Number(number) if number.is_finite() => Some(number.into()),
+        // As text, they are valid JSON and still differ from null.
+        Score::Number(number) => Some(number.to_string().into()),
+        Score::Null => Some(Value::Null),
+        Score::Absent => None,
+    };
+    scores
+        .filter_map(|(name, score)| Some((name.clone(), value(score)?)))
+        .collect::<Map<_, _>>()
+        .into()
+}
