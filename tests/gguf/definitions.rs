@@ -55,7 +55,8 @@ fn operations_on_rows_follow_their_formulas() {
 #[test]
 fn matvec_takes_its_columns_from_a_tensor() {
     let weights = floats("w", 2, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
-    let found = parts(&[weights, floats("x", 2, &[1.0, 10.0, 0.0, -1.0])], "matvec=columns=2:input=x");
+    let found =
+        parts(&[weights, floats("x", 2, &[1.0, 10.0, 0.0, -1.0])], "matvec=columns=2:input=x");
     assert_eq!(found[0], [21.0, -2.0, 43.0, -4.0, 65.0, -6.0]);
 }
 

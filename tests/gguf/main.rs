@@ -4,6 +4,7 @@
 mod common;
 
 mod definitions;
+mod gate;
 mod parity;
 mod refusals;
 

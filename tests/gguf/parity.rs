@@ -74,17 +74,27 @@ fn results_are_within_the_bounds_and_a_wrong_one_would_not_be() {
     for (sample, features) in suite() {
         let reference = sample.outputs("reference", &features);
         for (key, output) in sample.outputs("run --backend scalar", &features) {
-            let (exact, bounds) = (&reference[&key].values, reference[&key].bounds.as_ref().unwrap());
+            let (exact, bounds) =
+                (&reference[&key].values, reference[&key].bounds.as_ref().unwrap());
             let (mut error, mut size) = (0.0, 0.0);
             for (at, value) in output.values.iter().enumerate() {
                 let off = (value - exact[at]).abs();
-                assert!(off <= bounds[at], "{key:?}[{at}]: {value} for {} ± {}", exact[at], bounds[at]);
+                assert!(
+                    off <= bounds[at],
+                    "{key:?}[{at}]: {value} for {} ± {}",
+                    exact[at],
+                    bounds[at]
+                );
                 (error, size) = (error + off, size + exact[at].abs());
             }
             // Strata's limit for a mat-vec, which the other operations meet as well. An expert's
             // number is no quantity: it is exact above, or one of a tie.
-            assert!(key[2] == "ids" || error <= 1e-5 * size && size > 0.0, "{key:?}: {error} of {size}");
-            let telling = exact.iter().zip(bounds).filter(|(value, bound)| value.abs() > 10.0 * *bound);
+            assert!(
+                key[2] == "ids" || error <= 1e-5 * size && size > 0.0,
+                "{key:?}: {error} of {size}"
+            );
+            let telling =
+                exact.iter().zip(bounds).filter(|(value, bound)| value.abs() > 10.0 * *bound);
             assert!(telling.count() > 0, "{key:?}: no bound would catch an error of a tenth");
         }
     }

@@ -79,7 +79,16 @@ fn a_device_kernel_that_misses_or_overruns_its_output_fails() {
     let plan = harness_json(&["build", "--dry-run", "--json"]);
     let icpx = Path::new(plan["plan"]["compile"][0]["program"].as_str().unwrap());
     let mut compile = Command::new(icpx);
-    compile.args(["-fsycl", "-std=c++20", "-O1", "-fPIC", "-shared", "-Xlinker", "-rpath", "-Xlinker"]);
+    compile.args([
+        "-fsycl",
+        "-std=c++20",
+        "-O1",
+        "-fPIC",
+        "-shared",
+        "-Xlinker",
+        "-rpath",
+        "-Xlinker",
+    ]);
     compile.arg(icpx.with_file_name("../lib")).arg("-I").arg(&kernels).arg("-o").arg(&library);
     run(compile.arg(kernels.join("device/runtime.cpp")).arg(&source)).exits(0);
 

@@ -103,8 +103,8 @@ fn band<const BYTES: usize, const VALUES: usize>(
     let strip_sums = cast_slice::<_, u8>(column.sums).chunks_exact(VALUES / 8);
     let next_band = blocks.as_ptr_range().end.cast::<i8>();
     let mut sums = _mm256_setzero_ps();
-        let (mut products, mut offsets) = ([_mm256_setzero_si256(); BAND], [cast([0; 8]); BAND]);
-        let (mut scales, mut floors) = ([0u16; BAND], [0u16; BAND]);
+    let (mut products, mut offsets) = ([_mm256_setzero_si256(); BAND], [cast([0; 8]); BAND]);
+    let (mut scales, mut floors) = ([0u16; BAND], [0u16; BAND]);
     for (at, strip_sums) in (0..length).zip(strip_sums) {
         // Eight short streams defeat the processor's own prefetching.
         for line in (0..BAND * BYTES).step_by(64) {
@@ -230,7 +230,8 @@ fn steps_and_offsets(block: &[u8], sums: &[u8]) -> (__m256i, __m256i) {
     // Twelve bytes hold eight steps and eight depths of six bits. Here each word becomes four of
     // them: first steps, last steps, first depths, last depths.
     let packed = _mm256_broadcastsi128_si256(load(block, 0));
-    let low = _mm256_srlv_epi32(_mm256_shuffle_epi32::<0b11_10_11_01>(packed), cast([[0, 0, 0, 4]; 2]));
+    let low =
+        _mm256_srlv_epi32(_mm256_shuffle_epi32::<0b11_10_11_01>(packed), cast([[0, 0, 0, 4]; 2]));
     let high = _mm256_srli_epi32::<2>(_mm256_shuffle_epi32::<0b10_10_01_01>(packed));
     let both = _mm256_or_si256(
         _mm256_and_si256(low, cast([[[63u8; 4], [15; 4]]; 4])),
@@ -276,7 +277,10 @@ fn q6_k(task: &Task, out: &mut [f32]) {
         let steps = _mm256_cvtepi8_epi16(_mm_shuffle_epi8(by_strip, evens_then_odds));
         let products = over_spans!(codes, steps, repeaters, |span| {
             let high = _mm256_slli_epi16::<4>(fields(block, 128 + span / 4 * 32, span % 4 * 2, 3));
-            _mm256_or_si256(fields(block, span / 4 * 64 + span % 2 * 32, span / 2 % 2 * 4, 15), high)
+            _mm256_or_si256(
+                fields(block, span / 4 * 64 + span % 2 * 32, span / 2 % 2 * 4, 15),
+                high,
+            )
         });
         // The codes are stored 32 too high.
         let excess = _mm256_madd_epi16(_mm256_cvtepi8_epi16(by_strip), load(sums, 0));
