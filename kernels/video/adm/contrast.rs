@@ -14,10 +14,13 @@ use crate::video::options::Options;
 
 pub type Weights = [Bands<f32>; SCALES];
 
+/// The weights of straight and of diagonal detail.
+type Fit = [[f32; SCALES]; 2];
+
 /// Netflix's blends of Barten's and Watson's functions, by display height and viewing distance:
-/// the first fit and the later one, each for straight and for diagonal detail.
+/// the first fit and the later one.
 #[rustfmt::skip]
-const BLENDS: [(f64, f64, [[[f32; SCALES]; 2]; 2]); 5] = [
+const BLENDS: [(f64, f64, [Fit; 2]); 5] = [
     (1080.0, 3.0, [
         [[0.01183, 0.025026, 0.04295, 0.058621], [0.004302, 0.011778, 0.023918, 0.035901]],
         [[0.011249, 0.022606, 0.03593, 0.045673], [0.004097, 0.010921, 0.02143, 0.031313]],

@@ -21,7 +21,7 @@ pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatMotion>());
 /// Mirrors `Blur` in `sycl.cpp`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Blur {
+pub struct Blur {
     /// These also bring samples to steps of 8 bits, which is exact.
     down_columns: [f32; 5],
     along_rows: [f32; 5],
