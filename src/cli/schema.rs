@@ -1,6 +1,47 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate schema`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`schema` is not built yet")
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use schemars::generate::SchemaSettings;
+
+use super::AGREED;
+use crate::config::{Manifest, VERSION, tolerances};
+
+/// Print the JSON Schema of ulpgate.toml or tolerances.toml
+#[derive(clap::Args)]
+pub struct Args {
+    file: File,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum File {
+    Manifest,
+    Tolerances,
+}
+
+impl File {
+    pub fn schema(self) -> String {
+        // Draft 7 is the one that every TOML editor reads.
+        let generator = SchemaSettings::draft07().into_generator();
+        let mut schema = match self {
+            Self::Manifest => generator.into_root_schema_for::<Manifest>().to_value(),
+            Self::Tolerances => generator.into_root_schema_for::<tolerances::File>().to_value(),
+        };
+        schema["properties"]["version"]["const"] = VERSION.into();
+        format!("{schema:#}\n")
+    }
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    print(args.file.schema())?;
+    Ok(AGREED)
+}
+
+/// Unlike `print!`, this does not panic when a reader such as `head` has seen enough.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot print"),
+    }
 }

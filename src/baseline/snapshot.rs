@@ -1,0 +1,233 @@
+//! An output small enough to keep and to review: scores in full, tensors by digest and summary.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::assess::{assess, blank};
+use crate::config::Tolerances;
+use crate::config::tolerances::Subject;
+use crate::formats::scores::Score;
+use crate::formats::tensor::{Tensor, Values};
+use crate::judge::Limit;
+use crate::output::{Output, PIECE, Scores, Series};
+use crate::report::{Cell, Finding, Metric, Number, Status};
+
+const TENSORS_SHOWN: usize = 4;
+
+/// Sorted maps make the text the same whatever order an engine wrote in.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Snapshot {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    scores: BTreeMap<String, StoredScores>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tensors: BTreeMap<String, Summary>,
+}
+
+/// `None` is a log's `null`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct StoredScores {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decimals: Option<u32>,
+    frames: BTreeMap<u64, Option<Number>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pooled: BTreeMap<String, Option<Number>>,
+}
+
+/// The figures are those of the finite values.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Summary {
+    shape: Vec<u64>,
+    digest: String,
+    min: Number,
+    max: Number,
+    mean: Number,
+    rms: Number,
+    nan: u64,
+    infinite: u64,
+}
+
+impl Snapshot {
+    pub fn of(output: &Output) -> Result<Self> {
+        let mut snapshot = Self::default();
+        for (name, series) in &output.series {
+            let name = name.clone();
+            match series {
+                Series::Scores(scores) => {
+                    _ = snapshot.scores.insert(name, StoredScores::of(scores))
+                }
+                Series::Tensor(tensor) => {
+                    snapshot.tensors.insert(name, Summary::of(tensor, series.digest()?)?);
+                }
+            }
+        }
+        Ok(snapshot)
+    }
+
+    /// Judges `now` against this snapshot.
+    ///
+    /// A digest cannot show that a tensor is within a limit. So other bits fail if one backend gave
+    /// both snapshots, and are left unjudged between two backends that a rule allows to differ.
+    pub fn judge(
+        &self,
+        now: &Self,
+        subject: &Subject<'_>,
+        tolerances: &Tolerances,
+        is_same_backend: bool,
+    ) -> Cell {
+        let outputs = [self, now].map(Self::scores_as_output);
+        let mut cell = match self.scores.is_empty() {
+            true => Cell { status: Status::Ok, ..blank(subject, tolerances) },
+            false => assess(subject, outputs.each_ref(), tolerances, || Ok(None)),
+        };
+        let (mut metrics, mut faults) = (std::mem::take(&mut cell.metrics), Vec::new());
+        for (name, then) in &self.tensors {
+            let limit = tolerances.rule_for(subject, name).limit;
+            match then.fault_in(now.tensors.get(name), &limit, is_same_backend) {
+                Some(fault) => faults.push((name, fault)),
+                None => metrics.push(then.unchanged(name)),
+            }
+        }
+        cell.set_metrics(metrics);
+        faults.sort_by_key(|(_, (status, ..))| std::cmp::Reverse(*status));
+        for (name, (status, finding, what)) in faults.iter().take(TENSORS_SHOWN) {
+            if *status > cell.status {
+                (cell.status, cell.finding) = (*status, *finding);
+            }
+            cell.remark(format!("{name} {what}"));
+        }
+        if faults.len() > TENSORS_SHOWN {
+            cell.remark(format!("and {} more tensors", faults.len() - TENSORS_SHOWN));
+        }
+        let new = now.tensors.keys().filter(|name| !self.tensors.contains_key(*name));
+        if let Some(first) = new.clone().next() {
+            cell.remark(format!(
+                "not judged, as they are new: {} tensors from {first} on",
+                new.clone().count()
+            ));
+            cell.extra_metrics.extend(new.cloned());
+        }
+        if cell.status == Status::Ok && cell.metrics.iter().all(|metric| metric.compared == 0) {
+            return cell.ended(
+                Status::Error,
+                Some(Finding::NothingCompared),
+                "nothing was compared",
+            );
+        }
+        cell
+    }
+
+    fn scores_as_output(&self) -> Output {
+        let series = self.scores.iter().map(|(name, stored)| (name.clone(), stored.series()));
+        Output { series: series.collect(), ..Output::default() }
+    }
+}
+
+impl StoredScores {
+    fn of(scores: &Scores) -> Self {
+        let stored = |score: &Score| match *score {
+            Score::Number(value) => Some(Some(Number(value))),
+            Score::Null => Some(None),
+            Score::Absent => None,
+        };
+        let frames = scores.frames.iter().zip(&scores.values);
+        let pooled = scores.pooled.iter();
+        Self {
+            decimals: scores.decimals,
+            frames: frames.filter_map(|(&frame, score)| Some((frame, stored(score)?))).collect(),
+            pooled: pooled.filter_map(|(how, score)| Some((how.clone(), stored(score)?))).collect(),
+        }
+    }
+
+    fn series(&self) -> Series {
+        let score = |stored: &Option<Number>| stored.map_or(Score::Null, |n| Score::Number(n.0));
+        Series::Scores(Scores {
+            frames: self.frames.keys().copied().collect(),
+            values: self.frames.values().map(score).collect(),
+            pooled: self.pooled.iter().map(|(how, stored)| (how.clone(), score(stored))).collect(),
+            decimals: self.decimals,
+        })
+    }
+}
+
+impl Summary {
+    fn of(tensor: &Tensor, digest: blake3::Hash) -> Result<Self> {
+        let (mut min, mut max, mut sum, mut squares) = (f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0);
+        let (mut nan, mut infinite) = (0, 0);
+        let mut add = |value: f64| match value {
+            _ if value.is_nan() => nan += 1,
+            _ if value.is_infinite() => infinite += 1,
+            _ => {
+                // Unlike `min` and `max`, this orders the two zeros alike on every platform.
+                min = std::cmp::min_by(min, value, f64::total_cmp);
+                max = std::cmp::max_by(max, value, f64::total_cmp);
+                sum += value;
+                squares += value * value;
+            }
+        };
+        let mut reader = tensor.reader()?;
+        for _ in 0..tensor.len().div_ceil(PIECE as u64) {
+            match reader.next(PIECE)? {
+                Values::F32(values) => values.iter().for_each(|&value| add(value.into())),
+                Values::F64(values) => values.iter().for_each(|&value| add(value)),
+                Values::Int(values) => values.iter().for_each(|&value| add(value as f64)),
+            }
+        }
+        let finite = (tensor.len() - nan - infinite) as f64;
+        let [min, max, mean, rms] = [min, max, sum / finite, (squares / finite).sqrt()].map(Number);
+        let (shape, digest) = (tensor.shape.clone(), digest.to_string());
+        Ok(Self { shape, digest, min, max, mean, rms, nan, infinite })
+    }
+
+    fn fault_in(
+        &self,
+        now: Option<&Self>,
+        limit: &Limit,
+        is_same_backend: bool,
+    ) -> Option<(Status, Option<Finding>, String)> {
+        let Some(now) = now else {
+            return Some((Status::Error, Some(Finding::BadOutput), "is missing now".into()));
+        };
+        let may_differ = limit.bounds_values() || limit.bounds_series() || limit.allow_order;
+        let is_alike =
+            (&self.shape, self.nan, self.infinite) == (&now.shape, now.nan, now.infinite);
+        let moved = || format!("has other bits: it was {self} and is {now}");
+        if now.nan > 0 && !limit.allow_nan {
+            Some((Status::Fail, Some(Finding::NonFinite), format!("holds {} NaN", now.nan)))
+        } else if is_alike && self.digest == now.digest {
+            None
+        } else if is_alike && may_differ && !is_same_backend {
+            let why = "and a digest cannot show whether that is within the limit";
+            Some((Status::Skip, None, format!("{}, {why}", moved())))
+        } else {
+            Some((Status::Fail, Some(Finding::Drift), moved()))
+        }
+    }
+
+    fn unchanged(&self, name: &str) -> Metric {
+        Metric {
+            name: name.into(),
+            status: Status::Ok,
+            rule: "digest".into(),
+            compared: self.shape.iter().fold(1, |count, &axis| count.saturating_mul(axis)),
+            ..Metric::default()
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [min, max, mean, rms] =
+            [self.min, self.max, self.mean, self.rms].map(|number| number.0);
+        write!(out, "{:?} (min {min:?}, max {max:?}, mean {mean:?}, rms {rms:?}", self.shape)?;
+        if self.nan > 0 || self.infinite > 0 {
+            write!(out, ", {} NaN, {} infinite", self.nan, self.infinite)?;
+        }
+        out.write_str(")")
+    }
+}
