@@ -1,6 +1,168 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate shrink`, and what it shares with `sweep`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`shrink` is not built yet")
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::diff::InputFlags;
+use super::engines::EngineFlags;
+use super::outputs::OutputFlags;
+use super::reproduce;
+use super::run::CellFlags;
+use crate::config::Manifest;
+use crate::diagnose::shrink::suspect::{Suspect, fault_of};
+use crate::diagnose::shrink::{FINDINGS, Shrink, Shrunk};
+use crate::plan::{Case, Input, Pairing, Plan, Selection};
+use crate::report::{Grouping, Report};
+
+/// Cut a failing input down while the same failure persists
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cells: CellFlags,
+    /// The metric that must go on failing [default: the worst]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Stop with the smallest input so far after this time
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
+    seconds: Duration,
+    #[command(flatten)]
+    finding: FindingFlags,
+    #[command(flatten)]
+    input: InputFlags,
+    /// An npy array for the {input} of the manifest's commands
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "gguf"])]
+    npy: Option<PathBuf>,
+    #[command(flatten)]
+    engines: EngineFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+#[derive(clap::Args)]
+pub struct FindingFlags {
+    /// The least width and height of a frame
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub min_side: NonZeroUsize,
+    /// The folder in which each finding gets a new one
+    #[arg(long, value_name = "DIR", default_value = FINDINGS)]
+    pub out: PathBuf,
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+pub fn run(mut args: Args) -> Result<i32> {
+    name_the_manifest(&mut args.engines)?;
+    let (engines, filters) = (&args.engines, &args.cells.filters);
+    let named = match &args.npy {
+        Some(path) => {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let input = Input::File(std::path::absolute(path)?);
+            Some(Case::new(name, input, engines.features_and_models()?))
+        }
+        None => args.input.case(engines)?,
+    };
+    let manifest =
+        if named.is_some() { engines.named_manifest() } else { engines.nearest_manifest() };
+    let suite = engines.suite(manifest?)?;
+    let plan = match named {
+        Some(case) => {
+            let selection = Selection { filters: filters.clone(), ..Selection::default() };
+            Plan::new(vec![case], &suite.backends, Pairing::WithReference, &selection)?
+        }
+        None => args.cells.plan(&suite, engines)?,
+    };
+    let gate = engines.gate(&suite);
+    let (started, report) = (std::time::Instant::now(), gate.run(&plan)?);
+    let faulty = report.cells.iter().filter(|cell| fault_of(cell).is_some());
+    let suspects = faulty.filter_map(|cell| Some((Suspect::of(cell, &plan, &suite)?, cell)));
+    let suspects: Vec<_> = suspects.collect();
+    // Values that differ come before errors.
+    let Some((suspect, cell)) = suspects.iter().min_by_key(|(_, cell)| cell.status) else {
+        eprintln!("nothing to shrink: no cell shows a fault of a backend");
+        return args.outputs.deliver(&report, Grouping::Feature);
+    };
+    let Shrunk { cell, folder } = Shrink {
+        gate: &gate,
+        metric: args.metric.as_deref(),
+        least_side: args.finding.min_side.get(),
+        time: args.seconds,
+        out: &args.finding.out,
+        commands: &|verb, case, backends| command_line(verb, engines, filters, case, backends),
+    }
+    .run(suspect, (*cell).clone())?;
+    let mut small =
+        Report { cells: vec![cell], seconds: started.elapsed().as_secs_f64(), ..report.clone() };
+    small.recount();
+    if suspects.len() > 1 {
+        let more = suspects.len() - 1;
+        small.warnings.push(format!("{more} more failed; choose with --features and --backends"));
+    }
+    let status = args.outputs.deliver(&small, Grouping::Feature)?;
+    eprintln!("the small input and the engine's commands are in {}", folder.display());
+    Ok(status)
+}
+
+/// `diff` looks for no manifest, so the commands that are printed must name the one in use.
+pub fn name_the_manifest(engines: &mut EngineFlags) -> Result<()> {
+    if engines.manifest.is_none() && engines.vmaf_binary.is_none() {
+        engines.manifest = Manifest::nearest()?;
+    }
+    Ok(())
+}
+
+/// The flags of `sweep` and `shrink` that are not passed on. Each takes one value.
+const OWN_FLAGS: &str = "--seed --seconds --budget --cases --inputs --max-side --min-side --out \
+    --metric --npy --ref --reference --dist --distorted --width --height --pixfmt --pixel-format \
+    --bitdepth --frames --gguf --tensors --manifest --config";
+
+/// This process's command line as another subcommand's, on one case. `diff` takes no npy file.
+pub fn command_line(
+    subcommand: &str,
+    engines: &EngineFlags,
+    filters: &[String],
+    case: &Case,
+    backends: [&str; 2],
+) -> Option<String> {
+    let mut own = reproduce::own_command(filters).into_iter();
+    let mut command = vec![own.next()?, subcommand.into()];
+    own.next();
+    while let Some(argument) = own.next() {
+        let text = argument.to_string_lossy();
+        match OWN_FLAGS.split(' ').find(|&flag| text.split('=').next() == Some(flag)) {
+            Some(flag) if flag == text => _ = own.next(),
+            None if text != "--extended" => command.push(argument),
+            _ => {}
+        }
+    }
+    let here = std::env::current_dir().unwrap_or_default();
+    let short = |path: &Path| OsString::from(path.strip_prefix(&here).unwrap_or(path));
+    let mut add = |flag: &str, value: OsString| command.extend([flag.into(), value]);
+    engines.manifest.iter().for_each(|path| add("--manifest", short(path)));
+    match &case.input {
+        Input::Video(video) => {
+            add("--ref", short(&video.reference));
+            add("--dist", short(&video.distorted));
+            add("--width", video.geometry.width.to_string().into());
+            add("--height", video.geometry.height.to_string().into());
+            add("--pixfmt", video.geometry.chroma.to_string().into());
+            add("--bitdepth", video.geometry.bit_depth.to_string().into());
+        }
+        Input::Gguf { path, .. } => add("--gguf", short(path)),
+        Input::File(path) if subcommand == "shrink" => add("--npy", short(path)),
+        Input::File(_) | Input::Nothing => return None,
+    }
+    for feature in &case.features {
+        match &feature.model {
+            Some(model) => add("--model", model.into()),
+            None => add("--features", (&feature.name).into()),
+        }
+    }
+    Some(reproduce::line(&command, &[], backends))
 }

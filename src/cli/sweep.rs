@@ -1,6 +1,110 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate sweep`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`sweep` is not built yet")
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::engines::EngineFlags;
+use super::outputs::OutputFlags;
+use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
+use crate::config::selects;
+use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
+use crate::gate::Gate;
+use crate::report::{Grouping, wording};
+use crate::suite::Suite;
+
+const USUAL_TIME: Duration = Duration::from_secs(30);
+
+/// Hunt for failures with seeded, generated inputs
+#[derive(clap::Args)]
+pub struct Args {
+    /// The same seed gives the same inputs everywhere [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Start no more inputs after this time [default: 30, unless --cases is given]
+    #[arg(long, visible_alias = "budget", value_name = "SECONDS", value_parser = seconds)]
+    seconds: Option<Duration>,
+    /// Try this many inputs
+    #[arg(long, value_name = "N")]
+    cases: Option<NonZeroUsize>,
+    /// Draw only these kinds of input
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    inputs: Vec<Kind>,
+    /// Draw only inputs like this case of the manifest; may be repeated
+    #[arg(long, value_name = "NAME")]
+    case: Vec<String>,
+    /// The greatest width and height of a frame
+    #[arg(long, value_name = "N", default_value_t = 1090)]
+    max_side: u16,
+    #[command(flatten)]
+    finding: FindingFlags,
+    #[command(flatten)]
+    engines: EngineFlags,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+pub fn run(mut args: Args) -> Result<i32> {
+    let sides = args.finding.min_side.get()..=args.max_side.into();
+    ensure!(!sides.is_empty(), "--min-side is above --max-side, which is {}", args.max_side);
+    let was_named = args.engines.manifest.is_some();
+    name_the_manifest(&mut args.engines)?;
+    let mut manifest = args.engines.named_manifest()?;
+    let is_bundled = manifest.backends.values().all(|entry| entry.bundled.is_some());
+    // The bundled suite's further backends are for its own cases.
+    if is_bundled && !was_named && args.engines.backend_names().is_empty() {
+        manifest.backends.retain(|name, entry| entry.bundled.as_ref() == Some(name));
+    }
+    let suite = args.engines.suite(manifest)?;
+    ensure!(suite.backends.len() > 1, "a sweep needs two or more backends to compare");
+    let mut left_out = Vec::new();
+    let mut sources = match args.engines.manifest.is_none() || is_bundled {
+        true if args.case.is_empty() => Source::usual(&suite, args.engines.features_and_models()?),
+        _ => like_cases(&args, &suite, &mut left_out)?,
+    };
+    sources.retain(|source| args.inputs.is_empty() || args.inputs.contains(&source.kind()));
+    ensure!(!sources.is_empty(), "nothing to sweep: no chosen case takes clips, GGUF or npy files");
+
+    let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
+    eprintln!("sweeping with seed {seed}");
+    let Swept { mut report, to_shrink } = Sweep {
+        gate: &Gate { shows_progress: false, ..args.engines.gate(&suite) },
+        sources: &sources,
+        seed,
+        most_inputs: args.cases.map_or(usize::MAX, NonZeroUsize::get),
+        time: args.seconds.or(args.cases.is_none().then_some(USUAL_TIME)),
+        sides,
+        out: &args.finding.out,
+        commands: &|verb, case, backends| command_line(verb, &args.engines, &[], case, backends),
+    }
+    .run()?;
+    let warning = |name| format!("case `{name}` was not swept: its input cannot be generated");
+    report.warnings.extend(left_out.iter().map(warning));
+    let status = args.outputs.deliver(&report, Grouping::Feature)?;
+    if !to_shrink.is_empty() {
+        eprintln!("\nTo cut a finding down:");
+    }
+    to_shrink.iter().for_each(|command| eprintln!("  {}", wording::one_line(command)));
+    Ok(status)
+}
+
+fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<Vec<Source>> {
+    let (cases, mut sources) = (suite.cases(false)?, Vec::new());
+    for name in &args.case {
+        ensure!(cases.iter().any(|case| selects(name, &case.name)), "no case is named `{name}`");
+    }
+    let features = args.engines.features_and_models()?;
+    for case in cases {
+        if args.case.is_empty() || args.case.iter().any(|name| selects(name, &case.name)) {
+            let case =
+                if features.is_empty() { case } else { case.with_features(features.clone()) };
+            match Source::like(&case)? {
+                Some(source) => sources.push(source),
+                None => left_out.push(case.name),
+            }
+        }
+    }
+    Ok(sources)
 }

@@ -1,1 +1,190 @@
-//! Minimises a failure.
+//! Cuts a failing cell's input down while the same failure persists.
+
+pub mod array;
+pub mod clip;
+pub mod folder;
+pub mod search;
+pub mod suspect;
+mod weights;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::search::{Axis, Cut};
+use self::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
+use crate::gate::Gate;
+use crate::plan::{Case, Input};
+use crate::report::{Cell, Finding, Worst, wording};
+
+/// Where findings go unless the user says otherwise.
+pub const FINDINGS: &str = "ulpgate-findings";
+
+/// The command line that runs a case on two backends: `diff` or `shrink`, if it takes that input.
+pub type Commands<'a> = &'a dyn Fn(&str, &Case, [&str; 2]) -> Option<String>;
+
+/// An input seen as a box, any part of which is an input too.
+pub trait Cutter {
+    fn axes(&self) -> Vec<Axis>;
+
+    /// Writes files named `stem` with an extension.
+    fn write(&self, cut: &Cut, stem: &Path) -> Result<Input>;
+
+    fn describe(&self, cut: &Cut) -> String;
+
+    /// A first cut that the place of the worst value suggests.
+    fn guess(&self, _worst: &Worst) -> Option<Cut> {
+        None
+    }
+
+    /// A way to go on cutting what is left.
+    fn finer(&self, _cut: &Cut) -> Option<Box<dyn Cutter>> {
+        None
+    }
+}
+
+fn span(kept: &Range<usize>, length: usize) -> String {
+    format!("{}..{} of {length}", kept.start, kept.end)
+}
+
+/// What must stay the same.
+struct Symptom {
+    finding: Finding,
+    metric: Option<String>,
+    /// Which sides stopped, and by what signal or status.
+    ending: Option<String>,
+}
+
+impl Symptom {
+    fn of(cell: &Cell, metric: Option<&str>) -> Result<Self> {
+        let finding = fault_of(cell).context("the cell shows no fault")?;
+        let has_metric = matches!(finding, Finding::Drift | Finding::NonFinite);
+        let worst = cell.worst_metric().map(|worst| &*worst.name).filter(|_| has_metric);
+        let has_ending = matches!(finding, Finding::Crash | Finding::Refused | Finding::TimeOut);
+        let ending = has_ending.then(|| cell.note.clone());
+        let symptom = Self { finding, metric: metric.or(worst).map(Into::into), ending };
+        let (name, metric) = (cell.name(), metric.unwrap_or_default());
+        ensure!(symptom.shows_in(cell), "`{metric}` is not among the failing metrics of {name}");
+        Ok(symptom)
+    }
+
+    fn shows_in(&self, cell: &Cell) -> bool {
+        let fails = |name: &String| {
+            let own = cell.metrics.iter().find(|metric| metric.name == *name);
+            own.is_some_and(|metric| metric.status.fails())
+        };
+        fault_of(cell) == Some(self.finding)
+            && self.metric.as_ref().is_none_or(fails)
+            && self.ending.as_ref().is_none_or(|ending| *ending == cell.note)
+    }
+}
+
+pub struct Shrink<'a> {
+    pub gate: &'a Gate<'a>,
+    /// The metric that must go on failing; by default the worst.
+    pub metric: Option<&'a str>,
+    /// The shortest side that a frame may be cut to.
+    pub least_side: usize,
+    pub time: Duration,
+    /// The folder in which the finding gets one of its own.
+    pub out: &'a Path,
+    pub commands: Commands<'a>,
+}
+
+pub struct Shrunk {
+    /// The failure on the small input.
+    pub cell: Cell,
+    pub folder: PathBuf,
+}
+
+impl Shrink<'_> {
+    pub fn run(&self, suspect: &Suspect, first: Cell) -> Result<Shrunk> {
+        let (started, original) = (Instant::now(), &suspect.unit.case);
+        let mut cutter = cutter_of(original, self.least_side)?;
+        let runs = self.gate.repeat.max(STEADY_RUNS);
+        let again = suspect.retry(self.gate, original, runs)?;
+        let wavers = |cell: &Cell| cell.finding == Some(Finding::Nondeterministic);
+        let first = again.filter(wavers).unwrap_or(first);
+        let symptom = Symptom::of(&first, self.metric)?;
+        let of_metric = symptom.metric.as_ref().map(|name| format!(" in {name}"));
+        let kept = format!("{}{}", in_words(symptom.finding), of_metric.unwrap_or_default());
+        eprintln!("{}", wording::one_line(&format!("shrinking {}: {kept}", first.name())));
+
+        let scratch = self.gate.workspace.folder("shrink")?;
+        let stem = folder::stem(scratch.path(), &original.name);
+        let (mut best, mut trials, mut is_late) = (None, 0, false);
+        let mut fails = |cutter: &dyn Cutter, cut: &Cut| -> Result<bool> {
+            is_late = started.elapsed() > self.time;
+            if is_late {
+                return Ok(false);
+            }
+            trials += 1;
+            let found = self.trial(suspect, &suspect.on(cutter.write(cut, &stem)?)?, &symptom)?;
+            Ok(found.map(|cell| best = Some(cell)).is_some())
+        };
+        let cut = loop {
+            let axes = cutter.axes();
+            let own = first.metrics.iter().find(|m| Some(&m.name) == symptom.metric.as_ref());
+            let start = match own.and_then(|metric| cutter.guess(metric.worst.as_ref()?)) {
+                Some(guess) if fails(&*cutter, &guess)? => guess,
+                _ => search::whole(&axes),
+            };
+            let cut = search::minimise(&axes, start, |cut| fails(&*cutter, cut))?;
+            match cutter.finer(&cut) {
+                Some(finer) => cutter = finer,
+                None => break cut,
+            }
+        };
+        let mut cell = match best {
+            Some(cell) => cell,
+            None => (self.trial(suspect, &suspect.on(cutter.write(&cut, &stem)?)?, &symptom)?)
+                .with_context(|| {
+                    format!("the {kept} does not come back, even on a whole copy of the input")
+                })?,
+        };
+        let stop = if is_late { ", when the time ran out" } else { "" };
+        cell.case.clone_from(&original.name);
+        cell.remark(format!("cut to {}, in {trials} trials{stop}", cutter.describe(&cut)));
+
+        let name = format!("{}-{}-small", cell.family, in_words(symptom.finding));
+        let folder = folder::new_folder(self.out, &name)?;
+        let small = suspect.on(cutter.write(&cut, &folder::stem(&folder, &original.name))?)?;
+        folder::document(&folder, &mut cell, suspect, &small, self.gate.suite, self.commands)?;
+        Ok(Shrunk { cell, folder })
+    }
+
+    /// One run turns most cuts away. The rest must be steady, or drift could slide into a race.
+    fn trial(&self, suspect: &Suspect, case: &Case, symptom: &Symptom) -> Result<Option<Cell>> {
+        let shown = |runs| -> Result<_> {
+            Ok(suspect.retry(self.gate, case, runs)?.filter(|cell| symptom.shows_in(cell)))
+        };
+        if symptom.finding != Finding::Nondeterministic && shown(1)?.is_none() {
+            return Ok(None);
+        }
+        shown(self.gate.repeat.max(STEADY_RUNS))
+    }
+}
+
+/// Whether a command's `input` has this extension.
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn cutter_of(case: &Case, least_side: usize) -> Result<Box<dyn Cutter>> {
+    Ok(match &case.input {
+        Input::Video(video) => Box::new(clip::ClipCutter::open(video, !video.is_raw, least_side)?),
+        Input::File(path) if has_extension(path, "npy") => {
+            Box::new(array::Array::read(path, usize::MAX)?)
+        }
+        Input::File(path) if !has_extension(path, "gguf") => {
+            bail!("cannot cut {}: only clips, GGUF and npy files can be", path.display())
+        }
+        Input::File(path) | Input::Gguf { path, .. } => {
+            let feature = case.features.last().context("the case has no feature")?;
+            Box::new(weights::TensorChooser::open(path, feature)?)
+        }
+        Input::Nothing => bail!("case `{}` has no input to cut", case.name),
+    })
+}

@@ -1,1 +1,163 @@
-//! Hunts for failures.
+//! Hunts for failures with seeded, generated inputs.
+
+mod batching;
+mod contrast;
+mod draw;
+mod findings;
+mod ledger;
+mod random;
+mod source;
+
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
+
+use self::batching::Batching;
+use self::contrast::Fact;
+use self::draw::Drawn;
+use self::ledger::Ledger;
+use self::random::Random;
+pub use self::source::{Kind, Source};
+use super::shrink::{Commands, folder};
+use crate::gate::Gate;
+use crate::plan::{Case, Input, Pairing, Plan, Selection};
+use crate::report::{Cell, Report};
+
+/// The most inputs that are on disk and in one plan at a time.
+const LARGEST_ROUND: usize = 32;
+
+pub struct Sweep<'a> {
+    pub gate: &'a Gate<'a>,
+    /// They take turns. There is at least one.
+    pub sources: &'a [Source],
+    pub seed: u64,
+    pub most_inputs: usize,
+    pub time: Option<Duration>,
+    /// The widths and heights that frames may have.
+    pub sides: RangeInclusive<usize>,
+    /// The folder in which each finding gets one of its own.
+    pub out: &'a Path,
+    pub commands: Commands<'a>,
+}
+
+pub struct Swept {
+    /// A cell for each group of failures, and one for each feature and pair that has none.
+    pub report: Report,
+    /// The command that shrinks each group's example.
+    pub to_shrink: Vec<String>,
+}
+
+/// What is remembered of an input. Its number is enough to make it again.
+struct Tried {
+    summary: String,
+    facts: Vec<Fact>,
+    bytes: u64,
+}
+
+#[derive(Default)]
+struct Progress {
+    tried: Vec<Tried>,
+    ledger: Ledger,
+    batching: Batching,
+    /// It gathers what the rounds say of the backends, and no cells.
+    report: Report,
+}
+
+impl Sweep<'_> {
+    pub fn run(&self) -> Result<Swept> {
+        let (started, mut progress) = (Instant::now(), Progress::default());
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        while let count @ 1.. = self.next_round(progress.tried.len(), started.elapsed()) {
+            let done = progress.tried.len();
+            self.round(done..done + count, &mut progress)?;
+            let groups: usize = progress.ledger.rows.values().map(|row| row.groups.len()).sum();
+            spinner.set_message(format!("{} inputs, {groups} findings", done + count));
+        }
+        drop(spinner);
+        let Progress { tried, ledger, report: rounds, .. } = progress;
+        eprintln!(
+            "tried {0} inputs: --seed {1} --cases {0} tries them again",
+            tried.len(),
+            self.seed
+        );
+        let Report { backends, warnings, engine_seconds, .. } = rounds;
+        let Swept { report, to_shrink } = findings::gather(self, &ledger, &tried)?;
+        let seconds = started.elapsed().as_secs_f64();
+        Ok(Swept {
+            report: Report { backends, warnings, engine_seconds, seconds, ..report },
+            to_shrink,
+        })
+    }
+
+    /// Rounds start small, so that the first teach the later ones how to batch.
+    fn next_round(&self, done: usize, elapsed: Duration) -> usize {
+        let count = (done / 2).clamp(1, LARGEST_ROUND).min(self.most_inputs - done);
+        let Some(time) = self.time.filter(|_| done > 0) else { return count };
+        let affordable = time.saturating_sub(elapsed).div_duration_f64(elapsed) * done as f64;
+        // Inputs differ in cost, so only half of what should fit is risked.
+        count.min((affordable / 2.0).ceil() as usize)
+    }
+
+    fn round(&self, numbers: Range<usize>, progress: &mut Progress) -> Result<()> {
+        let (suite, pairing) = (self.gate.suite, Pairing::WithReference);
+        let scratch = self.gate.workspace.folder("sweep")?;
+        let (mut plan, mut cases) =
+            (Plan { units: Vec::new(), pairing, settled: Vec::new() }, Vec::new());
+        for number in numbers.clone() {
+            let (source, drawn) = self.draw(number);
+            let at = scratch.path().join(number.to_string());
+            let input = drawn.write(&folder::stem(&at, &source.case.name))?;
+            let sizes = input.files().into_iter().map(|file| Ok(file.metadata()?.len()));
+            let bytes = sizes.sum::<Result<u64>>()?;
+            // The name stays the source's, since limits and `{case}` go by it.
+            let mut case = Case { input, part: Some(number + 1), ..source.case.clone() };
+            if case.features.is_empty() {
+                case.features = drawn.operations;
+            }
+            let own =
+                Plan::new(vec![case.clone()], &suite.backends, pairing, &Selection::default())?;
+            for mut unit in own.units {
+                unit.case.part = case.part;
+                plan.units.extend(progress.batching.split(unit));
+            }
+            let settled = own.settled.into_iter();
+            plan.settled.extend(settled.map(|cell| Cell { case: case.label(), ..cell }));
+            progress.tried.push(Tried { summary: drawn.summary, facts: drawn.facts, bytes });
+            cases.push(case);
+        }
+        let report = self.gate.run(&plan)?;
+        for (number, case) in numbers.zip(&cases) {
+            let label = case.label();
+            let cells: Vec<_> = report.cells.iter().filter(|cell| cell.case == label).collect();
+            progress.ledger.record(number % self.sources.len(), number, &cells, &plan, suite);
+            if let Some(frame) = case.geometry() {
+                cells.iter().for_each(|cell| progress.batching.learn(cell, frame));
+            }
+        }
+        let all = &mut progress.report;
+        all.backends.resize(report.backends.len(), Default::default());
+        for (known, now) in all.backends.iter_mut().zip(report.backends) {
+            if known.device.is_none() {
+                *known = now;
+            }
+        }
+        (all.warnings, all.engine_seconds) =
+            (report.warnings, all.engine_seconds + report.engine_seconds);
+        Ok(())
+    }
+
+    fn draw(&self, number: usize) -> (&Source, Drawn) {
+        let source = &self.sources[number % self.sources.len()];
+        let mut random = Random::for_input(self.seed, number);
+        (source, source.draw(&mut random, &self.sides, self.gate.suite))
+    }
+
+    /// Makes an input again.
+    fn write(&self, number: usize, at: &Path) -> Result<Input> {
+        let (source, drawn) = self.draw(number);
+        drawn.write(&folder::stem(at, &source.case.name))
+    }
+}

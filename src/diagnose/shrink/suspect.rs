@@ -1,0 +1,98 @@
+//! One failing cell, taken out of its plan so that it can run again on other inputs.
+
+use anyhow::Result;
+
+use crate::formats::gguf::Model;
+use crate::gate::Gate;
+use crate::plan::{Case, Feature, Input, Pairing, Plan, Unit};
+use crate::report::{Cell, Finding};
+use crate::suite::Suite;
+
+/// The runs in which a failure must come out the same to count as steady.
+pub const STEADY_RUNS: usize = 3;
+
+/// What a cell shows to be wrong with an engine, as against with its input.
+pub fn fault_of(cell: &Cell) -> Option<Finding> {
+    match cell.finding.filter(|_| cell.status.fails())? {
+        // A Rust program that panics exits with this status, which is no refusal.
+        Finding::Refused | Finding::BothRefused if cell.note.contains("with status 101") => {
+            Some(Finding::Crash)
+        }
+        Finding::BothRefused | Finding::NothingCompared | Finding::UnexpectedPass => None,
+        finding => Some(finding),
+    }
+}
+
+/// A finding as a few plain words.
+pub fn in_words(finding: Finding) -> &'static str {
+    match finding {
+        Finding::Drift => "drift",
+        Finding::NonFinite => "non-finite values",
+        Finding::Nondeterministic => "nondeterminism",
+        Finding::Crash => "crash",
+        Finding::TimeOut => "time-out",
+        Finding::Refused => "one-sided refusal",
+        Finding::WrongBackend => "wrong backend",
+        Finding::BadOutput => "bad output",
+        _ => "failure",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    /// It has two backends, and only the features that the cell needs.
+    pub unit: Unit,
+    feature: String,
+    pair: String,
+}
+
+impl Suspect {
+    /// `None` for a cell that was settled without running.
+    pub fn of(cell: &Cell, plan: &Plan, suite: &Suite) -> Option<Self> {
+        let units = || plan.units.iter().filter(|unit| unit.case.label() == cell.case);
+        let alone = units().find_map(|unit| {
+            let own = unit.case.features.iter().find(|feature| feature.name == cell.feature)?;
+            let is_needed = |f: &&Feature| *f == own || Some(&f.name) == own.twin.as_ref();
+            Some((unit, unit.case.features.iter().filter(is_needed).cloned().collect()))
+        });
+        let (unit, features) = alone.or_else(|| {
+            // A failure of a whole process is named after its first feature.
+            let name = |unit: &Unit| format!("{} with ", unit.case.features[0].name);
+            let unit = units().find(|unit| cell.feature.starts_with(&name(unit)))?;
+            Some((unit, unit.case.features.clone()))
+        })?;
+        let (&reference, others) = unit.backends.split_first()?;
+        let is_named = |&&index: &&usize| {
+            [&cell.backend_a, &cell.backend_b].contains(&&suite.backends[index].name)
+        };
+        let backends = vec![reference, *others.iter().find(is_named).or(others.first())?];
+        let unit = Unit { case: unit.case.with_features(features), backends };
+        Some(Self { unit, feature: cell.feature.clone(), pair: cell.pair() })
+    }
+
+    pub fn backends<'a>(&self, suite: &'a Suite) -> [&'a str; 2] {
+        [0, 1].map(|side| &*suite.backends[self.unit.backends[side]].name)
+    }
+
+    /// Its case with another input.
+    pub fn on(&self, input: Input) -> Result<Case> {
+        let mut case = Case { input, exact: None, ..self.unit.case.clone() };
+        if let Input::Gguf { path, .. } = &case.input {
+            let model = Model::open(path)?;
+            for feature in &mut case.features {
+                feature.tensors.retain(|name| model.tensor(name).is_ok());
+            }
+        }
+        Ok(case)
+    }
+
+    /// The same cell of `case`. A failure of several features together has none when it passes.
+    pub fn retry(&self, gate: &Gate<'_>, case: &Case, repeat: usize) -> Result<Option<Cell>> {
+        let units = vec![Unit { case: case.clone(), backends: self.unit.backends.clone() }];
+        let plan = Plan { units, pairing: Pairing::WithReference, settled: Vec::new() };
+        let (cores, workspace) = (gate.cores, gate.workspace.clone());
+        let report = Gate { repeat, cores, workspace, ..Gate::new(gate.suite) }.run(&plan)?;
+        let is_own = |cell: &Cell| cell.feature == self.feature && cell.pair() == self.pair;
+        Ok(report.cells.into_iter().find(is_own))
+    }
+}

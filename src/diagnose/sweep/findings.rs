@@ -1,0 +1,132 @@
+//! From the ledger to a report's cells: one for each group of failures, and one for each row.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+
+use super::ledger::{Failed, Key, Ledger, Row, is_about_values};
+use super::{Sweep, Swept, Tried, contrast};
+use crate::diagnose::shrink::folder;
+use crate::diagnose::shrink::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
+use crate::report::{Cell, Finding, Report, Status};
+
+/// How many of a group's inputs run again, in search of one that fails steadily.
+const MOST_RETRIES: usize = 5;
+
+pub fn gather(sweep: &Sweep<'_>, ledger: &Ledger, tried: &[Tried]) -> Result<Swept> {
+    let (mut cells, mut to_shrink) = (Vec::new(), Vec::new());
+    for (key, row) in &ledger.rows {
+        for (&finding, failures) in &row.groups {
+            cells.push(Group { sweep, tried, key, finding, failures }.cell(row, &mut to_shrink)?);
+        }
+        if row.groups.is_empty() {
+            cells.extend(without_findings(sweep, key, row, tried.len()));
+        }
+    }
+    for source in sweep.sources.iter().skip(tried.len()) {
+        let cell = Cell::new(&source.case.name, "", ["", ""]);
+        let note = "the budget ended before its first input";
+        cells.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
+    }
+    Ok(Swept { report: Report::new(cells), to_shrink })
+}
+
+fn named(cell: Cell, key: &Key, case: String) -> Cell {
+    let Key { feature, backends: [backend_a, backend_b], .. } = key.clone();
+    Cell { case, feature, backend_a, backend_b, note: String::new(), ..cell }
+}
+
+fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, inputs: usize) -> Option<Cell> {
+    let case = &sweep.sources[key.source].case;
+    if let Some(nearest) = &row.nearest {
+        let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
+        let note = format!("no finding in {inputs} inputs from seed {}", sweep.seed);
+        return Some(cell.ended(Status::Ok, None, note));
+    }
+    let last = row.last_uncompared.as_ref()?;
+    let cell = named(last.clone(), key, case.name.clone());
+    // A sweep of every extractor may meet one that an engine lacks; a named one must be compared.
+    let is_implied =
+        case.features.is_empty() && sweep.gate.suite.backends[0].engine.vmaf().is_some();
+    let note = format!("never compared; on the last input, {}", last.note);
+    Some(match last.status {
+        Status::Skip if case.features.is_empty() || last.note.ends_with("was skipped") => {
+            cell.ended(Status::Skip, None, note)
+        }
+        _ if is_implied || last.known_failure.is_some() => cell.ended(Status::Skip, None, note),
+        _ => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
+    })
+}
+
+struct Group<'a> {
+    sweep: &'a Sweep<'a>,
+    tried: &'a [Tried],
+    key: &'a Key,
+    finding: Finding,
+    failures: &'a [Failed],
+}
+
+impl Group<'_> {
+    fn cell(&self, row: &Row, to_shrink: &mut Vec<String>) -> Result<Cell> {
+        let Self { sweep, tried, key, finding, failures } = *self;
+        let failing: Vec<_> = failures.iter().map(|failed| &*tried[failed.input].facts).collect();
+        let has_failed = |input: &usize| failures.binary_search_by_key(input, |f| f.input).is_ok();
+        let spared = row.spared_by(finding).into_iter().filter(|input| !has_failed(input));
+        let passing: Vec<_> = spared.map(|input| &*tried[input].facts).collect();
+        let (count, all) = (failing.len(), failing.len() + passing.len());
+        let shared = contrast::explain(&failing, &passing);
+
+        let (example, doubt) = self.example()?;
+        let (seed, number) = (sweep.seed, example.input);
+        let title = format!("seed {seed} input {} ({})", number + 1, tried[number].summary);
+        let mut cell = named(example.cell.clone(), key, title);
+        cell.finding = Some(finding);
+        cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
+        if finding != Finding::Drift && !example.cell.note.is_empty() {
+            cell.remark(format!("here {}", example.cell.note));
+        }
+        doubt.into_iter().for_each(|doubt| cell.remark(doubt));
+        if let Some(suspect) = &example.suspect {
+            let name = format!("{}-{}", key.feature, in_words(finding));
+            let kept = folder::new_folder(sweep.out, &name)?;
+            let case = suspect.on(sweep.write(number, &kept)?)?;
+            let suite = sweep.gate.suite;
+            folder::document(&kept, &mut cell, suspect, &case, suite, sweep.commands)?;
+            to_shrink.extend((sweep.commands)("shrink", &case, suspect.backends(suite)));
+        }
+        Ok(cell)
+    }
+
+    /// The input that shows the group best, and any reason to doubt that it will again.
+    fn example(&self) -> Result<(&Failed, Option<String>)> {
+        // Tiny inputs have faults of their own, and `shrink` can always make a large one smaller.
+        let mut by_size: Vec<_> = self.failures.iter().collect();
+        by_size.sort_by_key(|failed| Reverse(self.tried[failed.input].bytes));
+        // Each run of a hang takes the whole time limit.
+        if self.finding == Finding::TimeOut {
+            return Ok((by_size[0], None));
+        }
+        let mut first_doubt = None;
+        for &failed in by_size.iter().take(MOST_RETRIES) {
+            let doubt =
+                failed.suspect.as_ref().map(|it| self.doubt(failed.input, it)).transpose()?;
+            match doubt.flatten() {
+                None => return Ok((failed, None)),
+                doubt => first_doubt = first_doubt.or(doubt),
+            }
+        }
+        Ok((by_size[0], first_doubt))
+    }
+
+    fn doubt(&self, input: usize, suspect: &Suspect) -> Result<Option<String>> {
+        let gate = self.sweep.gate;
+        let scratch = gate.workspace.folder("sweep")?;
+        let case = suspect.on(self.sweep.write(input, scratch.path())?)?;
+        let runs = if is_about_values(self.finding) { gate.repeat.max(STEADY_RUNS) } else { 1 };
+        Ok(match suspect.retry(gate, &case, runs)?.as_ref().and_then(fault_of) {
+            Some(again) if again == self.finding => None,
+            Some(other) => Some(format!("run again alone, it showed {} instead", in_words(other))),
+            None => Some("run again alone, it did not fail".into()),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! What became of every input, kept by feature and pair of backends.
+
+use indexmap::IndexMap;
+
+use crate::diagnose::shrink::suspect::{Suspect, fault_of};
+use crate::plan::{Plan, Unit};
+use crate::report::{Cell, Finding, Status};
+use crate::suite::Suite;
+
+/// The feature of a failure that stops most of an input's features alike, such as in a reader.
+const MOST_FEATURES: &str = "most features";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub source: usize,
+    pub feature: String,
+    pub backends: [String; 2],
+}
+
+/// Inputs are named by their numbers.
+#[derive(Default)]
+pub struct Row {
+    pub agreed: Vec<usize>,
+    /// The agreeing cell that used most of its limit.
+    pub nearest: Option<Cell>,
+    /// Inputs that both sides refused, that were skipped, or that gave only nulls.
+    pub uncompared: Vec<usize>,
+    pub last_uncompared: Option<Cell>,
+    pub groups: IndexMap<Finding, Vec<Failed>>,
+}
+
+pub struct Failed {
+    pub input: usize,
+    pub cell: Cell,
+    pub suspect: Option<Suspect>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub rows: IndexMap<Key, Row>,
+}
+
+/// Whether the finding is about values, so that both sides ran to their end.
+pub fn is_about_values(finding: Finding) -> bool {
+    matches!(finding, Finding::Drift | Finding::NonFinite | Finding::Nondeterministic)
+}
+
+impl Row {
+    /// The inputs that could have failed in this way, and did not.
+    pub fn spared_by(&self, finding: Finding) -> Vec<usize> {
+        let mut spared = self.agreed.clone();
+        if !is_about_values(finding) {
+            let ran = self.groups.iter().filter(|(finding, _)| is_about_values(**finding));
+            spared.extend(ran.flat_map(|(_, group)| group).map(|failed| failed.input));
+            spared.extend(&self.uncompared);
+        }
+        spared
+    }
+}
+
+impl Ledger {
+    /// Takes all the cells of one input.
+    pub fn record(
+        &mut self,
+        source: usize,
+        input: usize,
+        cells: &[&Cell],
+        plan: &Plan,
+        suite: &Suite,
+    ) {
+        let mut by_pair = IndexMap::<_, Vec<&Cell>>::new();
+        cells.iter().for_each(|&cell| by_pair.entry(backends_of(cell)).or_default().push(cell));
+        let failed = |cell: &Cell| Failed {
+            input,
+            cell: cell.clone(),
+            suspect: Suspect::of(cell, plan, suite),
+        };
+        for (backends, mut cells) in by_pair {
+            let key =
+                |feature: &str| Key { source, feature: feature.into(), backends: backends.clone() };
+            let general = self.rows.entry(key(MOST_FEATURES)).or_default();
+            match general_fault(&cells) {
+                Some((finding, cell)) => {
+                    general.groups.entry(finding).or_default().push(failed(cell));
+                    cells.retain(|cell| fault_of(cell) != Some(finding));
+                }
+                None => general.uncompared.push(input),
+            }
+            for cell in cells {
+                let row = self.rows.entry(key(feature_of(cell, plan))).or_default();
+                // One input may give a row several cells, and counts once.
+                let add = |inputs: &mut Vec<_>| {
+                    inputs.extend((inputs.last() != Some(&input)).then_some(input))
+                };
+                if let Some(finding) = fault_of(cell) {
+                    let group = row.groups.entry(finding).or_default();
+                    if group.last().is_none_or(|last| last.input != input) {
+                        group.push(failed(cell));
+                    }
+                } else if cell.status == Status::Ok || cell.finding == Some(Finding::UnexpectedPass)
+                {
+                    add(&mut row.agreed);
+                    let used = |cell: &Cell| cell.worst_metric().map(|m| (m.share.0, m.max_abs.0));
+                    if row.nearest.as_ref().is_none_or(|nearest| used(cell) > used(nearest)) {
+                        row.nearest = Some(cell.clone());
+                    }
+                } else {
+                    add(&mut row.uncompared);
+                    row.last_uncompared = Some(cell.clone());
+                }
+            }
+        }
+    }
+}
+
+fn general_fault<'a>(cells: &[&'a Cell]) -> Option<(Finding, &'a Cell)> {
+    let stopped = cells.iter().filter_map(|&cell| Some((fault_of(cell)?, cell)));
+    stopped.filter(|(finding, _)| !is_about_values(*finding)).find(|(finding, _)| {
+        let alike = cells.iter().filter(|cell| fault_of(cell) == Some(*finding)).count();
+        alike > (cells.len() / 2).max(2)
+    })
+}
+
+/// A twin's side is named after its feature, which changes with the input.
+fn backends_of(cell: &Cell) -> [String; 2] {
+    let (a, b) = (&cell.backend_a, &cell.backend_b);
+    let is_twin = a.starts_with(&format!("{b} "));
+    [if is_twin { format!("{b}'s twin") } else { a.clone() }, b.clone()]
+}
+
+/// A tensor operation's name holds a type and options, which change with the input too.
+fn feature_of<'a>(cell: &'a Cell, plan: &Plan) -> &'a str {
+    let is_clip = |unit: &Unit| unit.case.input.video().is_some() && unit.case.label() == cell.case;
+    if cell.backend_b.is_empty() && cell.status.fails() {
+        "features together"
+    } else if plan.units.iter().any(is_clip) {
+        &cell.feature
+    } else {
+        &cell.family
+    }
+}

@@ -1,0 +1,107 @@
+//! The kinds of input that a suite's engines take.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+
+use super::draw::{self, Drawn};
+use super::random::Random;
+use crate::diagnose::shrink::array::Array;
+use crate::diagnose::shrink::has_extension;
+use crate::formats::gguf::operation::Operation;
+use crate::plan::{Case, Feature, Input};
+use crate::suite::Suite;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    Clips,
+    Gguf,
+    Npy,
+}
+
+enum Shape {
+    Clips { as_y4m: bool },
+    Weights,
+    Array(Array),
+}
+
+/// A case whose input is drawn anew each time.
+pub struct Source {
+    /// Its input is never run.
+    pub case: Case,
+    shape: Shape,
+}
+
+fn is_operation(feature: &Feature) -> bool {
+    let (family, options) =
+        (feature.family.split('.').next().unwrap_or_default(), &feature.options);
+    format!("{family}={options}").parse::<Operation>().is_ok()
+}
+
+impl Source {
+    /// For a `vmaf` program: clips, and for the bundled one GGUF tensors too.
+    pub fn usual(suite: &Suite, features: Vec<Feature>) -> Vec<Self> {
+        let (is_bundled, wants_all) = (suite.backends[0].engine.is_bundled(), features.is_empty());
+        let (operations, extractors): (Vec<_>, _) =
+            features.into_iter().partition(|feature| is_bundled && is_operation(feature));
+        let mut sources = Vec::new();
+        if wants_all || !extractors.is_empty() {
+            let case = Case::new("clip", Input::Nothing, extractors);
+            sources.push(Self { case, shape: Shape::Clips { as_y4m: false } });
+        }
+        if is_bundled && wants_all || !operations.is_empty() {
+            let case = Case::new("tensor", Input::Nothing, operations);
+            sources.push(Self { case, shape: Shape::Weights });
+        }
+        sources
+    }
+
+    /// One like a manifest's case, if inputs of its kind can be drawn.
+    pub fn like(case: &Case) -> Result<Option<Self>> {
+        const SAMPLES: usize = 1 << 16;
+        let shape = match &case.input {
+            Input::Video(video) => Shape::Clips { as_y4m: !video.is_raw },
+            Input::Gguf { .. } => Shape::Weights,
+            Input::File(path) if has_extension(path, "gguf") => Shape::Weights,
+            Input::File(path) if has_extension(path, "npy") => {
+                let like = Array::read(path, SAMPLES)?;
+                ensure!(!like.bytes.is_empty(), "{} has no values to draw from", path.display());
+                Shape::Array(like)
+            }
+            Input::File(_) | Input::Nothing => return Ok(None),
+        };
+        Ok(Some(Self { case: Case { exact: None, ..case.clone() }, shape }))
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.shape {
+            Shape::Clips { .. } => Kind::Clips,
+            Shape::Weights => Kind::Gguf,
+            Shape::Array(_) => Kind::Npy,
+        }
+    }
+
+    pub fn draw(&self, random: &mut Random, sides: &RangeInclusive<usize>, suite: &Suite) -> Drawn {
+        let own = suite.backends.iter().filter(|backend| self.case.runs_on(&backend.name));
+        let mut engines = own.map(|backend| &backend.engine);
+        match &self.shape {
+            Shape::Clips { as_y4m } => {
+                // libvmaf's `vmaf` has no flag for 4:0:0.
+                let has_mono = engines.all(|engine| engine.is_bundled() || engine.vmaf().is_none());
+                draw::clips(random, sides, has_mono, *as_y4m)
+            }
+            Shape::Weights if engines.all(|engine| engine.is_bundled()) => {
+                let named = &self.case.features;
+                let experts = named.iter().filter(|f| f.family.starts_with("experts")).count();
+                let is_layer = match experts {
+                    0 if !named.is_empty() => false,
+                    1.. if experts == named.len() => true,
+                    _ => random.one_in(4),
+                };
+                draw::weights(random, is_layer)
+            }
+            Shape::Weights => Drawn { operations: Vec::new(), ..draw::weights(random, false) },
+            Shape::Array(like) => draw::array(random, like),
+        }
+    }
+}
