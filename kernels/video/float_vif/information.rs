@@ -1,4 +1,4 @@
-//! One pixel's terms, for both host twins. `sycl.cpp` takes the same steps.
+//! One pixel's terms, for both host twins. `sycl.cpp` has the same arithmetic.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -15,6 +15,13 @@ pub struct Channel {
     gain_limit: f32,
     epsilon: f32,
     log2_series: [f32; 8],
+}
+
+/// Information is the logarithm of a ratio, but for what is kept where the reference is flat.
+pub struct Ratios {
+    pub kept: f32,
+    pub offered: f32,
+    pub kept_if_flat: f32,
 }
 
 const EPSILON: f32 = 1e-10;
@@ -45,8 +52,14 @@ impl Channel {
 
     /// The information that the distorted frame keeps and that the reference offers, from the
     /// local means of both, of their squares and of their product.
+    pub fn information(&self, moments: [f32; 5]) -> [f32; 2] {
+        let Ratios { kept, offered, kept_if_flat } = self.ratios(moments);
+        let [kept, offered] = self.log2([kept, offered]);
+        [kept + kept_if_flat, offered]
+    }
+
     #[inline(always)]
-    pub fn information(&self, [mean_r, mean_d, rr, dd, rd]: [f32; 5]) -> [f32; 2] {
+    pub fn ratios(&self, [mean_r, mean_d, rr, dd, rd]: [f32; 5]) -> Ratios {
         let reference = rr - mean_r * mean_r;
         let distorted = at_least(dd - mean_d * mean_d, 0.0);
         let covariance = rd - mean_r * mean_d;
@@ -54,27 +67,36 @@ impl Channel {
         let gain = covariance / (reference + self.epsilon);
         let unexplained = at_least(distorted - gain * covariance, self.epsilon);
         let gain = if gain < self.gain_limit { gain } else { self.gain_limit };
-        let kept = self.log2(1.0 + gain * gain * reference / (unexplained + self.noise));
-        let offered = self.log2(1.0 + reference / self.noise);
+        let kept = 1.0 + gain * gain * reference / (unexplained + self.noise);
+        let offered = 1.0 + reference / self.noise;
 
-        let unrelated = (covariance < 0.0) | (distorted < self.epsilon);
-        let kept = if unrelated { 0.0 } else { kept };
         let flat = reference < self.textured;
-        [
-            if flat { 1.0 - distorted * self.flat_cost } else { kept },
-            if flat { 1.0 } else { offered },
-        ]
+        let unrelated = flat | (covariance < 0.0) | (distorted < self.epsilon);
+        Ratios {
+            kept: if unrelated { 1.0 } else { kept },
+            offered: if flat { 2.0 } else { offered },
+            kept_if_flat: if flat { 1.0 - distorted * self.flat_cost } else { 0.0 },
+        }
     }
 
+    /// Exact at powers of two. Many values at once hide the wait for each step of the series.
     #[inline(always)]
-    fn log2(&self, value: f32) -> f32 {
-        let exponent = (value.to_bits() >> 23) as i32 - 127;
-        let fraction = f32::from_bits(value.to_bits() & 0x7F_FFFF | 1f32.to_bits()) - 1.0;
-        let mut series = self.log2_series[0];
-        for term in &self.log2_series[1..] {
-            series = series * fraction + term;
+    pub fn log2<const N: usize>(&self, values: [f32; N]) -> [f32; N] {
+        let mut fractions = [0.0; N];
+        for n in 0..N {
+            fractions[n] = f32::from_bits(values[n].to_bits() & 0x7F_FFFF | 1f32.to_bits()) - 1.0;
         }
-        exponent as f32 + series * fraction
+        let mut series = [self.log2_series[0]; N];
+        for term in &self.log2_series[1..] {
+            for n in 0..N {
+                series[n] = series[n] * fractions[n] + term;
+            }
+        }
+        for n in 0..N {
+            series[n] =
+                ((values[n].to_bits() >> 23) as i32 - 127) as f32 + series[n] * fractions[n];
+        }
+        series
     }
 }
 

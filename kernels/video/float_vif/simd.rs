@@ -11,11 +11,13 @@ use super::picture::Picture;
 use super::{FloatVif, RowSums, SCALES};
 use crate::backend::{Level, vectorized};
 use crate::video::frame::{Plane, mirror};
+use crate::video::vif::prefetch::prefetch;
 
 /// The columns that a strip reads; it measures all but the filter's margins.
 const SPAN: usize = 256;
 /// Enough independent sums to keep the adders busy.
 const BLOCK: usize = 64;
+const LOGARITHMS: usize = 32;
 const BAND: usize = 6;
 /// Both sides' samples, their squares, and their product.
 const QUANTITIES: usize = 5;
@@ -29,7 +31,9 @@ struct Strip {
     /// A row filtered down, with room for the unused end of the filter across.
     columns: [f32; SPAN + 2 * MAX_RADIUS],
     moments: [[Line; QUANTITIES]; BAND],
-    terms: [[[f32; 2]; SPAN]; BAND],
+    /// The information kept and offered.
+    terms: [[Line; 2]; BAND],
+    kept_if_flat: Line,
 }
 
 pub struct Scratch {
@@ -118,8 +122,12 @@ impl Scale<'_> {
         for (side, line) in [&mut *r, &mut *d].into_iter().enumerate() {
             let inside = &mut line[start..end];
             match self.input {
-                Input::Frame(pictures) => self.vif.sampler.row(&pictures[side], first, y, inside),
+                Input::Frame(pictures) => {
+                    prefetch(pictures[side].plane, first, y + BAND, end - start);
+                    self.vif.sampler.row(&pictures[side], first, y, inside);
+                }
                 Input::Halved(planes) => {
+                    prefetch(&planes[side], first, y + BAND, end - start);
                     inside.copy_from_slice(&planes[side].row(y)[first..][..end - start]);
                 }
             }
@@ -162,8 +170,9 @@ impl Scale<'_> {
             }
         }
         for (moments, terms) in strip.moments.iter().zip(&mut strip.terms).take(rows.len()) {
-            let terms = &mut terms[..count.next_multiple_of(16)];
-            vectorized!(self.level, information(self.vif.channel, moments, terms));
+            let (channel, flat) = (self.vif.channel, &mut strip.kept_if_flat);
+            vectorized!(self.level, find_ratios(channel, moments, count, terms, flat));
+            vectorized!(self.level, take_logarithms(channel, count, terms, flat));
         }
         vectorized!(self.level, add_in_order(&strip.terms, count, sums));
     }
@@ -211,19 +220,37 @@ fn add_scaled(sums: &mut [f32; BLOCK], tap: f32, values: &[f32]) {
 }
 
 #[inline(always)]
-fn information(channel: Channel, [r, d, rr, dd, rd]: &[Line; QUANTITIES], terms: &mut [[f32; 2]]) {
-    for (x, terms) in (0..SPAN).zip(terms) {
-        *terms = channel.information([r[x], d[x], rr[x], dd[x], rd[x]]);
+fn find_ratios(
+    channel: Channel,
+    [r, d, rr, dd, rd]: &[Line; QUANTITIES],
+    count: usize,
+    [kept, offered]: &mut [Line; 2],
+    kept_if_flat: &mut Line,
+) {
+    for x in 0..count.next_multiple_of(LOGARITHMS).min(SPAN) {
+        let ratios = channel.ratios([r[x], d[x], rr[x], dd[x], rd[x]]);
+        (kept[x], offered[x], kept_if_flat[x]) = (ratios.kept, ratios.offered, ratios.kept_if_flat);
     }
+}
+
+#[inline(always)]
+fn take_logarithms(channel: Channel, count: usize, terms: &mut [Line; 2], kept_if_flat: &Line) {
+    for line in &mut *terms {
+        for run in line.as_chunks_mut::<LOGARITHMS>().0.iter_mut().take(count.div_ceil(LOGARITHMS))
+        {
+            *run = channel.log2(*run);
+        }
+    }
+    terms[0].iter_mut().zip(kept_if_flat).for_each(|(kept, if_flat)| *kept += if_flat);
 }
 
 /// Each sum waits for its last addition, so a band's rows take turns.
 #[inline(always)]
-fn add_in_order(terms: &[[[f32; 2]; SPAN]; BAND], count: usize, totals: &mut [[f32; 2]; BAND]) {
+fn add_in_order(terms: &[[Line; 2]; BAND], count: usize, totals: &mut [[f32; 2]; BAND]) {
     let mut sums = *totals;
     for x in 0..count.min(SPAN) {
         for (sum, terms) in sums.iter_mut().zip(terms) {
-            *sum = [sum[0] + terms[x][0], sum[1] + terms[x][1]];
+            *sum = [sum[0] + terms[0][x], sum[1] + terms[1][x]];
         }
     }
     *totals = sums;

@@ -2,6 +2,7 @@
 //! the distorted frame keeps, at four scales. See `research/vif.md`.
 
 mod pairs;
+pub mod prefetch;
 mod scalar;
 mod simd;
 mod simd_tally;

@@ -103,16 +103,3 @@ impl<const P: usize, const N: usize> PairedTaps<P, N> {
         }
     }
 }
-
-/// Asks for samples that will be read soon. Walking down a strip outruns the processor's guess.
-#[inline(always)]
-pub fn prefetch(samples: &[u16]) {
-    for _line in samples.chunks(32) {
-        // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(_line.as_ptr().cast());
-        }
-    }
-}

@@ -6,7 +6,8 @@ use std::array;
 
 use bytemuck::{Zeroable, cast_mut};
 
-use super::pairs::{BIAS, PairedTaps, WORD_BIAS, prefetch, transpose};
+use super::pairs::{BIAS, PairedTaps, WORD_BIAS, transpose};
+use super::prefetch::prefetch;
 use super::simd_tally::{Moments, Pixels, join};
 use super::{SCALES, TAPS, Tally, Vif};
 use crate::backend::{Level, vectorized};
@@ -136,10 +137,9 @@ impl<'a, const P: usize, const Q: usize> Scale<'a, P, Q> {
                 // The row after an odd height has no weight in any row that is measured.
                 let y = (2 * pair + n).min(height - 1 + 2 * Self::RADIUS);
                 let line: &mut [u16; SPAN] = cast_mut(line);
-                if let Some(ahead) = (y + 2).checked_sub(Self::RADIUS).filter(|&y| y < height) {
-                    prefetch(&plane.row(ahead)[left + start - Self::RADIUS..][..end - start]);
-                }
-                let row = plane.row(mirror(y as isize - Self::RADIUS as isize, height));
+                let y = mirror(y as isize - Self::RADIUS as isize, height);
+                prefetch(plane, left + start - Self::RADIUS, y + 2, end - start);
+                let row = plane.row(y);
                 line[start..end]
                     .copy_from_slice(&row[left + start - Self::RADIUS..][..end - start]);
                 for x in (0..start).chain(end..span) {
