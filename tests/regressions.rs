@@ -68,7 +68,8 @@ impl Project {
             [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat(),
         );
         let pack = "output = 'npz'\ncwd = '..'\n\
-                    command = ['git', 'archive', '--format=zip', '-o', '{output}', 'HEAD:gate/tensors']\n";
+                    command = ['git', 'archive', '--format=zip', '-o', '{output}', \
+                    'HEAD:gate/tensors']\n";
         self.write(
             "ulpgate.toml",
             format!("version = 1\n[backend.a]\n{pack}[backend.b]\n{pack}{CASES}"),
@@ -174,7 +175,8 @@ fn an_unsound_result_is_never_blessed() {
         project.run("bless").exits(1).says("2 refused");
     }
     // Git's trace begins with the time in microseconds.
-    let clock = "version = 1\n[backend.a]\ncommand = ['git', 'version']\nenv = { GIT_TRACE = '1' }\n\
+    let clock = "version = 1\n[backend.a]\ncommand = ['git', 'version']\n\
+                 env = { GIT_TRACE = '1' }\n\
                  output = 'stderr'\ncapture = '^\\d+:\\d+:(?<x>\\S+)'\n";
     project.write("ulpgate.toml", format!("{clock}{CASES}"));
     project.run("bless").exits(1).says("nondeterministic");
@@ -303,12 +305,12 @@ fn init_runs_as_written_and_never_overwrites() {
     run(ulpgate(&folder).arg("run")).exits(0).says("2 ok");
     run(ulpgate(&folder).arg("bless")).exits(0);
     run(ulpgate(&folder).arg("run")).exits(0).says("4 ok");
+    let setting = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap();
     for file in ["ulpgate.toml", "tolerances.toml"] {
         let text = fs::read_to_string(folder.join(file)).unwrap();
         let schema = text.lines().next().unwrap().strip_prefix("#:schema ").unwrap();
         assert_eq!(read_json(&folder.join(schema))["title"], file);
         // The commented patterns must be good too.
-        let setting = regex::Regex::new(r"(?m)^# (\[|\w+ = )").unwrap();
         fs::write(folder.join(file), &*setting.replace_all(&text, "$1")).unwrap();
     }
     run(ulpgate(&folder).args(["run", "--backends", "scalar,vector"])).says("no file matches");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
@@ -40,7 +41,8 @@ impl Revision {
             let program = &now.launch.program;
             ensure!(
                 written(now) == before,
-                "building {name} overwrote {}; each revision needs a build folder of its own (is CARGO_TARGET_DIR set?)",
+                "building {name} overwrote {}; clean that build, \
+                 and give each tree a build folder of its own",
                 program.display()
             );
             // An interpreter from outside the repository still runs the revision's own script.
@@ -197,11 +199,13 @@ fn suite_in(
     (manifest.backends, manifest.folder) = (backends, folder);
     // A backend that the user named must run at the revision too, if it is there at all.
     choices.backends.retain(|named| manifest.backends.contains_key(named));
-    if let Some(checkout) =
-        choices.build.checkout.as_deref().and_then(|own| worktree.counterpart(own))
-    {
-        (choices.build.checkout, choices.build.prebuilt) = (Some(checkout), None);
+    let checkout = choices.build.checkout.as_deref().and_then(|own| worktree.counterpart(own));
+    let is_bundled = manifest.backends.values().any(|entry| entry.bundled.is_some());
+    let builds_own_engine = is_bundled && checkout.is_some();
+    if builds_own_engine {
+        (choices.build.checkout, choices.build.prebuilt) = (checkout, None);
     }
+    keep_cargo_apart(&mut manifest, builds_own_engine)?;
     let mut suite = Suite::prepare(manifest, today.tolerances.clone(), &choices)?;
     let in_place_of = |now: &Backend| {
         let then = suite.backends.iter().find(|then| then.name == now.name).cloned();
@@ -212,4 +216,17 @@ fn suite_in(
     };
     suite.backends = today.backends.iter().map(in_place_of).collect();
     Ok(suite)
+}
+
+/// In a shared target folder, cargo would later take the revision's build for the user's own.
+fn keep_cargo_apart(manifest: &mut Manifest, builds_own_engine: bool) -> Result<()> {
+    let is_shared =
+        |name: &&str| std::env::var_os(name).is_some_and(|to| Path::new(&to).is_absolute());
+    for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].into_iter().filter(is_shared) {
+        ensure!(!builds_own_engine, "unset {name}, or its engine would replace today's");
+        for entry in manifest.backends.values_mut() {
+            entry.env.entry(name.into()).or_insert_with(|| "target".into());
+        }
+    }
+    Ok(())
 }

@@ -43,7 +43,8 @@ pub fn with_baselines(
     let orphans = judge.store.orphans(suite)?;
     report.warnings.extend(orphans.first().map(|(_, first)| {
         format!(
-            "{} baselines are of cases that the suite no longer has, such as `{}`; `ulpgate bless` removes them",
+            "{} baselines are of cases that the suite no longer has, such as `{}`; \
+             `ulpgate bless` removes them",
             orphans.len(),
             first.case
         )

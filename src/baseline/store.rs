@@ -126,7 +126,7 @@ impl Store {
     pub fn orphans(&self, suite: &Suite) -> Result<Vec<(PathBuf, Baseline)>> {
         let folders: HashSet<_> =
             suite.cases(false)?.iter().map(|case| self.folder_of(&case.name)).collect();
-        // Extended cases go by their entries' names, since listing them would generate their inputs.
+        // Extended cases go by their entries' names: listing them would generate their inputs.
         let is_extended = |name: &str| {
             let rests = suite.manifest.cases.iter().filter(|entry| entry.extended);
             let mut rests = rests.filter_map(|entry| name.strip_prefix(&entry.name));

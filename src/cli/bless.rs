@@ -24,7 +24,8 @@ pub fn run(Args { cells, engines }: Args) -> Result<i32> {
     let ci = std::env::var_os("CI").unwrap_or_default().to_ascii_lowercase();
     ensure!(
         ["", "0", "false"].iter().any(|off| ci == *off),
-        "baselines never change under CI, and the variable CI is set; bless on your own machine and commit the result"
+        "baselines never change under CI, and the variable CI is set; \
+         bless on your own machine and commit the result"
     );
     let mut manifest = engines.nearest_manifest()?;
     ensure!(
