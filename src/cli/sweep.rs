@@ -12,6 +12,7 @@ use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
 use crate::config::selects;
 use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
 use crate::gate::Gate;
+use crate::plan::{Case, Feature};
 use crate::report::{Grouping, wording};
 use crate::suite::Suite;
 
@@ -90,21 +91,47 @@ pub fn run(mut args: Args) -> Result<i32> {
     Ok(status)
 }
 
+/// A source for each chosen case of the manifest. The matches of one wildcard share one.
 fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<Vec<Source>> {
-    let (cases, mut sources) = (suite.cases(false)?, Vec::new());
+    let mut cases = suite.cases(!args.case.is_empty())?;
+    let is_named = |name: &String, case: &Case| selects(name, &case.name) || name == entry_of(case);
     for name in &args.case {
-        ensure!(cases.iter().any(|case| selects(name, &case.name)), "no case is named `{name}`");
+        ensure!(cases.iter().any(|case| is_named(name, case)), "no case is named `{name}`");
     }
-    let features = args.engines.features_and_models()?;
-    for case in cases {
-        if args.case.is_empty() || args.case.iter().any(|name| selects(name, &case.name)) {
-            let case =
-                if features.is_empty() { case } else { case.with_features(features.clone()) };
-            match Source::like(&case)? {
-                Some(source) => sources.push(source),
-                None => left_out.push(case.name),
+    cases.retain(|case| args.case.is_empty() || args.case.iter().any(|name| is_named(name, case)));
+    cases.dedup_by(|a, b| entry_of(a) == entry_of(b));
+
+    let (names, models) = (args.engines.feature_names(), args.engines.models()?);
+    if !names.is_empty() {
+        let is_it = |name: &String, own: &Feature| selects(name, &own.name) || *name == own.family;
+        for case in &mut cases {
+            if case.features.is_empty() {
+                case.features = match suite.backends[0].engine.vmaf() {
+                    Some(_) => names.iter().map(|name| Feature::named(name)).collect(),
+                    None => vec![Feature::named(entry_of(case))],
+                };
             }
+            case.features.retain(|own| names.iter().any(|name| is_it(name, own)));
+        }
+        cases.retain(|case| !case.features.is_empty());
+        for name in &names {
+            let mut all = cases.iter().flat_map(|case| &case.features);
+            ensure!(all.any(|own| is_it(name, own)), "no chosen case has the feature `{name}`");
+        }
+    }
+    let mut sources = Vec::new();
+    for mut case in cases {
+        if case.input.video().is_some() {
+            case.features.extend(models.iter().cloned());
+        }
+        match Source::like(&case)? {
+            Some(source) => sources.push(source),
+            None => left_out.push(case.name),
         }
     }
     Ok(sources)
+}
+
+fn entry_of(case: &Case) -> &str {
+    case.name.split('/').next().unwrap_or_default()
 }

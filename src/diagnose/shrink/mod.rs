@@ -146,7 +146,10 @@ impl Shrink<'_> {
         };
         let stop = if is_late { ", when the time ran out" } else { "" };
         cell.case.clone_from(&original.name);
-        cell.remark(format!("cut to {}, in {trials} trials{stop}", cutter.describe(&cut)));
+        cell.remark(format!(
+            "the {kept} persists on {}; {trials} trials{stop}",
+            cutter.describe(&cut)
+        ));
 
         let name = format!("{}-{}-small", cell.family, in_words(symptom.finding));
         let folder = folder::new_folder(self.out, &name)?;

@@ -7,6 +7,7 @@ use std::fmt::Display;
 /// in a thousand because some fifty conditions are tried on each group.
 const SIGNIFICANT: f64 = -6.9;
 const MOST_CONDITIONS: usize = 3;
+const MOST_BOUNDS: usize = 24;
 const VECTOR_WIDTHS: [usize; 8] = [2, 4, 8, 16, 32, 64, 128, 256];
 
 /// One property of an input.
@@ -143,6 +144,10 @@ fn conditions<'a>(
             }
             for width in VECTOR_WIDTHS {
                 let left: BTreeSet<_> = numbers.iter().map(|number| number % width).collect();
+                for most in [2, 4, 8].into_iter().filter(|most| 2 * most < width) {
+                    let words = format!(" is 1 to {most} more than a multiple of {width}");
+                    add(words, 1.0, on_number(move |n| (1..=most).contains(&(n % width))));
+                }
                 if left.len() <= 4 {
                     let words = format!(" is {} more than a multiple of {width}", either(&left));
                     let freedom = ln_choose(width, left.len());
@@ -152,7 +157,8 @@ fn conditions<'a>(
         }
         Value::Amount(_) => {}
     }
-    for &bound in &numbers {
+    let bounds = numbers.iter().step_by(numbers.len() / MOST_BOUNDS + 1).chain(numbers.last());
+    for &bound in bounds {
         add(format!(" is at most {bound}"), 1.0, on_number(move |n| n <= bound));
         add(format!(" is at least {bound}"), 1.0, on_number(move |n| n >= bound));
     }
@@ -165,33 +171,40 @@ pub fn explain(failing: &[&[Fact]], passing: &[&[Fact]]) -> String {
         return "none passed".into();
     }
     let all: Vec<_> = failing[0].iter().flat_map(|f| conditions(f, failing, passing)).collect();
-    let best = |passing: &[&[Fact]], must_cover: bool| {
+    let best = |failing: &[&[Fact]], passing: &[&[Fact]], must_cover: bool| {
         let fit = all.iter().filter(|it| !must_cover || it.count(failing) == failing.len());
         let scored = fit.map(|condition| (condition.chance(failing, passing), condition));
         let likely = scored.filter(|(chance, _)| *chance < SIGNIFICANT);
         likely.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, condition)| condition)
     };
-    let (mut left, mut needed, mut clauses) = (passing.to_vec(), Vec::new(), Vec::new());
-    while let Some(condition) = best(&left, true).filter(|_| needed.len() < MOST_CONDITIONS) {
-        left.retain(|facts| condition.holds(facts));
+    let (mut failing, mut passing) = (failing.to_vec(), passing.to_vec());
+    let tally = |failed: usize, passed: usize| format!("{failed} of {}", failed + passed);
+    let (mut needed, mut likely, mut clauses) = (Vec::new(), Vec::new(), Vec::new());
+    while needed.len() < MOST_CONDITIONS
+        && let Some(condition) = best(&failing, &passing, true)
+    {
+        passing.retain(|facts| condition.holds(facts));
         needed.push(&*condition.words);
     }
     if !needed.is_empty() {
-        let often = match left.len() {
+        let often = match passing.len() {
             0 => "always".into(),
-            spared => format!("in {} of {}", failing.len(), failing.len() + spared),
+            passed => format!("in {}", tally(failing.len(), passed)),
         };
         clauses.push(format!("only when {}, and then {often}", needed.join(" and ")));
     }
-    if let Some(condition) = best(&left, false) {
-        let (hits, misses) = (condition.count(failing), condition.count(&left));
-        clauses.push(format!(
-            "most often when {} ({hits} of {}, against {} of {})",
-            condition.words,
-            hits + misses,
-            failing.len() - hits,
-            failing.len() + left.len() - hits - misses
-        ));
+    // A group may hold several faults, so each further condition is for what is left.
+    while likely.len() < MOST_CONDITIONS
+        && let Some(condition) = best(&failing, &passing, false)
+    {
+        let often = tally(condition.count(&failing), condition.count(&passing));
+        likely.push(format!("when {} ({often})", condition.words));
+        failing.retain(|facts| !condition.holds(facts));
+        passing.retain(|facts| !condition.holds(facts));
+    }
+    if !likely.is_empty() {
+        let rest = tally(failing.len(), passing.len());
+        clauses.push(format!("mostly {}, otherwise in {rest}", likely.join(" or ")));
     }
     if clauses.is_empty() { "nothing sets them apart so far".into() } else { clauses.join("; ") }
 }
@@ -222,8 +235,10 @@ mod tests {
         only(|width, _| width % 8 == 7, "w is 7 more than a multiple of 8");
         only(|width, _| width <= 64, "w is at most 64");
         only(|width, depth| depth > 8 && width % 2 == 1, "w is odd and depth is not 8");
-        let either = explained(1, |width, depth| depth == 12 || width % 64 == 1);
-        assert!(either.starts_with("most often when depth is 12"), "{either}");
+        let either = explained(1, |width, depth| depth == 12 || (1..=4).contains(&(width % 32)));
+        assert!(either.contains("when depth is 12 ("), "{either}");
+        assert!(either.contains("when w is 1 to 4 more than a multiple of 32 ("), "{either}");
+        assert!(either.contains("otherwise in 0 of"), "{either}");
     }
 
     #[test]

@@ -45,7 +45,10 @@ impl Drawn {
                     return Ok(Input::Video(raw));
                 }
                 let copier = ClipCutter::open(&raw, true, 1)?;
-                copier.write(&search::whole(&copier.axes()), stem)
+                let wrapped = copier.write(&search::whole(&copier.axes()), stem)?;
+                drop(copier);
+                [reference, distorted].iter().try_for_each(std::fs::remove_file)?;
+                Ok(wrapped)
             }
             Recipe::Weights(weights) => {
                 let path = std::path::absolute(stem.with_extension("gguf"))?;
@@ -80,15 +83,16 @@ pub fn clips(
     let last = if has_mono { Mono } else { Yuv444 };
     let pixfmt = random.pick(&[Yuv420, Yuv420, Yuv420, Yuv422, Yuv422, Yuv444, Yuv444, last]);
     let bitdepth = random.pick(&[8, 8, 10, 10, 12, 16]);
-    let (frames, content) = (random.pick(&[1, 2, 2, 2, 3, 3, 5]), random.pick(&Content::ALL));
-    let seed = random.seed();
+    let most_frames = if width * height > 1 << 14 { 2 } else { 5 };
+    let frames = random.pick(&[1, 2, 2, 3, 3, 5]).min(most_frames);
+    let (content, seed) = (random.pick(&Content::ALL), random.seed());
     let clips = clip::Recipe { version: 1, width, height, pixfmt, bitdepth, frames, content, seed };
     let content = format!("{content:?}").to_lowercase();
     let (across, down) = pixfmt.shifts();
     let is_uneven = (width & across as usize) + (height & down as usize) > 0;
     Drawn {
         recipe: Recipe::Clips { clips, as_y4m },
-        summary: format!("{frames} x {width}x{height} {pixfmt} {bitdepth}-bit {content}"),
+        summary: format!("{frames}-frame {width}x{height} {pixfmt} {bitdepth}-bit {content}"),
         facts: vec![
             Fact::size("the width", width),
             Fact::size("the height", height),
@@ -167,12 +171,13 @@ pub fn weights(random: &mut Random, is_layer: bool) -> Drawn {
         Fact::size("the number of columns", columns),
         Fact::size("the number of blocks in a row", columns / kind.block_values()),
     ]);
+    let implied = |name: &String| Feature { is_implied: true, ..Feature::named(name) };
     let (version, seed) = (weights::Recipe::VERSION, random.seed());
     Drawn {
         summary: format!("{kind} {:?}", tensors[0].shape),
         recipe: Recipe::Weights(weights::Recipe { version, seed, alignment: None, tensors }),
         facts,
-        operations: operations.iter().map(|operation| Feature::named(operation)).collect(),
+        operations: operations.iter().map(implied).collect(),
     }
 }
 

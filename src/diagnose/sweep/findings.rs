@@ -9,6 +9,7 @@ use super::{Sweep, Swept, Tried, contrast};
 use crate::diagnose::shrink::folder;
 use crate::diagnose::shrink::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
 use crate::report::{Cell, Finding, Report, Status};
+use crate::suite::Backend;
 
 /// How many of a group's inputs run again, in search of one that fails steadily.
 const MOST_RETRIES: usize = 5;
@@ -45,16 +46,21 @@ fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, inputs: usize) -> O
     }
     let last = row.last_uncompared.as_ref()?;
     let cell = named(last.clone(), key, case.name.clone());
-    // A sweep of every extractor may meet one that an engine lacks; a named one must be compared.
-    let is_implied =
-        case.features.is_empty() && sweep.gate.suite.backends[0].engine.vmaf().is_some();
+    // Nobody named it, and the engine may lack it. The bundled one says so, which is a SKIP.
+    let engine = &sweep.gate.suite.backends[0].engine;
+    let is_broken = engine.is_bundled() && last.finding == Some(Finding::BothRefused);
+    let is_implied = case.features.is_empty() && engine.vmaf().is_some() && !is_broken;
+    let is_absent = |b: &Backend| b.skipped.is_some() && key.backends.contains(&b.name);
+    let is_excused = is_implied
+        || last.known_failure.is_some()
+        || sweep.gate.suite.backends.iter().any(is_absent);
+    if is_excused && last.status == Status::Skip {
+        return Some(cell.ended(Status::Skip, None, &last.note));
+    }
     let note = format!("never compared; on the last input, {}", last.note);
-    Some(match last.status {
-        Status::Skip if case.features.is_empty() || last.note.ends_with("was skipped") => {
-            cell.ended(Status::Skip, None, note)
-        }
-        _ if is_implied || last.known_failure.is_some() => cell.ended(Status::Skip, None, note),
-        _ => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
+    Some(match is_excused {
+        true => cell.ended(Status::Skip, None, note),
+        false => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
     })
 }
 
@@ -78,12 +84,13 @@ impl Group<'_> {
 
         let (example, doubt) = self.example()?;
         let (seed, number) = (sweep.seed, example.input);
-        let title = format!("seed {seed} input {} ({})", number + 1, tried[number].summary);
+        let title = format!("seed {seed} input {}", number + 1);
         let mut cell = named(example.cell.clone(), key, title);
         cell.finding = Some(finding);
         cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
+        cell.remark(format!("this one is {}", tried[number].summary));
         if finding != Finding::Drift && !example.cell.note.is_empty() {
-            cell.remark(format!("here {}", example.cell.note));
+            cell.remark(&example.cell.note);
         }
         doubt.into_iter().for_each(|doubt| cell.remark(doubt));
         if let Some(suspect) = &example.suspect {

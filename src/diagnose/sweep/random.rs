@@ -33,7 +33,7 @@ impl Random {
     /// A size that is mostly at, or just beside, a multiple of a vector or a work-group.
     pub fn size(&mut self, range: RangeInclusive<usize>) -> usize {
         let (any, step) = (self.within(range.clone()), self.pick(&[8, 16, 16, 32, 64, 128, 256]));
-        let offset = self.pick(&[-2, -1, 0, 0, 0, 0, 1, 2, 4]);
+        let offset = self.pick(&[-8, -8, -4, -2, -1, 0, 0, 0, 0, 1, 2, 4]);
         let edge = any.next_multiple_of(step).saturating_add_signed(offset);
         if self.one_in(5) || !range.contains(&edge) { any } else { edge }
     }
