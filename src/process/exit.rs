@@ -9,6 +9,7 @@ pub enum Exit {
     /// It exited by itself. Windows has 32 bits of status, and reports crashes this way too.
     Status(i32),
     /// A Unix signal killed it.
+    #[cfg_attr(windows, allow(dead_code))]
     Signal(i32),
     /// It returned 0, but a process that it left behind ended like this.
     HandedOver(Box<Exit>),
