@@ -151,6 +151,9 @@ fn quantised_tensors_are_decoded() {
     folder.run("compare model.gguf new.gguf").exits(1).says("unknown type 200");
     folder.run("compare model.gguf norm.npy").exits(1).says("missing");
     folder.run("compare model.gguf norm.npy --features norm").exits(0);
+    folder.put("norm.safetensors", safetensors(&[("norm", &[2.5])]));
+    folder.run("compare norm.safetensors model.gguf").exits(0).says("has them: w");
+    folder.run("compare norm.safetensors model.gguf --features norm,w").exits(1).says("asked for");
 }
 
 #[test]
@@ -266,6 +269,16 @@ fn tensors_and_failures_are_recorded() {
 }
 
 #[test]
+fn a_run_that_stops_early_leaves_an_incomplete_recording() {
+    let folder = project();
+    folder.run("run --record whole").exits(0);
+    folder.run("run --record broken").exits(0);
+    // A file where the jobs' folder should be stops the run after it has begun.
+    folder.run("run --record broken --workdir ref.yuv").exits(2);
+    folder.run("compare whole broken").exits(1).says("is incomplete");
+}
+
+#[test]
 fn recording_leaves_other_files_alone() {
     let folder = project();
     folder.put("mine/cpu/thesis.txt", "work");
@@ -285,7 +298,7 @@ fn clears_the_b580_and_names_the_a380s_worst_frame() {
     };
     against("b580", "2e-4").exits(0);
     against("b580", "1e-4").exits(1);
-    against("a380", "2e-4").exits(1);
+    against("a380", "2e-4").exits(1).says("integer_motion, frame 4: off by 45.503181");
     let report = read_json(&folder.path("report.json"));
     let mut cells = report["cells"].as_array().unwrap().iter();
     let worst = &cells.find(|cell| cell["feature"] == "motion").unwrap()["worst"];

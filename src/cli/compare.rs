@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::limits::LimitFlags;
 use super::outputs::OutputFlags;
 use crate::config::{Manifest, Tolerances};
-use crate::report::{Grouping, wording};
+use crate::report::{Grouping, Report, wording};
 use crate::{recorded, suite};
 
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
@@ -32,18 +32,27 @@ pub fn run(args: Args) -> Result<i32> {
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
     let features: Vec<_> = features.map(String::from).collect();
     let report = recorded::compare([&args.a, &args.b], &tolerances, &features)?;
-    for side in &report.backends {
-        if let Some(origin) = &side.build {
-            // If standard output is broken, printing the table says so.
-            _ = writeln!(
-                std::io::stdout(),
-                "{}",
-                wording::one_line(&format!("{}: {origin}", side.name))
-            );
-        }
+    for line in origins(&report).chain(worst(&report)) {
+        // If standard output is broken, printing the table says so.
+        _ = writeln!(std::io::stdout(), "{}", wording::one_line(&line));
     }
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };
     args.outputs.deliver(&report, grouping)
+}
+
+fn origins(report: &Report) -> impl Iterator<Item = String> {
+    report
+        .backends
+        .iter()
+        .filter_map(|side| Some(format!("{}: {}", side.name, side.build.as_ref()?)))
+}
+
+/// Where to look first when many metrics fail.
+fn worst(report: &Report) -> Option<String> {
+    let failures = report.failures().filter_map(|cell| Some((cell, cell.worst_metric()?)));
+    let (cell, metric) = failures.max_by(|a, b| a.1.severity(b.1))?;
+    let worst = metric.worst.as_ref().filter(|_| metric.status.fails())?;
+    Some(format!("worst: {}, {}, {}: off by {:?}", cell.case, worst.metric, worst.at, worst.abs.0))
 }
 
 fn of_nearest_manifest() -> Result<Tolerances> {

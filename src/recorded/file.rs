@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::{Comparison, gguf, judge};
+use super::{Comparison, gguf};
 use crate::adapter::vmaf;
 use crate::config::tolerances::Subject;
 use crate::formats::positioned::PositionedFile;
@@ -88,7 +88,7 @@ impl Comparison<'_> {
                 let mut outputs = self.named_alike([a, b]).map(Output::of_tensors);
                 if self.narrow([feature; 2], &mut outputs) {
                     let subject = subject(case, feature, names);
-                    self.cells.push(judge(subject, &outputs, self.tolerances));
+                    self.cells.push(self.judge(subject, &outputs, self.tolerances));
                 }
             }
             _ => self.error(
@@ -136,7 +136,11 @@ impl Comparison<'_> {
                 let extra = outputs[1].series.keys().cloned().collect::<Vec<_>>().join(", ");
                 self.warn(format!("not judged, as only {} has them: {extra}", names[1]));
             } else {
-                self.cells.push(judge(subject(case, &feature, names), &outputs, self.tolerances));
+                self.cells.push(self.judge(
+                    subject(case, &feature, names),
+                    &outputs,
+                    self.tolerances,
+                ));
             }
         }
     }

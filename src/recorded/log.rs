@@ -39,3 +39,24 @@ fn object<'a>(scores: impl Iterator<Item = (&'a String, Score)>) -> Value {
         .collect::<Map<_, _>>()
         .into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Score::{Absent, Null, Number};
+    use super::*;
+
+    #[test]
+    fn every_kind_of_score_reads_back() {
+        let numbers = [0.1 + 0.2, -0.0, 5e-324, f64::NAN, f64::NEG_INFINITY].map(Number);
+        let values: Vec<_> = numbers.into_iter().chain([Null, Absent]).collect();
+        let pooled = [("max".to_owned(), Number(f64::INFINITY))].into();
+        let scores = Scores { frames: (1..8).collect(), values, pooled, decimals: None };
+        let (name, mut file) = ("a \"b\"".to_owned(), tempfile::NamedTempFile::new().unwrap());
+        write(&mut file, &[(&name, &scores)]).unwrap();
+        serde_json::from_reader::<_, Value>(file.reopen().unwrap()).unwrap();
+        let log = crate::formats::scores::read(file.path()).unwrap();
+        assert_eq!(log.frames, *scores.frames);
+        assert_eq!(format!("{:?}", log.metrics[&name]), format!("{:?}", scores.values));
+        assert_eq!(log.pooled[&name], scores.pooled);
+    }
+}

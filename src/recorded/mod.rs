@@ -95,6 +95,17 @@ impl Comparison<'_> {
         self.wants(&feature) || outputs.iter().any(|output| !output.series.is_empty())
     }
 
+    fn judge(&self, subject: Subject<'_>, [a, b]: &[Output; 2], tolerances: &Tolerances) -> Cell {
+        let subject = Subject { devices: [a.device.as_deref(), b.device.as_deref()], ..subject };
+        let cell = assess(&subject, [a, b], tolerances, || Ok(None));
+        // What only B has is merely listed, unless the user asked for it by name.
+        let is_named =
+            |name: &&String| self.features.iter().any(|word| selects(&short_name(word), name));
+        let Some(name) = cell.extra_metrics.iter().find(is_named) else { return cell };
+        let note = format!("{name} was asked for, and is missing from {}", cell.backend_a);
+        cell.ended(Status::Error, Some(Finding::BadOutput), note)
+    }
+
     fn error(&mut self, cell: Cell, note: impl AsRef<str>) {
         self.cells.push(cell.ended(Status::Error, Some(Finding::BadOutput), note));
     }
@@ -113,9 +124,4 @@ impl Comparison<'_> {
         }
         Report { backends: self.sides, warnings: self.warnings, ..Report::new(self.cells) }
     }
-}
-
-fn judge(subject: Subject<'_>, [a, b]: &[Output; 2], tolerances: &Tolerances) -> Cell {
-    let subject = Subject { devices: [a.device.as_deref(), b.device.as_deref()], ..subject };
-    assess(&subject, [a, b], tolerances, || Ok(None))
 }

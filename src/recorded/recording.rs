@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
+use super::Comparison;
 use super::inputs::digest_of;
 use super::provenance::{Entry, Index, Kept, Provenance, Stored, file_name};
-use super::{Comparison, judge};
 use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, selects};
 use crate::formats::scores::{self, ScoreLog};
@@ -150,7 +150,7 @@ impl Comparison<'_> {
                             Subject { case, feature, family, backends, devices, geometry };
                         self.cells.push(Cell {
                             case: cell.case,
-                            ..judge(subject, &outputs, &tolerances)
+                            ..self.judge(subject, &outputs, &tolerances)
                         });
                     }
                 }
