@@ -18,7 +18,8 @@ import time
 from array import array
 
 SIZE = 4096
-TYPES = {"Q4_K": 12, "Q8_0": 8, "IQ3_XXS": 18, "Q4_0": 2, "Q5_0": 6, "Q6_K": 14, "Q5_K": 13, "F16": 1}
+TYPES = {"Q4_K": 12, "Q8_0": 8, "IQ3_XXS": 18, "Q4_0": 2, "Q5_0": 6, "Q5_K": 13, "Q6_K": 14}
+TYPES |= {"Q3_K": 11, "IQ4_XS": 23, "F16": 1}
 LIMIT = 1.5
 
 
@@ -29,7 +30,7 @@ class InitParams(c.Structure):
 class Ggml:
     """One matrix times one column, as a graph of ggml's CPU backend."""
 
-    def __init__(self, library, type_id, path):
+    def __init__(self, library: str, type_id: int, path: str) -> None:
         self.library = c.CDLL(library)
         self.call("ggml_cpu_init")
         self.context = self.call("ggml_init", InitParams(512 << 20, None, False))
@@ -51,12 +52,12 @@ class Ggml:
         product = self.call("ggml_mul_mat", self.context, weights, column)
         self.call("ggml_build_forward_expand", self.graph, product)
 
-    def call(self, name, *args):
+    def call(self, name: str, *args: object) -> c.c_void_p:
         function = getattr(self.library, name)
         function.restype = c.c_void_p
         return c.c_void_p(function(*(c.c_int64(a) if isinstance(a, int) else a for a in args)))
 
-    def time(self, repeat):
+    def time(self, repeat: int) -> tuple[float, float]:
         """The fastest product, and the mean CPU time of one."""
         fastest, cpu = float("inf"), time.process_time()
         for _ in range(repeat):
@@ -66,11 +67,11 @@ class Ggml:
         return fastest, (time.process_time() - cpu) / repeat
 
 
-def time_engine(engine, path, repeat):
+def time_engine(engine: str, path: str, repeat: int) -> tuple[float, float]:
     """As `Ggml.time`. A short run's CPU time is taken off, to leave out reading the file."""
 
-    def run(times):
-        def spent():
+    def run(times: int) -> tuple[float, float]:
+        def spent() -> float:
             usage = resource.getrusage(resource.RUSAGE_CHILDREN)
             return usage.ru_utime + usage.ru_stime
 
@@ -84,7 +85,7 @@ def time_engine(engine, path, repeat):
     return fastest, (long - short) / repeat
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("engine")
     parser.add_argument("ggml_cpu_library")
@@ -104,7 +105,8 @@ def main():
                 time_engine(args.engine, path, args.repeat) + ggml.time(args.repeat)
                 for _ in range(args.rounds)
             ]
-            fastest, cpu, peer_fastest, peer_cpu = (1e3 * min(times) for times in zip(*rounds))
+            least = (1e3 * min(times) for times in zip(*rounds, strict=True))
+            fastest, cpu, peer_fastest, peer_cpu = least
             pairs = [(fastest, peer_fastest), (cpu, peer_cpu)]
             print(f"| {name} |", *(f"{a:.2f} | {b:.2f} | {a / b:.2f} |" for a, b in pairs))
             worst = max(worst, cpu / peer_cpu)

@@ -99,3 +99,38 @@ fn a_model_cut_into_parts_loses_no_tensor() {
     assert!(cells.len() > 1);
     assert!(cells.iter().flat_map(metrics).eq(tensors.iter().map(|tensor| &tensor.name)));
 }
+
+/// Gates `cpu` against a port that is really the same engine on `ports` weights and column.
+#[cfg(unix)]
+fn against_port(own: [&[f32]; 2], ports: [&[f32]; 2]) -> Ran {
+    use std::os::unix::fs::PermissionsExt;
+
+    let model =
+        |[w, x]: [&[f32]; 2]| Sample::of(&[floats("w", w.len(), w), floats("x", x.len(), x)]);
+    let (own, ports) = (model(own), model(ports));
+    let (folder, other) = (own.folder.path(), ports.path.display());
+    let script = format!(
+        "#!/bin/sh\n[ $2 = run ] && shift 4 && set -- gguf run --file '{other}' \"$@\"\n\
+         exec '{ENGINE}' \"$@\"\n"
+    );
+    fs::write(folder.join("port"), script).unwrap();
+    fs::set_permissions(folder.join("port"), fs::Permissions::from_mode(0o755)).unwrap();
+    let manifest = "version = 1
+        backend.cpu = { bundled = 'cpu' }
+        backend.port = { vmaf = './port', mode = 'cpu' }
+        case = [{ name = 'c', gguf = 'a model.gguf', tensors = 'w', features = ['matvec=input=x'] }]";
+    fs::write(folder.join("ulpgate.toml"), manifest).unwrap();
+    fs::write(folder.join("tolerances.toml"), "version = 1\ndefault.allow_order = true").unwrap();
+    run(ulpgate(folder).args(["run", "--tolerances", "tolerances.toml"]))
+}
+
+#[test]
+#[cfg(unix)]
+fn the_reference_tells_another_order_from_a_dropped_term() {
+    let weights: Vec<f32> = (1..=100).map(|n| (n as f32).sin() / n as f32).collect();
+    let (reversed, mut ones) = (Vec::from_iter(weights.iter().rev().copied()), [1.0; 100]);
+    against_port([&weights, &ones], [&reversed, &ones]).exits(0).says("order");
+    let all = ones;
+    ones[99] = 0.0;
+    against_port([&weights, &all], [&weights, &ones]).exits(1).says("port is wrong");
+}

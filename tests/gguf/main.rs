@@ -39,7 +39,9 @@ fn engine(words: &str) -> Command {
         for (name, value) in SYCL["env"].as_object().unwrap() {
             command.env(name, value.as_str().unwrap());
         }
-        command.env("ULPGATE_SYCL_LIBRARY", SYCL["library"].as_str().unwrap());
+        // Windows has no run path in a library.
+        let folders = SYCL["library_path"].as_array().unwrap().iter().filter_map(Value::as_str);
+        command.env("PATH", std::env::join_paths(folders).unwrap());
     }
     command
 }
