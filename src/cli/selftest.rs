@@ -1,6 +1,50 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate selftest`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`selftest` is not built yet")
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::calibrate::ScopeFlags;
+use super::{AGREED, FAILED};
+use crate::diagnose::selftest::{self, Builder, Variant};
+
+/// Plant faults, and report any that the gate lets through
+#[derive(clap::Args)]
+pub struct Args {
+    /// Build only this faulty variant of the bundled SYCL kernels, which then must run; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    variant: Vec<Variant>,
+    /// Build no faulty variant
+    #[arg(long, conflicts_with_all = ["variant", "write_variants"])]
+    no_variants: bool,
+    /// Only build the variants, into folders for `run --engines` on another machine
+    #[arg(long, value_name = "DIR", conflicts_with = "engines")]
+    write_variants: Option<PathBuf>,
+    #[command(flatten)]
+    scope: ScopeFlags,
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let engines = &args.scope.engines;
+    let are_named = !args.variant.is_empty();
+    let variants = if are_named { &args.variant } else { Variant::value_variants() };
+    if let Some(folder) = &args.write_variants {
+        let builder = Builder::new(engines.choices(&engines.nearest_manifest()?))?;
+        variants.iter().try_for_each(|&variant| builder.write(variant, folder))?;
+        return Ok(AGREED);
+    }
+    let (suite, plan) = args.scope.prepare()?;
+    let is_bundled = suite.manifest.backends.values().any(|entry| entry.bundled.is_some());
+    ensure!(is_bundled || !are_named, "--variant is for the bundled engine");
+    let gate = engines.gate(&suite);
+    let mut findings = selftest::plant(&gate, &plan)?;
+    if is_bundled && !args.no_variants {
+        let builder = Builder::new(engines.choices(&suite.manifest))?;
+        for &variant in variants {
+            findings.builds.push((variant, builder.gate(variant, &gate, are_named)?));
+        }
+    }
+    findings.write(&mut std::io::stdout().lock())?;
+    Ok(if findings.passed() { AGREED } else { FAILED })
 }

@@ -1,0 +1,92 @@
+//! Puts proposals into the text of a `tolerances.toml`, keeping the rest as it is.
+
+use anyhow::{Context, Result};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
+
+use super::propose::Proposal;
+use crate::config::Tolerances;
+use crate::config::tolerances::Growth;
+use crate::judge::Limit;
+
+/// `tolerances` are those of `text`.
+pub fn apply(text: &str, tolerances: &Tolerances, proposals: &[Proposal<'_>]) -> Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    let existing = document.remove("override").and_then(|item| item.into_array_of_tables().ok());
+    let existing = existing.unwrap_or_default();
+    // The overrides are the last rules, in the order of the file.
+    let rules = &tolerances.rules()[tolerances.rules().len() - existing.len()..];
+    let mut overrides = ArrayOfTables::new();
+    for (mut table, rule) in existing.into_iter().zip(rules) {
+        for proposal in proposals.iter().filter(|p| p.replaces.source == rule.source) {
+            if proposal.selectors.stated() == rule.selectors.stated() {
+                state(&mut table, proposal, &rule.limit)?;
+            } else {
+                // Of equally specific rules the first wins.
+                overrides.push(new_table(proposal, table.position())?);
+            }
+        }
+        overrides.push(table);
+    }
+    let is_placed = |p: &&Proposal<'_>| rules.iter().any(|rule| rule.source == p.replaces.source);
+    for proposal in proposals.iter().filter(|proposal| !is_placed(proposal)) {
+        let mut table = new_table(proposal, Some(isize::MAX))?;
+        // Comments at the end of the file stay under what they follow.
+        let last_words = document.trailing().as_str().unwrap_or_default().trim_end();
+        let gap = if last_words.is_empty() { "\n" } else { "\n\n" };
+        table.decor_mut().set_prefix(format!("{last_words}{gap}"));
+        document.set_trailing("");
+        overrides.push(table);
+    }
+    document.insert("override", Item::ArrayOfTables(overrides));
+    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(document.to_string().lines().flat_map(|line| [line, ending]).collect())
+}
+
+fn new_table(proposal: &Proposal<'_>, position: Option<isize>) -> Result<Table> {
+    let mut table = Table::new();
+    table.set_position(position);
+    for (key, selector) in proposal.selectors.stated().into_iter().rev() {
+        table.extend(selector.map(|selector| (key, value(selector))));
+    }
+    state(&mut table, proposal, &Limit::exact())?;
+    let Limit { ulp_width, allow_nan, allow_order, .. } = proposal.limit;
+    let why = table.remove("why");
+    table.extend(ulp_width.map(|width| ("ulp_width", value(width.to_string()))));
+    if let Some(Growth::AboveArea(area)) = proposal.replaces.growth {
+        table["grows_above_area"] = value(i64::try_from(area)?);
+    }
+    table.extend(allow_nan.then(|| ("allow_nan", value(true))));
+    table.extend(allow_order.then(|| ("allow_order", value(true))));
+    table.extend(why.map(|why| ("why", why)));
+    Ok(table)
+}
+
+/// Writes the numbers that differ from `stated`, and the reason.
+fn state(table: &mut Table, proposal: &Proposal<'_>, stated: &Limit) -> Result<()> {
+    let parts = |l: &Limit| {
+        [("abs", l.abs), ("rel", l.rel), ("ulp", l.ulp), ("nmse", l.nmse), ("rel_l1", l.rel_l1)]
+    };
+    for ((key, new), (_, old)) in parts(&proposal.limit).into_iter().zip(parts(stated)) {
+        let Some(new) = new.filter(|_| new != old) else { continue };
+        let is_plain = new == 0.0 || (0.01..1e6).contains(&new);
+        let spelt = if is_plain { format!("{new}") } else { format!("{new:e}") };
+        set(table, key, spelt.parse().with_context(|| format!("{key} = {spelt}"))?);
+    }
+    // A reason that a person wrote outlives the measurement after it.
+    let before = table.get("why").and_then(Item::as_str).unwrap_or_default();
+    let own = before.split("calibrated on ").next().unwrap_or_default();
+    let why = match own.trim_end_matches([';', ' ']) {
+        "" => proposal.why.clone(),
+        own => format!("{own}; {}", proposal.why),
+    };
+    set(table, "why", why.into());
+    Ok(())
+}
+
+/// Keeps a comment on the same line.
+fn set(table: &mut Table, key: &str, mut new: Value) {
+    if let Some(old) = table.get(key).and_then(Item::as_value) {
+        *new.decor_mut() = old.decor().clone();
+    }
+    table[key] = Item::Value(new);
+}
