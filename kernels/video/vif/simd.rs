@@ -158,15 +158,14 @@ impl<'a, const P: usize, const Q: usize> Scale<'a, P, Q> {
             }
         }
         let lines: &mut [[u16; 2 * SPAN]; LINES] = cast_mut(lines);
-        for (n, [a, b]) in [[0, 0], [1, 1], [0, 1]].into_iter().enumerate() {
+        let [r, d, low_rr, low_dd, low_rd, rr, dd, rd] = lines;
+        for (a, b, low, high) in [(&*r, &*r, low_rr, rr), (d, d, low_dd, dd), (r, d, low_rd, rd)] {
             for x in 0..2 * SPAN {
-                let product = u32::from(lines[a][x] ^ BIAS) * u32::from(lines[b][x] ^ BIAS);
-                lines[HIGH + n][x] = (product >> 16) as u16 ^ BIAS;
+                high[x] = ((u32::from(a[x] ^ BIAS) * u32::from(b[x] ^ BIAS)) >> 16) as u16 ^ BIAS;
             }
             if !self.narrow {
                 for x in 0..2 * SPAN {
-                    lines[LOW + n][x] =
-                        (lines[a][x] ^ BIAS).wrapping_mul(lines[b][x] ^ BIAS) ^ BIAS;
+                    low[x] = (a[x] ^ BIAS).wrapping_mul(b[x] ^ BIAS) ^ BIAS;
                 }
             }
         }
@@ -177,8 +176,8 @@ impl<'a, const P: usize, const Q: usize> Scale<'a, P, Q> {
         let Strip { ring, column_sums: [low, high], columns, .. } = strip;
         for mean in 0..LOW {
             self.taps.apply(self.level, Self::down(ring, oldest, mean), low);
-            for row in 0..2 {
-                round_line(&low[row], &mut columns[row][mean]);
+            for (sums, lines) in low.iter().zip(&mut *columns) {
+                round_line(sums, &mut lines[mean]);
             }
         }
         for product in 0..HIGH - LOW {
