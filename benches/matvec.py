@@ -67,22 +67,18 @@ class Ggml:
         return fastest, (time.process_time() - cpu) / repeat
 
 
+def children_time() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def time_engine(engine: str, path: str, repeat: int) -> tuple[float, float]:
-    """As `Ggml.time`. A short run's CPU time is taken off, to leave out reading the file."""
-
-    def run(times: int) -> tuple[float, float]:
-        def spent() -> float:
-            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-            return usage.ru_utime + usage.ru_stime
-
-        # The mask leaves AVX-512 unused, as ggml's build does.
-        flags = f"--tensor w --backend cpu --threads 1 --cpumask 16 --repeat {times}".split()
-        before = spent()
-        fastest = float(subprocess.check_output([engine, "gguf", "time", "--file", path, *flags]))
-        return fastest, spent() - before
-
-    (_, short), (fastest, long) = run(2), run(repeat + 2)
-    return fastest, (long - short) / repeat
+    """The fastest product, and the CPU time of the whole process."""
+    # The mask leaves AVX-512 unused, as ggml's build does.
+    flags = f"--tensor w --backend cpu --threads 1 --cpumask 16 --repeat {repeat}".split()
+    before = children_time()
+    fastest = float(subprocess.check_output([engine, "gguf", "time", "--file", path, *flags]))
+    return fastest, children_time() - before
 
 
 def main() -> None:
@@ -102,11 +98,15 @@ def main() -> None:
         for name in args.types:
             ggml = Ggml(os.path.abspath(args.ggml_cpu_library), TYPES[name], path)
             rounds = [
-                time_engine(args.engine, path, args.repeat) + ggml.time(args.repeat)
+                time_engine(args.engine, path, 2)
+                + time_engine(args.engine, path, args.repeat + 2)
+                + ggml.time(args.repeat)
                 for _ in range(args.rounds)
             ]
             least = (1e3 * min(times) for times in zip(*rounds, strict=True))
-            fastest, cpu, peer_fastest, peer_cpu = least
+            _, short, fastest, long, peer_fastest, peer_cpu = least
+            # Taking off a short run leaves out reading the file.
+            cpu = (long - short) / args.repeat
             pairs = [(fastest, peer_fastest), (cpu, peer_cpu)]
             print(f"| {name} |", *(f"{a:.2f} | {b:.2f} | {a / b:.2f} |" for a, b in pairs))
             worst = max(worst, cpu / peer_cpu)
