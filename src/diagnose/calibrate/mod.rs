@@ -17,7 +17,7 @@ use crate::files::write_bytes;
 use crate::formats::text;
 use crate::gate::Gate;
 use crate::plan::Plan;
-use crate::report::wording::{details, one_line};
+use crate::report::wording::{details, one_line, summary};
 use crate::report::{Cell, Finding, Metric, Report};
 use crate::suite::Suite;
 
@@ -63,8 +63,7 @@ impl Calibration<'_> {
         };
         if proposals.is_empty() {
             review::print(&measured, &tolerances, self.headroom);
-            let (ok, skip) = (report.summary.ok, report.summary.skip);
-            eprintln!("nothing to propose: {ok} cells pass with {name}, {skip} skipped");
+            eprintln!("nothing to propose; with {name}, {}", summary(&report));
             return Ok(true);
         }
 
@@ -80,23 +79,16 @@ impl Calibration<'_> {
         let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
         let from = if old.is_some() { &name } else { "/dev/null" };
         write!(std::io::stdout(), "{}", diff.unified_diff().header(from, &name))?;
+        review::warn_of_faults(&measured);
         review::print(&measurements(&confirmed, plan), &proposed, self.headroom);
         if self.write {
             write_bytes(self.file, new)?;
         }
-        eprintln!(
-            "{} with headroom {}: {} rules, with which {} cells pass and {} are skipped; {}",
-            if self.write { format!("wrote {name}") } else { "proposed".into() },
-            self.headroom,
-            proposals.len(),
-            confirmed.summary.ok,
-            confirmed.summary.skip,
-            if self.write {
-                "`selftest` shows what they still catch"
-            } else {
-                "--write applies them"
-            }
-        );
+        eprintln!("with the proposed limits, {}", summary(&confirmed));
+        match self.write {
+            true => eprintln!("wrote {name}; `ulpgate selftest` shows what it still catches"),
+            false => eprintln!("nothing was written; --write applies the diff"),
+        }
         Ok(true)
     }
 }

@@ -57,10 +57,8 @@ pub fn overrides<'a>(
         let (limit, found) = widened(replaces, &covered, headroom)
             .ok_or_else(|| format!("no finite limit covers {place}"))?;
         let device = subject.devices[1].unwrap_or(subject.backends[1]);
-        let values: u64 = covered.iter().map(|one| one.metric.compared).sum();
         let why = format!(
-            "calibrated on {device}: {found} at most in {values} values, the same in {runs} runs; \
-             headroom {headroom}"
+            "calibrated on {device}: {found} at most, the same in {runs} runs; headroom {headroom}"
         );
         proposals.push(Proposal { selectors, limit, why: one_line(&why), replaces });
     }

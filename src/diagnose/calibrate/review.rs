@@ -1,11 +1,11 @@
-//! Finds the rules that do no work.
+//! Finds the rules that do no work, and the differences that no rule should excuse.
 
 use super::Measurement;
 use crate::config::Tolerances;
 use crate::config::tolerances::Rule;
-use crate::judge::Limit;
+use crate::judge::{Cause, Limit};
 use crate::report::Number;
-use crate::report::wording::{figure, one_line};
+use crate::report::wording::{figure, one_line, rounding};
 
 /// A limit is far too loose at this many times what calibration would propose.
 const FAR: f64 = 10.0;
@@ -14,6 +14,17 @@ pub fn print(measured: &[Measurement<'_>], tolerances: &Tolerances, headroom: f6
     for rule in tolerances.rules() {
         if let Some(remark) = remark(rule, measured, headroom) {
             eprintln!("{}", one_line(&remark));
+        }
+    }
+}
+
+/// Where there are exact results, they tell a fault from rounding.
+pub fn warn_of_faults(measured: &[Measurement<'_>]) {
+    for Measurement { subject, metric, .. } in measured.iter().filter(|one| one.needs_a_limit) {
+        if let Some(found) = metric.rounding.filter(|found| found.cause != Cause::Order) {
+            let finding = rounding(metric, &found, subject.backends);
+            let warning = format!("the proposal excuses {} / {finding}", subject.case);
+            eprintln!("WARNING: {}", one_line(&warning));
         }
     }
 }
