@@ -107,14 +107,18 @@ impl Group<'_> {
     /// The input that shows the group best, and any reason to doubt that it will again.
     fn example(&self) -> Result<(&Failed, Option<String>)> {
         // Tiny inputs have faults of their own, and `shrink` can always make a large one smaller.
-        let mut by_size: Vec<_> = self.failures.iter().collect();
-        by_size.sort_by_key(|failed| Reverse(self.tried[failed.input].bytes));
+        let mut ranked: Vec<_> = self.failures.iter().collect();
+        ranked.sort_by_key(|failed| Reverse(self.tried[failed.input].bytes));
+        // Of the larger half, the one furthest past its limit makes the clearest report.
+        let share = |failed: &Failed| failed.cell.worst_metric().map_or(0.0, |worst| worst.share.0);
+        let larger = ranked.len().div_ceil(2);
+        ranked[..larger].sort_by(|a, b| share(b).total_cmp(&share(a)));
         // Each run of a hang takes the whole time limit.
         if self.finding == Finding::TimeOut {
-            return Ok((by_size[0], None));
+            return Ok((ranked[0], None));
         }
         let mut first_doubt = None;
-        for &failed in by_size.iter().take(MOST_RETRIES) {
+        for &failed in ranked.iter().take(MOST_RETRIES) {
             let doubt =
                 failed.suspect.as_ref().map(|it| self.doubt(failed.input, it)).transpose()?;
             match doubt.flatten() {
@@ -122,7 +126,7 @@ impl Group<'_> {
                 doubt => first_doubt = first_doubt.or(doubt),
             }
         }
-        Ok((by_size[0], first_doubt))
+        Ok((ranked[0], first_doubt))
     }
 
     fn doubt(&self, input: usize, suspect: &Suspect) -> Result<Option<String>> {
