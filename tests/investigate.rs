@@ -52,6 +52,7 @@ impl Project {
         fs::write(self.path(name), content).unwrap();
     }
 
+    #[cfg(unix)]
     fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
