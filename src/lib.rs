@@ -1,4 +1,9 @@
 //! A cross-backend parity and regression gate for numeric engines.
+//!
+//! Most of ulpgate is a command-line program. As a library it offers [`Tests`], which gates a
+//! manifest under `cargo test` and nextest, and [`judge()`], which judges two slices.
+
+#![warn(missing_docs)]
 
 mod adapter;
 mod assess;
@@ -30,3 +35,4 @@ pub mod formats;
 #[doc(hidden)]
 pub use files::{cache_dir, write_atomically};
 pub use judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
+pub use library::{Error, Float, Tests, judge};

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::build::BuildFlags;
 use super::limits::{LimitFlags, ScriptFlags};
 use crate::adapter::vmaf;
-use crate::build::{Request, find_checkout};
+use crate::build::find_checkout;
 use crate::config::{Manifest, Tolerances};
 use crate::gate::{Gate, Workspace};
 use crate::plan::Feature;
@@ -128,7 +128,7 @@ impl EngineFlags {
             timeout: self.timeout,
             devices: devices.into_iter().filter_map(|(mode, n)| Some((mode.into(), n?))).collect(),
             cpumask: self.cpumask,
-            build: with_manifest(self.build.request(), manifest),
+            build: suite::with_manifest(self.build.request(), manifest),
         }
     }
 
@@ -159,17 +159,4 @@ impl EngineFlags {
             ..usual
         }
     }
-}
-
-/// Fills what the command line left open from the manifest's `[bundled]`.
-pub fn with_manifest(mut request: Request, manifest: &Manifest) -> Request {
-    let bundled = &manifest.bundled;
-    request.checkout = find_checkout(&manifest.folder).or(request.checkout);
-    request.compiler =
-        request.compiler.or(bundled.compiler.as_ref().map(|c| manifest.folder.join(c)));
-    if request.sycl_targets.is_empty() {
-        request.sycl_targets.clone_from(&bundled.sycl_targets);
-    }
-    request.sycl_flags.splice(..0, bundled.sycl_flags.iter().cloned());
-    request
 }

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 pub use self::backend::Backend;
 use self::backend::Workshop;
-use crate::build::Request;
+use crate::build::{Request, find_checkout};
 use crate::config::manifest::BackendEntry;
 use crate::config::{Manifest, Tolerances, did_you_mean};
 use crate::plan::Case;
@@ -99,4 +99,17 @@ pub fn backends_of_vmaf(
     let usual = ["scalar", "cpu"].map(String::from);
     let names = if names.is_empty() { &usual } else { names };
     Ok(names.iter().map(|name| (name.clone(), entry.clone())).collect())
+}
+
+/// Fills what the command line left open from the manifest's `[bundled]`.
+pub fn with_manifest(mut request: Request, manifest: &Manifest) -> Request {
+    let bundled = &manifest.bundled;
+    request.checkout = find_checkout(&manifest.folder).or(request.checkout);
+    request.compiler =
+        request.compiler.or(bundled.compiler.as_ref().map(|c| manifest.folder.join(c)));
+    if request.sycl_targets.is_empty() {
+        request.sycl_targets.clone_from(&bundled.sycl_targets);
+    }
+    request.sycl_flags.splice(..0, bundled.sycl_flags.iter().cloned());
+    request
 }

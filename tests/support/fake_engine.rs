@@ -1,1 +1,129 @@
-fn main() {}
+//! An engine that goes wrong to order.
+//!
+//! As a command: `fake-engine [STEP..]`, where the steps are those of [`command`].
+//! As a `vmaf`: it runs `$FAKE_REAL` and then spoils the result of the `sycl` backend as
+//! `$FAKE_FAULT` says, having computed it on `cpu`.
+
+use std::io::Write;
+use std::process::{Command, exit};
+use std::time::Duration;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+fn main() {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    if let Ok(log) = env::var("FAKE_CALLS") {
+        let mut log = fs::OpenOptions::new().create(true).append(true).open(log).unwrap();
+        log.write_all(format!("{}\n", arguments.join(" ")).as_bytes()).unwrap();
+    }
+    match env::var("FAKE_REAL") {
+        Ok(real) => vmaf(&real, arguments),
+        Err(_) => command(arguments),
+    }
+}
+
+fn command(arguments: Vec<String>) {
+    let mut words = arguments.into_iter();
+    while let Some(step) = words.next() {
+        let mut next = || words.next().expect("a step lacks its argument");
+        match &*step {
+            "print" => println!("{}", next()),
+            "warn" => eprintln!("{}", next()),
+            "env" => println!("{}", env::var(next()).unwrap_or_default()),
+            "copy" => _ = fs::copy(next(), next()).unwrap(),
+            "cat" => print!("{}", fs::read_to_string(next()).unwrap()),
+            "write" => fs::write(next(), next()).unwrap(),
+            "ignore" => _ = next(),
+            "exit" => exit(next().parse().unwrap()),
+            "sleep" => std::thread::sleep(Duration::from_secs(600)),
+            // Prints 1, but 2 on the call of the given number, which it counts in a file.
+            "flaky" => {
+                let (counter, odd_one) = (next(), next());
+                let calls = fs::read(&counter).unwrap_or_default().len() + 1;
+                fs::write(counter, vec![0; calls]).unwrap();
+                println!("{}", if calls.to_string() == odd_one { 2 } else { 1 });
+            }
+            other => panic!("unknown step {other}"),
+        }
+    }
+}
+
+fn vmaf(real: &str, arguments: Vec<String>) {
+    if arguments.iter().any(|argument| argument == "--help") {
+        return println!("--backend --precision --sycl_device");
+    }
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let on_device = has("sycl");
+    let fault = env::var("FAKE_FAULT").ok().filter(|_| on_device).unwrap_or_default();
+    let output = &arguments[arguments.iter().position(|a| a == "--output").unwrap() + 1];
+    match &*fault {
+        "crash-on-motion" if has("motion_sycl=debug=false") => std::process::abort(),
+        "crash-together" if has("motion_sycl=debug=false") && has("psnr_sycl") => std::process::abort(),
+        "hang" => std::thread::sleep(Duration::from_secs(600)),
+        "no-output" => return,
+        "falls-back" => eprintln!("problem during vmaf_sycl_state_init, using CPU"),
+        _ => {}
+    }
+    let on_cpu = |argument: &String| match &**argument {
+        "sycl" => "cpu".into(),
+        "max" if fault == "six-decimals" => "6".into(),
+        "--sycl_device" => argument.clone(),
+        _ => argument.replace("_sycl", ""),
+    };
+    let mut arguments: Vec<String> = arguments.iter().map(on_cpu).collect();
+    if let Ok(other) = env::var("FAKE_DEVICE_SEES").as_deref().map(|path| (on_device, path))
+        && let (true, path) = other
+    {
+        for flag in ["--reference", "--distorted"] {
+            let at = arguments.iter().position(|argument| argument == flag).unwrap();
+            arguments[at + 1] = format!("{path}{flag}");
+        }
+    }
+    let status = Command::new(real).args(&arguments).status().unwrap();
+    if !status.success() {
+        exit(status.code().unwrap());
+    }
+    if fault == "six-decimals" {
+        let text = fs::read_to_string(output).unwrap();
+        return fs::write(output, text.replace("\"backend\":\"cpu\"", "\"backend\":\"sycl\"")).unwrap();
+    }
+    let mut log: Value = serde_json::from_slice(&fs::read(output).unwrap()).unwrap();
+    if on_device && fault != "ran-on-cpu" {
+        log["feature_backends"][0]["backend"] = json!("sycl");
+        log["feature_backends"].as_array_mut().unwrap().truncate(1);
+    }
+    spoil(&fault, &mut log);
+    let text = serde_json::to_string_pretty(&log).unwrap();
+    let text = match &*fault {
+        "cut-short" => text[..text.len() / 2].to_owned(),
+        "decimal-comma" => text.replace("76.667", "76,667"),
+        "bare-nan" => text.replace("76.667", "-nan"),
+        _ => text,
+    };
+    fs::write(output, text).unwrap();
+    exit(if fault == "fails-late" { 7 } else { 0 });
+}
+
+fn spoil(fault: &str, log: &mut Value) {
+    let nudge = |score: &mut Value, by: f64| *score = json!(score.as_f64().unwrap() + by);
+    match fault {
+        "drift" => nudge(&mut log["frames"][1]["metrics"]["psnr_cb"], 1e-4),
+        "pooled" => nudge(&mut log["pooled_metrics"]["psnr_y"]["mean"], 1e-4),
+        "null" => log["frames"][2]["metrics"]["psnr_y"] = Value::Null,
+        "decimal-comma" | "bare-nan" => log["frames"][0]["metrics"]["psnr_y"] = json!(76.667),
+        "ends-early" => _ = log["frames"].as_array_mut().unwrap().pop(),
+        "renumbered" => log["frames"][0]["frameNum"] = json!(9),
+        "reversed" => log["frames"].as_array_mut().unwrap().reverse(),
+        "no-pooled" => log["pooled_metrics"] = json!({}),
+        "gap" => _ = log["frames"][1]["metrics"].as_object_mut().unwrap().remove("psnr_cr"),
+        "extra" => log["frames"][0]["metrics"]["novel"] = json!(1),
+        "no-metric" => {
+            log["pooled_metrics"].as_object_mut().unwrap().remove("psnr_cr");
+            for frame in log["frames"].as_array_mut().unwrap() {
+                frame["metrics"].as_object_mut().unwrap().remove("psnr_cr");
+            }
+        }
+        _ => {}
+    }
+}

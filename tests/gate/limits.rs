@@ -1,0 +1,76 @@
+//! `tolerances.toml`.
+
+use super::{Project, printer};
+
+fn source_under(tolerances: &str) -> String {
+    let b = format!("{}\ndevice = 'Arc \\w+'", printer(&["print", "1", "warn", "Arc A380"]));
+    let project = Project::with_backends(&printer(&["print", "1"]), &b);
+    project.limits(tolerances).run(&[]).exits(0);
+    project.cells()[0]["tolerance_source"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn the_most_specific_rule_wins_in_any_order() {
+    let mut rules = vec!["[default]", "[[override]]\ndevice = 'B580'\ncase = '*'\nmetric = '*'"];
+    assert_eq!(source_under(&rules.join("\n")), "default");
+    for (rule, source) in [
+        ("[feature.numbers]", "feature.numbers"),
+        ("[[override]]\nbackend = 'b'", "override backend=b"),
+        ("[[override]]\nmetric = 'val*'", "override metric=val*"),
+        ("[[override]]\nmetric = 'value'", "override metric=value"),
+        ("[[override]]\ndevice = 'A3\\d0'", "override device=A3\\d0"),
+        ("[[override]]\nfeature = 'numbers'\nbackend = 'b'", "override feature=numbers backend=b"),
+    ] {
+        rules.push(rule);
+        assert_eq!(source_under(&rules.join("\n")), source);
+        rules.reverse();
+        assert_eq!(source_under(&rules.join("\n")), source);
+    }
+}
+
+#[test]
+fn a_value_passes_when_any_stated_limit_holds() {
+    let project = Project::printing("83", "83.0000008");
+    project.run(&[]).exits(1).says("same bits");
+    project.limits("[default]\nabs = 1e-9\nulp = 1").run(&[]).exits(0).says("11%");
+    project.limits("[default]\nulp = 1\nulp_width = 'f64'").run(&[]).exits(1).says("5.63e7 f64");
+    project.limits("[default]\nrel = 1e-8").run(&[]).exits(0);
+}
+
+#[test]
+fn nan_on_both_sides_needs_leave() {
+    let project = Project::printing("1 nan inf", "1 nan inf");
+    project.limits("[default]\nabs = 1").run(&[]).exits(1);
+    project.limits("[default]\nallow_nan = true").run(&[]).exits(0);
+    Project::printing("inf", "-inf").limits("[default]\nallow_nan = true").run(&[]).exits(1);
+}
+
+#[test]
+fn a_limit_grows_with_the_frame() {
+    let project = Project::printing("1", "1.75");
+    project.append("ulpgate.toml", "reference = 'c'\ndistorted = 'c'\nwidth = 8\nheight = 8\npixfmt = 400");
+    project.write("c", [0; 64]).limits("[default]\nabs = 0.5\ngrows_above_area = 16").run(&[]).exits(0);
+    assert_eq!(project.cells()[0]["tolerance_abs"], 1.0);
+    project.limits("[default]\nabs = 0.5\ngrows_above_area = 64").run(&[]).exits(1);
+}
+
+#[test]
+fn mistakes_are_named_with_their_line() {
+    let project = Project::printing("1", "1");
+    for (tolerances, words) in [
+        ("[feature.ciede]\n\nulps = 2", "line 4: unknown field `ulps`"),
+        ("[feature.ciede]\nulps = 2", "did you mean `ulp`?"),
+        ("[features.ciede]", "did you mean `feature`?"),
+        ("[default]\nulp_width = 'f23'", "did you mean `f32`?"),
+        ("[default]\nabs = nan", "`abs` must be a finite number"),
+        ("[default]\nabs = inf", "`abs` must be a finite number"),
+        ("[default]\nrel = -1", "`rel` must be a finite number"),
+        ("[default]\nabs = 1,5", "line 3"),
+        ("[default]\ncase = 'x'", "selectors belong in an [[override]]"),
+        ("[feature.x]\n[[override]]\nfeature = 'x'", "line 3: another rule has the same selectors"),
+    ] {
+        project.limits(tolerances).run(&[]).exits(2).says("tolerances.toml").says(words);
+    }
+    project.write("tolerances.toml", "version = 2\nnew = 1").run(&[]).exits(2).says("version 2");
+    project.run(&["--tolerances", "absent.toml"]).exits(2).says("absent.toml");
+}
