@@ -12,6 +12,7 @@ use crate::build::find_checkout;
 use crate::config::{Manifest, Tolerances};
 use crate::gate::{Gate, Workspace};
 use crate::plan::Feature;
+pub use crate::suite::with_manifest;
 use crate::suite::{self, Choices, Suite};
 
 #[derive(clap::Args, Clone, Debug, Default)]

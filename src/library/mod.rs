@@ -20,23 +20,31 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 mod sealed {
-    pub trait Sealed: bytemuck::Pod + Into<f64> {
-        const WIDTH: crate::UlpWidth;
+    use super::{Judgement, Limit};
+
+    pub trait Sealed: Sized {
+        fn judge(reference: &[Self], candidate: &[Self], limit: &Limit) -> Judgement;
     }
 }
 
 /// `f32` or `f64`.
 pub trait Float: sealed::Sealed {}
 
-impl sealed::Sealed for f32 {
-    const WIDTH: UlpWidth = UlpWidth::F32;
-}
-impl Float for f32 {}
+macro_rules! float {
+    ($type:ty, $width:expr) => {
+        impl Float for $type {}
 
-impl sealed::Sealed for f64 {
-    const WIDTH: UlpWidth = UlpWidth::F64;
+        impl sealed::Sealed for $type {
+            fn judge(reference: &[Self], candidate: &[Self], limit: &Limit) -> Judgement {
+                let mut tally = Tally::new(limit, $width, &[reference.len() as u64]);
+                tally.add_floats(reference, candidate);
+                tally.finish()
+            }
+        }
+    };
 }
-impl Float for f64 {}
+float!(f32, UlpWidth::F32);
+float!(f64, UlpWidth::F64);
 
 /// Judges `candidate` against `reference` by the gate's own rules. Slices of different lengths are
 /// an error, and two empty ones do not pass.
@@ -58,7 +66,5 @@ pub fn judge<T: Float>(reference: &[T], candidate: &[T], limit: &Limit) -> Resul
         return Err(Error(format!("the reference has {length} values and the candidate {other}")));
     }
     crate::config::tolerances::check_limit(limit).map_err(|error| Error(error.to_string()))?;
-    let mut tally = Tally::new(limit, T::WIDTH, &[length as u64]);
-    tally.add_floats(reference, candidate);
-    Ok(tally.finish())
+    Ok(T::judge(reference, candidate, limit))
 }

@@ -56,7 +56,7 @@ impl Tests {
     fn trials(self, arguments: &Arguments) -> Result<Vec<Trial>> {
         let manifest = Manifest::load(&self.manifest)?;
         let tolerances = suite::tolerances_path(&manifest).map(|path| Tolerances::load(&path));
-        let build = suite::with_manifest(Request { program: self.engine, ..Request::default() }, &manifest);
+        let build = suite::with_manifest(Request::default(), &manifest);
         let choices = Choices { build, ..Choices::default() };
         let suite = Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
         let plan = Plan::new(suite.cases(false)?, &suite.backends, Pairing::WithReference, &Selection::default())?;
