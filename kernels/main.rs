@@ -5,21 +5,17 @@ mod device;
 mod gguf;
 mod video;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use include_dir::{Dir, include_dir};
 use serde_json::json;
 
 use crate::device::{Device, Library};
 
 /// The exit status for an input that an extractor does not measure, as against going wrong.
 const DECLINED: u8 = 3;
-
-/// Carried so that an installed ulpgate can build its SYCL library with no checkout.
-static SOURCES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 
 /// Video metrics and GGUF operations on a scalar, a vectorised and a SYCL backend.
 #[derive(Parser)]
@@ -52,6 +48,9 @@ enum Command {
         #[arg(long = "sycl_device")]
         sycl_device: Option<usize>,
     },
+    /// Note the library built from these sources, for runs that name none
+    #[command(hide = true)]
+    Remember { library: PathBuf },
     /// Write the sources of the SYCL library
     Sources {
         #[arg(long)]
@@ -76,7 +75,8 @@ fn run(cli: Cli) -> Result<()> {
         Some(Command::Kernels) => print_kernels()?,
         Some(Command::Devices) => println!("{}", json!(Library::load()?.devices()?)),
         Some(Command::Probe { sycl_device }) => device::probe::run(&Device::open(sycl_device)?)?,
-        Some(Command::Sources { out }) => write_sources(&SOURCES, &out)?,
+        Some(Command::Sources { out }) => device::sources::write(&out)?,
+        Some(Command::Remember { library }) => device::sources::remember(&library)?,
     }
     Ok(())
 }
@@ -88,12 +88,4 @@ fn print_kernels() -> Result<()> {
         .collect();
     println!("{}", json!({"declared": declared, "registered": Library::load()?.kernel_ids()?}));
     Ok(())
-}
-
-fn write_sources(folder: &Dir<'_>, out: &Path) -> Result<()> {
-    for file in folder.files().filter(|file| file.path().extension() != Some("rs".as_ref())) {
-        let path = out.join(file.path());
-        ulpgate::write_atomically(&path, |to| Ok(to.write_all(file.contents())?))?;
-    }
-    folder.dirs().try_for_each(|inner| write_sources(inner, out))
 }

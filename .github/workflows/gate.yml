@@ -45,7 +45,7 @@ jobs:
           name: engines
       - run: tar -xzf engines.tar.gz
       - run: >-
-          engines/ulpgate run --engines engines --backends scalar,cpu,cpu-avx2,cpu-baseline,sycl
+          engines/ulpgate run --engines engines --backends scalar,cpu,sycl
           --partition ${{ matrix.part }}/2 --json-out part-${{ matrix.part }}.json
         env:
           LD_LIBRARY_PATH: ${{ runner.temp }}/runtime/lib

@@ -41,12 +41,14 @@ pub(super) struct Abi {
 pub struct Library(pub(super) &'static Abi);
 
 impl Library {
-    /// Loads `$ULPGATE_SYCL_LIBRARY`, or the library beside this program.
+    /// Loads `$ULPGATE_SYCL_LIBRARY`, the library beside this program, or the last one built.
     pub fn load() -> Result<Self> {
+        let name = format!("{DLL_PREFIX}ulpgate_sycl{DLL_SUFFIX}");
+        let beside = std::env::current_exe()?.with_file_name(name);
         let path = match std::env::var_os("ULPGATE_SYCL_LIBRARY") {
             Some(path) => PathBuf::from(path),
-            None => std::env::current_exe()?
-                .with_file_name(format!("{DLL_PREFIX}ulpgate_sycl{DLL_SUFFIX}")),
+            None if beside.exists() => beside,
+            None => super::sources::remembered().unwrap_or(beside),
         };
         let unusable = || {
             format!(

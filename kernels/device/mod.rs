@@ -3,6 +3,7 @@
 mod library;
 mod memory;
 pub mod probe;
+pub mod sources;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

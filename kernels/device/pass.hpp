@@ -116,16 +116,9 @@ void sum_over_points(Context& context, int width, int height, Total* totals, Ter
     });
 }
 
-// Sums each row of floats from left to right, for metrics that are defined by that order.
-template <class Name>
-void sum_rows_in_order(Context& context, const float* terms, int width, int height, float* sums) {
-    for_each_index<Name>(context, height, [=](std::size_t y) {
-        float sum = 0.0F;
-        for (int x = 0; x < width; ++x) {
-            sum += terms[y * width + x];
-        }
-        sums[y] = sum;
-    });
-}
+// For a float sum whose order matters. Intel's CPU device reorders a loop of plain additions in the
+// last work-items of a grid, whatever the compiler's flags. It leaves this fma alone, which rounds
+// as the addition does.
+inline void accumulate(float& sum, float term) { sum = sycl::fma(term, 1.0F, sum); }
 
 }  // namespace ulpgate

@@ -38,26 +38,26 @@ pub use self::request::Declined;
 use self::request::Request;
 use crate::backend::Backend;
 
-const REGISTRY: &[Option<Entry>] = &[
-    psnr::ENTRY,
-    motion::ENTRY,
-    motion_v2::ENTRY,
-    vif::ENTRY,
-    adm::ENTRY,
-    ssim::ENTRY,
-    cambi::ENTRY,
-    float_psnr::ENTRY,
-    float_moment::ENTRY,
-    float_motion::ENTRY,
-    float_vif::ENTRY,
-    float_adm::ENTRY,
-    float_ssim::ENTRY,
-    float_ms_ssim::ENTRY,
-    psnr_hvs::ENTRY,
-    ciede::ENTRY,
-    ssimulacra2::ENTRY,
-    speed_chroma::ENTRY,
-    speed_temporal::ENTRY,
+const REGISTRY: &[Entry] = &[
+    Entry::of::<psnr::Psnr>(),
+    Entry::of::<motion::Motion>(),
+    Entry::of::<motion_v2::MotionV2>(),
+    Entry::of::<vif::Vif>(),
+    Entry::of::<adm::Adm>(),
+    Entry::of::<ssim::Ssim>(),
+    Entry::of::<cambi::Cambi>(),
+    Entry::of::<float_psnr::FloatPsnr>(),
+    Entry::of::<float_moment::FloatMoment>(),
+    Entry::of::<float_motion::FloatMotion>(),
+    Entry::of::<float_vif::FloatVif>(),
+    Entry::of::<float_adm::FloatAdm>(),
+    Entry::of::<float_ssim::FloatSsim>(),
+    Entry::of::<float_ms_ssim::FloatMsSsim>(),
+    Entry::of::<psnr_hvs::PsnrHvs>(),
+    Entry::of::<ciede::Ciede>(),
+    Entry::of::<ssimulacra2::Ssimulacra2>(),
+    Entry::of::<speed_chroma::SpeedChroma>(),
+    Entry::of::<speed_temporal::SpeedTemporal>(),
 ];
 
 /// For each measure, each frame's numbers.
@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 pub fn declared_kernels() -> impl Iterator<Item = (&'static str, Vec<String>)> {
-    let extractors = REGISTRY.iter().flatten().map(|entry| (entry.name, entry.kernels));
+    let extractors = REGISTRY.iter().map(|entry| (entry.name, entry.kernels));
     [("upload", on_device::KERNELS)]
         .into_iter()
         .chain(extractors)

@@ -48,7 +48,7 @@ impl Request {
             let mut keys = Vec::new();
             for input in &model.inputs {
                 let provides = |entry: &&Entry| entry.model_inputs.contains(&&*input.metric);
-                let entry = REGISTRY.iter().flatten().find(provides).with_context(|| {
+                let entry = REGISTRY.iter().find(provides).with_context(|| {
                     format!("model {text}: no extractor gives `{}`", input.metric)
                 })?;
                 let suffix = request.add(entry, &input.settings_for(entry.name), geometry)?;
@@ -120,8 +120,8 @@ fn insert_once(
 }
 
 fn entry_named(name: &str) -> Result<&'static Entry> {
-    REGISTRY.iter().flatten().find(|entry| entry.name == name).with_context(|| {
-        let known: Vec<_> = REGISTRY.iter().flatten().map(|entry| entry.name).collect();
+    REGISTRY.iter().find(|entry| entry.name == name).with_context(|| {
+        let known: Vec<_> = REGISTRY.iter().map(|entry| entry.name).collect();
         format!("unknown feature `{name}`; the features: {}", known.join(", "))
     })
 }

@@ -5,7 +5,6 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
-use super::inputs::Inputs;
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
 use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
@@ -15,7 +14,7 @@ use crate::config::{Manifest, Tolerances};
 use crate::gate::{Gate, UnitRuns, failed};
 use crate::judge::Limit;
 use crate::output::Output;
-use crate::plan::{Case, Feature, Plan};
+use crate::plan::{Digests, Case, Feature, Plan};
 use crate::report::wording::details;
 use crate::report::{Cell, Status};
 use crate::suite::Suite;
@@ -67,7 +66,7 @@ pub fn spare_candidates(manifest: &mut Manifest) {
 /// Runs each unit's reference, at least twice, and stores the results that are sound.
 pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
     let (store, tolerances) = (Store::of(&gate.suite.manifest), &gate.suite.tolerances);
-    let scribe = Scribe { store, inputs: Inputs::default(), tolerances };
+    let scribe = Scribe { store, inputs: Digests::default(), tolerances };
     let done = Mutex::new(BTreeMap::new());
     let observer = |unit: &UnitRuns<'_>| {
         for (index, feature) in unit.case.features.iter().enumerate() {
@@ -116,7 +115,7 @@ fn not_written(cell: &Cell) -> Told {
 
 struct Scribe<'a> {
     store: Store,
-    inputs: Inputs,
+    inputs: Digests,
     tolerances: &'a Tolerances,
 }
 
@@ -154,7 +153,7 @@ impl Scribe<'_> {
             return Ok(not_written(&against_itself));
         }
         let new =
-            Baseline::new(case, feature, backend, self.inputs.digest(case, feature)?, results);
+            Baseline::new(case, feature, backend, self.inputs.of_feature(case, feature)?, results);
         let told = match self.store.read(case, feature) {
             Ok(None) => (Change::New, Vec::new()),
             Err(error) => (Change::New, vec![format!("it replaces a damaged one: {error:#}")]),

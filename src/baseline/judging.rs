@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::inputs::Inputs;
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
 use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
 use crate::config::Tolerances;
-use crate::gate::{Gate, Reproducer, Run, UnitRuns, failed};
+use crate::config::manifest::KnownFailure;
+use crate::gate::{apply_known, Gate, Reproducer, Run, UnitRuns, failed};
 use crate::output::Output;
-use crate::plan::{Case, Feature};
+use crate::plan::{Digests, Case, Feature};
 use crate::report::{Cell, Finding, Report, Status};
 use crate::suite::Backend;
 
@@ -28,7 +28,8 @@ pub fn with_baselines(
     }
     let judge = Judge {
         store,
-        inputs: Inputs::default(),
+        inputs: Digests::default(),
+        known_failures: &gate.suite.manifest.known_failures,
         tolerances: &suite.tolerances,
         reproduce: gate.reproduce,
     };
@@ -54,7 +55,8 @@ pub fn with_baselines(
 
 struct Judge<'a> {
     store: Store,
-    inputs: Inputs,
+    inputs: Digests,
+    known_failures: &'a [KnownFailure],
     tolerances: &'a Tolerances,
     reproduce: Option<Reproducer<'a>>,
 }
@@ -69,7 +71,7 @@ impl Judge<'_> {
             Some(&backend.name) == blessed && backend.skipped.is_none()
         };
         let (backend, run) = unit.runs.iter().find(is_blessed).unwrap_or(&unit.runs[0]);
-        let name = &*backend.name;
+        let (name, blessed_name) = (&*backend.name, blessed.cloned());
         let cell = unjudged(unit, feature, [BASELINE, name]);
         let mut cell = match (stored, &run.outcomes[index]) {
             (Err(error), _) => unusable(cell, format!("its baseline is damaged: {error:#}")),
@@ -90,7 +92,7 @@ impl Judge<'_> {
                 unusable(cell, format!("its baseline is missing: there is no {}", path.display()))
             }
             (Ok(Some(stored)), Some(Ok(_)))
-                if stored.input != self.inputs.digest(case, feature)? =>
+                if stored.input != self.inputs.of_feature(case, feature)? =>
             {
                 unusable(
                     cell,
@@ -104,7 +106,9 @@ impl Judge<'_> {
         if cell.status.fails() {
             cell.reproduce = self.reproduce.map(|command| command(case, &feature.name, [name; 2]));
         }
-        Ok(Some(cell))
+        // A backend that stands in for the blessed one brings its known failures along.
+        let stands_in = blessed_name.is_some_and(|blessed| blessed != name);
+        Ok(Some(if stands_in { apply_known(cell, &case.name, self.known_failures) } else { cell }))
     }
 
     fn compared(

@@ -2,7 +2,6 @@
 
 mod against;
 mod bless;
-mod inputs;
 mod judging;
 mod snapshot;
 mod store;
@@ -19,7 +18,7 @@ use crate::plan::{Case, Feature};
 use crate::report::{Cell, Finding, Status};
 
 /// What cells and tolerance rules call the stored side.
-const BASELINE: &str = "baseline";
+pub const BASELINE: &str = "baseline";
 
 fn subject<'a>(
     case: &'a Case,

@@ -31,6 +31,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 pub struct Request {
     /// ulpgate's own source tree. Without one, the engine beside the harness is taken.
     pub checkout: Option<PathBuf>,
+    /// An engine that is already built, taken instead of the checkout's or the installed one.
+    pub program: Option<PathBuf>,
     /// A folder from `build --out`, taken instead of building anything.
     pub prebuilt: Option<PathBuf>,
     /// Whether the SYCL library is wanted.
@@ -118,12 +120,19 @@ fn engines_from(source_folder: &str, request: &Request) -> Result<Engines> {
     if let Some(folder) = &request.prebuilt {
         return prebuilt::open(folder, request);
     }
-    let program = program::up_to_date(request.checkout.as_deref())?;
+    let built = || program::up_to_date(request.checkout.as_deref());
+    let program = request.program.clone().map_or_else(built, Ok)?;
     let sycl = if !request.sycl {
         Err("the SYCL library was not asked for".into())
     } else if let Some(toolchain) = Toolchain::obtain(request)? {
         let sources = Sources::of(&program, request)?.only(source_folder);
-        Ok(library::build(&toolchain, &sources, request)?)
+        let sycl = library::build(&toolchain, &sources, request)?;
+        let is_usual = request.sycl_targets.is_empty() && request.sycl_flags.is_empty();
+        if is_usual && source_folder.is_empty() && request.variant == Variant::default() {
+            // Other programs, such as the fork's gate script, start the engine with no variables.
+            succeed(&Launch::new(&program).arg("remember").arg(&sycl.library))?;
+        }
+        Ok(sycl)
     } else {
         Err(toolchain::how_to_get_one())
     };

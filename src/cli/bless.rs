@@ -47,7 +47,7 @@ pub fn run(Args { cells, engines }: Args) -> Result<i32> {
     if is_sound && is_whole && !has_own_backends {
         blessings.extend(baseline::remove_unplanned(&suite, &plan)?);
     }
-    super::schema::print(account(&blessings, is_sound)?)?;
+    super::outputs::print(account(&blessings, is_sound)?)?;
     Ok(if is_sound { AGREED } else { FAILED })
 }
 

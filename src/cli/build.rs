@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::AGREED;
-use super::engines::with_manifest;
+use crate::suite::with_manifest;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
@@ -37,6 +37,7 @@ impl BuildFlags {
     pub fn request(&self) -> Request {
         Request {
             checkout: build::find_checkout(Path::new(".")),
+            program: None,
             prebuilt: self.engines.clone(),
             sycl: true,
             provision: self.provision,

@@ -15,6 +15,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<i32> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "ulpgate", &mut script);
-    super::schema::print(script)?;
+    super::outputs::print(script)?;
     Ok(AGREED)
 }

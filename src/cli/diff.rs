@@ -9,6 +9,7 @@ use super::engines::EngineFlags;
 use super::outputs::OutputFlags;
 use super::reproduce;
 use crate::formats::video::{Chroma, Stated};
+use crate::gate::Gate;
 use crate::plan::{Case, Input, Pairing, Plan, Selection, Video};
 use crate::report::Grouping;
 
@@ -79,12 +80,7 @@ pub fn run(args: Args) -> Result<i32> {
     let case = args.input.case(&args.engines)?.context("give --ref and --dist, or --gguf")?;
     let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
     ensure!(args.engines.backend_names().len() != 1, "--backends needs two or more to compare");
-    let mut manifest = args.engines.named_manifest()?;
-    // The bundled suite's further backends are for its own cases.
-    if args.engines.manifest.is_none() && args.engines.backend_names().is_empty() {
-        manifest.backends.retain(|name, entry| entry.bundled.as_ref() == Some(name));
-    }
-    let suite = args.engines.suite(manifest)?;
+    let suite = args.engines.suite(args.engines.named_manifest()?)?;
     let plan = Plan::new(vec![case], &suite.backends, Pairing::EveryPair, &Selection::default())?;
     let command = reproduce::own_command(&[]);
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
@@ -95,7 +91,7 @@ pub fn run(args: Args) -> Result<i32> {
         });
         reproduce::line(&command, &flags.collect::<Vec<_>>(), backends)
     };
-    let mut gate = args.engines.gate(&suite);
-    gate.reproduce = Some(&reproduce);
+    let cache = args.engines.cache()?;
+    let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
     args.outputs.deliver(&gate.run(&plan)?, grouping)
 }

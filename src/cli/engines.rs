@@ -10,9 +10,8 @@ use super::limits::{LimitFlags, ScriptFlags};
 use crate::adapter::vmaf;
 use crate::build::find_checkout;
 use crate::config::{Manifest, Tolerances};
-use crate::gate::{Gate, Workspace};
+use crate::gate::{Cache, Gate, Workspace};
 use crate::plan::Feature;
-pub use crate::suite::with_manifest;
 use crate::suite::{self, Choices, Suite};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -42,6 +41,9 @@ pub struct EngineFlags {
     /// The cores to use [default: all]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Compute the reference's results even if they are in the cache
+    #[arg(long)]
+    no_cache: bool,
     /// Keep the engines' files in this folder
     #[arg(long, value_name = "DIR")]
     workdir: Option<PathBuf>,
@@ -148,6 +150,10 @@ impl EngineFlags {
             manifest.cases.iter_mut().for_each(|case| case.backends = None);
         }
         Suite::prepare(manifest, tolerances, &choices)
+    }
+
+    pub fn cache(&self) -> Result<Option<Cache>> {
+        (!self.no_cache).then(Cache::open).transpose()
     }
 
     pub fn gate<'a>(&self, suite: &'a Suite) -> Gate<'a> {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::AGREED;
-use super::schema::{File, print};
+use super::outputs::print;
+use super::schema::File;
 use crate::files::write_bytes;
 
 /// Start a project: a manifest, tolerances and a GitHub workflow that run as written

@@ -1,6 +1,23 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `ulpgate merge`.
 
-pub fn run(_: Args) -> anyhow::Result<i32> {
-    anyhow::bail!("`merge` is not built yet")
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::outputs::OutputFlags;
+use crate::report::{Grouping, merge};
+
+/// Join the reports of `run --partition` into one verdict
+#[derive(clap::Args)]
+pub struct Args {
+    /// Every part's JSON report
+    #[arg(required = true, value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+    #[command(flatten)]
+    outputs: OutputFlags,
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    let legs = args.reports.iter().map(|path| Ok((path.clone(), merge::read(path)?)));
+    args.outputs.deliver(&merge::merge(legs.collect::<Result<_>>()?), Grouping::Feature)
 }

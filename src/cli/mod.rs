@@ -87,8 +87,9 @@ pub fn main() -> i32 {
         Command::Schema(args) => schema::run(*args),
         Command::Completions(args) => completions::run(*args),
     };
-    status.unwrap_or_else(|error| {
+    let status = status.unwrap_or_else(|error| {
         eprintln!("error: {}", crate::report::wording::plain(&format!("{error:#}")));
-        crate::process::interrupt_status().unwrap_or(COULD_NOT_START)
-    })
+        COULD_NOT_START
+    });
+    crate::process::interrupt_status().unwrap_or(status)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::{AGREED, FAILED};
 use crate::files::write_atomically;
-use crate::report::{Grouping, Report, junit, markdown, table};
+use crate::report::{Grouping, Report, github, html, junit, markdown, table};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Reports")]
@@ -21,28 +21,44 @@ pub struct OutputFlags {
     /// Write the report as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit_out: Option<PathBuf>,
+    /// Write the report as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html_out: Option<PathBuf>,
 }
 
 impl OutputFlags {
     /// Prints the table, writes the files, and returns the exit status.
     pub fn deliver(&self, report: &Report, grouping: Grouping) -> Result<i32> {
-        match table::write(&mut std::io::stdout().lock(), report, grouping) {
-            // A reader such as `head` has seen enough, which changes no verdict.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-            printed => printed.context("cannot print the report")?,
-        }
+        let is_on_github = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+        let view = if is_on_github { github::write_log } else { table::write };
+        let mut text = Vec::new();
+        view(&mut text, report, grouping)?;
+        print(text)?;
         type View<'a> = &'a dyn Fn(&mut dyn Write) -> Result<()>;
-        let views: [(_, View<'_>); 3] = [
+        let views: [(_, View<'_>); 4] = [
             (&self.json_out, &|out| {
                 serde_json::to_writer_pretty(&mut *out, report)?;
                 Ok(writeln!(out)?)
             }),
             (&self.md_out, &|out| Ok(markdown::write(out, report, grouping)?)),
             (&self.junit_out, &|out| junit::write(out, report)),
+            (&self.html_out, &|out| html::write(out, report)),
         ];
         for (path, view) in views {
             path.iter().try_for_each(|path| write_atomically(path, view))?;
         }
+        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|_| is_on_github) {
+            github::append_summary(path.as_ref(), report, grouping)
+                .with_context(|| format!("cannot write the job summary {}", path.display()))?;
+        }
         Ok(if report.passed { AGREED } else { FAILED })
+    }
+}
+
+/// Unlike `print!`, this does not panic when a reader such as `head` has seen enough.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot print"),
     }
 }

@@ -45,7 +45,7 @@ pub fn own_command(positionals: &[String]) -> Vec<OsString> {
 }
 
 fn is_switch(flag: &str) -> bool {
-    matches!(flag, "--provision" | "--extended" | "--no-cache")
+    matches!(flag, "--provision" | "--extended" | "--no-cache" | "--no-baselines")
 }
 
 /// `command` with the flags that select a cell, on two backends.

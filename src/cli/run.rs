@@ -8,6 +8,7 @@ use super::partition::PartitionFlags;
 use super::record::RecordFlags;
 use super::regression::RegressionFlags;
 use super::reproduce;
+use crate::gate::Gate;
 use crate::plan::{Case, Pairing, Plan, Selection};
 use crate::report::Grouping;
 use crate::suite::Suite;
@@ -71,8 +72,8 @@ pub fn run(args: Args) -> Result<i32> {
         );
         reproduce::line(&command, &flags, backends)
     };
-    let mut gate = args.engines.gate(&suite);
-    gate.reproduce = Some(&reproduce);
+    let cache = args.engines.cache()?;
+    let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
     let report = args.partition.around(gate, &plan, |gate, plan| {
         args.regression.around(gate, plan, &args.engines, |gate, plan| {
             args.record.around(gate, plan, |gate, plan| gate.run(plan))

@@ -1,11 +1,10 @@
 //! `ulpgate schema`.
 
-use std::io::{ErrorKind, Write};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use schemars::generate::SchemaSettings;
 
 use super::AGREED;
+use super::outputs::print;
 use crate::config::{Manifest, VERSION, tolerances};
 
 /// Print the JSON Schema of ulpgate.toml or tolerances.toml
@@ -36,12 +35,4 @@ impl File {
 pub fn run(args: Args) -> Result<i32> {
     print(args.file.schema())?;
     Ok(AGREED)
-}
-
-/// Unlike `print!`, this does not panic when a reader such as `head` has seen enough.
-pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    match std::io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print"),
-    }
 }

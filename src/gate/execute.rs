@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use tempfile::TempDir;
 
+use super::Cache;
 use crate::adapter::{Job, WrongBackend};
 use crate::output::Output;
 use crate::plan::{Case, Feature};
@@ -75,6 +76,7 @@ pub struct Executor<'a> {
     pub workspace: &'a Workspace,
     pub threads: Option<usize>,
     pub repeat: usize,
+    pub cache: Option<&'a Cache>,
 }
 
 impl Executor<'_> {
@@ -94,7 +96,7 @@ impl Executor<'_> {
             return Ok(Vec::new());
         }
         let _held = self.backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
-        let failure = match self.repeated(features, &mut run.seconds)? {
+        let failure = match self.repeated(features, run)? {
             Ok(measured) => return Ok(measured.into_iter().map(Ok).collect()),
             Err(failure) if features.len() == 1 => return Ok(vec![Err(failure)]),
             Err(failure) => failure,
@@ -102,7 +104,7 @@ impl Executor<'_> {
         run.ran_singly = true;
         let mut outcomes = Vec::new();
         for feature in features.chunks(1) {
-            let alone = self.repeated(feature, &mut run.seconds)?;
+            let alone = self.repeated(feature, run)?;
             outcomes.push(alone.map(|mut measured| measured.remove(0)));
         }
         // A crash that the rerun does not repeat still happened, and must not end in green.
@@ -112,10 +114,10 @@ impl Executor<'_> {
         Ok(outcomes)
     }
 
-    fn repeated(&self, features: &[Feature], seconds: &mut f64) -> Result<Outcome<Vec<Measured>>> {
+    fn repeated(&self, features: &[Feature], run: &mut Run) -> Result<Outcome<Vec<Measured>>> {
         let mut variants = vec![IndexMap::<_, (usize, Output)>::new(); features.len()];
         for round in 1..=self.repeat {
-            let outputs = match self.once(features, seconds)? {
+            let outputs = match self.once(features, run)? {
                 Ok(outputs) => outputs,
                 Err(failure) if round == 1 => return Ok(Err(failure)),
                 Err(failure) => {
@@ -137,13 +139,26 @@ impl Executor<'_> {
         Ok(Ok(variants.into_iter().filter_map(measured).collect()))
     }
 
-    fn once(&self, features: &[Feature], seconds: &mut f64) -> Result<Outcome<Vec<Output>>> {
+    fn once(&self, features: &[Feature], run: &mut Run) -> Result<Outcome<Vec<Output>>> {
         let folder = Arc::new(self.workspace.folder(&self.backend.name)?);
         let Self { backend, case, threads, .. } = *self;
         let job = Job { backend, case, features, folder: folder.path(), threads };
+        let with_files = |outputs: Vec<Output>| {
+            let keep = |output| Output { folder: Some(folder.clone()), ..output };
+            outputs.into_iter().map(keep).collect()
+        };
+        let entry = self.cache.map(|cache| cache.entry(&job)).transpose()?.flatten();
+        if let Some(entry) = &entry {
+            if let Ok(outputs) = entry.restore(job.folder).and_then(|earlier| job.read(&earlier)) {
+                run.cached = true;
+                return Ok(Ok(with_files(outputs)));
+            }
+            // Nothing that was half restored may pass for the engine's own output.
+            std::fs::remove_dir_all(job.folder).and_then(|()| std::fs::create_dir(job.folder))?;
+        }
         let finished = job.launch()?.run()?;
         ensure!(!process::interrupted(), "interrupted");
-        *seconds += finished.elapsed.as_secs_f64();
+        run.seconds += finished.elapsed.as_secs_f64();
         let failure = |finding, what| Failure {
             finding,
             what,
@@ -158,9 +173,13 @@ impl Executor<'_> {
             };
             return Ok(Err(failure(finding, finished.exit.to_string())));
         }
-        let keep_files = |output| Output { folder: Some(folder.clone()), ..output };
         Ok(match job.read(&finished) {
-            Ok(outputs) => Ok(outputs.into_iter().map(keep_files).collect()),
+            Ok(outputs) => {
+                if let Some(Err(error)) = entry.map(|entry| entry.store(job.folder, &finished)) {
+                    eprintln!("warning: a result was not cached: {error:#}");
+                }
+                Ok(with_files(outputs))
+            }
             Err(error) if error.is::<WrongBackend>() => {
                 Err(failure(Finding::WrongBackend, error.to_string()))
             }

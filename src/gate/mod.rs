@@ -1,5 +1,6 @@
 //! Runs a plan: execute, read, judge, report.
 
+mod cache;
 mod execute;
 mod schedule;
 mod verdict;
@@ -11,9 +12,10 @@ use std::time::Instant;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub use self::execute::{Executor, Failure, Measured, Outcome, Run, Workspace};
+pub use self::cache::Cache;
+pub use self::execute::{Executor, Measured, Outcome, Run, Workspace};
 use self::schedule::Task;
-pub use self::verdict::failed;
+pub use self::verdict::{apply_known, failed};
 use crate::plan::{Case, Plan, PlannedCell, Unit};
 use crate::report::{BackendInfo, Cell, Report, wording};
 use crate::suite::{Backend, Suite};
@@ -35,6 +37,8 @@ pub struct Gate<'a> {
     pub repeat: usize,
     pub cores: usize,
     pub workspace: Workspace,
+    /// Where the reference's results may come from, and go to.
+    pub cache: Option<&'a Cache>,
     pub observers: Vec<Observer<'a>>,
     pub reproduce: Option<Reproducer<'a>>,
     /// Whether a terminal shows a progress bar.
@@ -54,6 +58,7 @@ impl<'a> Gate<'a> {
             repeat: 1,
             cores: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             workspace: Workspace::default(),
+            cache: None,
             observers: Vec::new(),
             reproduce: None,
             shows_progress: false,
@@ -82,7 +87,9 @@ impl<'a> Gate<'a> {
             let is_told = backend.threads.is_some() || backend.engine.is_bundled();
             let threads = Some(tasks[index].cores).filter(|&cores| is_told && cores > 0);
             let (case, workspace, repeat) = (&unit.case, &self.workspace, self.repeat);
-            let run = Executor { backend, case, workspace, threads, repeat }.run()?;
+            // The backends under test always run, and so does one that is tested against itself.
+            let cache = self.cache.filter(|_| side == 0 && repeat == 1);
+            let run = Executor { backend, case, workspace, threads, repeat, cache }.run()?;
             {
                 let (infos, seconds) = &mut *infos.lock().expect("nothing panics here");
                 learn(&mut infos[unit.backends[side]], backend, &run);

@@ -88,6 +88,11 @@ impl Gate<'_> {
         };
         let outputs = [own.as_ref().unwrap_or(&a.output), &b.output];
         let mut cell = assess(subject, outputs, &self.suite.tolerances, exact);
+        let is_unverified = cell.metrics.iter().any(|metric| metric.unverified > 0);
+        if cell.finding == Some(Finding::NothingCompared) && is_unverified && sides[1].feature.is_implied {
+            // Such as the infinite ciede of two equal clips, which nobody asked for.
+            cell.status = Status::Skip;
+        }
         for (side, measured) in sides.iter().zip([a, b]).filter(|(_, m)| m.runs_differing > 0) {
             let note = format!(
                 "{} is nondeterministic: {} of {} runs differed from the others",

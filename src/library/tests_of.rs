@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
+use crate::baseline::{BASELINE, with_baselines};
 use crate::build::Request;
 use crate::config::{Manifest, Tolerances};
 use crate::gate::Gate;
@@ -56,7 +57,7 @@ impl Tests {
     fn trials(self, arguments: &Arguments) -> Result<Vec<Trial>> {
         let manifest = Manifest::load(&self.manifest)?;
         let tolerances = suite::tolerances_path(&manifest).map(|path| Tolerances::load(&path));
-        let build = suite::with_manifest(Request::default(), &manifest);
+        let build = suite::with_manifest(Request { program: self.engine, ..Request::default() }, &manifest);
         let choices = Choices { build, ..Choices::default() };
         let suite = Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
         let plan = Plan::new(suite.cases(false)?, &suite.backends, Pairing::WithReference, &Selection::default())?;
@@ -67,8 +68,7 @@ impl Tests {
         for unit in &plan.units {
             let shared = Arc::new(OnceLock::new());
             for planned in plan.cells_of(unit) {
-                let sides = planned.sides(unit, &suite.backends);
-                let cell = Cell::new(&unit.case.label(), &planned.label, sides.each_ref().map(String::as_str));
+                let cell = planned.blank(unit, &suite.backends);
                 let backends = planned.backends.map(|side| &suite.backends[unit.backends[side]]);
                 if let Some(why) = backends.iter().find_map(|backend| backend.skipped.clone()) {
                     trials.push(absent(&cell, why, arguments));
@@ -80,7 +80,7 @@ impl Tests {
                 let (suite, shared) = (suite.clone(), shared.clone());
                 trials.push(Trial::ignorable_test(name_of(&cell), move || {
                     let plan = Plan { units: vec![unit], pairing: Pairing::WithReference, settled: Vec::new() };
-                    let run = || Gate::new(&suite).run(&plan).map_err(|error| format!("{error:#}"));
+                    let run = || with_baselines(Gate::new(&suite), |gate| gate.run(&plan)).map_err(|error| format!("{error:#}"));
                     verdict(shared.get_or_init(run).as_ref()?, &cell)
                 }));
             }
@@ -119,9 +119,12 @@ fn narrowed(unit: &Unit, planned: &PlannedCell) -> Unit {
 fn verdict(report: &Report, planned: &Cell) -> Result<Completion, Failed> {
     let own = report.cells.iter().find(|cell| cell.name() == planned.name());
     let own = own.ok_or("the cell is missing from the report")?;
-    // A failure of the whole process has no test of its own.
-    let is_of_process = |cell: &&Cell| cell.backend_b.is_empty();
-    match report.failures().find(|&cell| is_of_process(&cell) || std::ptr::eq(cell, own)) {
+    // Neither a failure of the whole process nor a baseline has a test of its own.
+    let concerns_it = |cell: &&Cell| {
+        let is_its_baseline = cell.backend_a == BASELINE && cell.feature == own.feature;
+        std::ptr::eq(*cell, own) || cell.backend_b.is_empty() || is_its_baseline
+    };
+    match report.failures().find(concerns_it) {
         Some(cell) => {
             let lines = wording::details(cell).into_iter().chain(cell.engine_commands.iter().cloned());
             Err(wording::plain(&lines.collect::<Vec<_>>().join("\n")).into())

@@ -1,11 +1,14 @@
 //! Cases x features x backend pairs = cells, grouped into the processes that engines run as.
 
 mod case;
+mod digests;
+mod partition;
 mod selection;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::case::{Case, ExactFiles, Feature, Input, Video};
+pub use self::digests::Digests;
 use self::selection::Chooser;
 pub use self::selection::Selection;
 use crate::adapter;
@@ -115,6 +118,12 @@ impl Plan {
 }
 
 impl PlannedCell {
+    /// The cell with its name and no verdict.
+    pub fn blank(&self, unit: &Unit, all: &[Backend]) -> Cell {
+        let [a, b] = self.sides(unit, all);
+        Cell::new(&unit.case.label(), &self.label, [&a, &b])
+    }
+
     /// What the cell's `backend_a` and `backend_b` will be. A twin's side also names its feature.
     pub fn sides(&self, unit: &Unit, all: &[Backend]) -> [String; 2] {
         let [a, b] = self.backends.map(|side| all[unit.backends[side]].name.clone());

@@ -1,7 +1,10 @@
 //! The one report value, and its views.
 
 mod cell;
+pub mod github;
+pub mod html;
 pub mod junit;
+pub mod merge;
 pub mod markdown;
 mod number;
 pub mod rows;

@@ -35,11 +35,10 @@ pub fn percent(Number(share): Number) -> String {
     match share {
         _ if !share.is_finite() => "over".into(),
         10.0.. => format!("{}x", figure(Number(share))),
-        // Rounded up, so that a failure never reads 100%.
-        _ => format!(
-            "{}%",
-            (share * 100.0 - 1e-9).ceil().max(0.0).max(if share > 1.0 { 101.0 } else { 0.0 })
-        ),
+        // A failure never reads 100%, nor a deviation 0%.
+        _ if share > 1.0 => format!("{}%", (share * 100.0).round().max(101.0)),
+        _ if share > 0.0 => format!("{}%", (share * 100.0).round().max(1.0)),
+        _ => "0%".into(),
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Backend {
     pub is_offloaded: bool,
     /// What it must print to prove which device ran.
     pub device: Option<Regex>,
+    /// Every file besides its program that its results depend on, if that is known.
+    pub depends_on: Option<Vec<PathBuf>>,
     /// What it was built from, as far as that is known.
     pub build: String,
     /// Why this machine does not have it.
@@ -71,6 +73,7 @@ impl<'a> Workshop<'a> {
             lock: entry.lock.clone(),
             is_offloaded: entry.lock.is_some(),
             device: entry.device.as_deref().map(pattern).transpose()?,
+            depends_on: None,
             build: String::new(),
             skipped: None,
         };
@@ -83,8 +86,22 @@ impl<'a> Workshop<'a> {
             let is_provisioned = self.choices.build.provision && entry.bundled.is_some();
             ensure!(entry.optional && !is_provisioned, "it is not available: {missing}");
             backend.skipped = Some(missing);
+        } else {
+            backend.depends_on = self.dependencies(&backend, entry)?;
         }
         Ok(backend)
+    }
+
+    /// A device's driver is never known. The bundled engine's host code is all in its program.
+    fn dependencies(&self, backend: &Backend, entry: &BackendEntry) -> Result<Option<Vec<PathBuf>>> {
+        if backend.engine.vmaf().is_some_and(Vmaf::is_on_device) {
+            return Ok(None);
+        }
+        let Some(patterns) = &entry.depends_on else {
+            return Ok(entry.bundled.as_ref().map(|_| Vec::new()));
+        };
+        let matches = patterns.iter().map(|pattern| super::cases::matches(&self.manifest.folder, pattern));
+        Ok(Some(matches.collect::<Result<Vec<_>>>().context("`depends_on`")?.concat()))
     }
 
     fn engine(&self, name: &str, entry: &BackendEntry) -> Result<Engine> {

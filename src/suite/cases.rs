@@ -53,7 +53,7 @@ fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
     files.iter().map(|file| case(name(file), file)).collect()
 }
 
-fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let whole = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
     let files = glob::glob(&whole.to_string_lossy())?.collect::<Result<Vec<_>, _>>()?;
     ensure!(!files.is_empty(), "no file matches `{pattern}` in {}", folder.display());

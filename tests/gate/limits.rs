@@ -32,7 +32,7 @@ fn the_most_specific_rule_wins_in_any_order() {
 fn a_value_passes_when_any_stated_limit_holds() {
     let project = Project::printing("83", "83.0000008");
     project.run(&[]).exits(1).says("same bits");
-    project.limits("[default]\nabs = 1e-9\nulp = 1").run(&[]).exits(0).says("11%");
+    project.limits("[default]\nabs = 1e-9\nulp = 1").run(&[]).exits(0).says("10%");
     project.limits("[default]\nulp = 1\nulp_width = 'f64'").run(&[]).exits(1).says("5.63e7 f64");
     project.limits("[default]\nrel = 1e-8").run(&[]).exits(0);
 }

@@ -4,7 +4,9 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod limits;
+mod page;
 mod reports;
+mod spread;
 mod vmaf;
 
 use std::fs;

@@ -36,7 +36,7 @@ fn command(arguments: Vec<String>) {
             "write" => fs::write(next(), next()).unwrap(),
             "ignore" => _ = next(),
             "exit" => exit(next().parse().unwrap()),
-            "sleep" => std::thread::sleep(Duration::from_secs(600)),
+            "sleep-tenths" => std::thread::sleep(Duration::from_millis(100) * next().parse().unwrap()),
             // Prints 1, but 2 on the call of the given number, which it counts in a file.
             "flaky" => {
                 let (counter, odd_one) = (next(), next());

@@ -30,13 +30,11 @@ use self::lanes::{Coarse, Fine};
 use self::layout::{Layout, SCALES};
 use self::score::Scoring;
 use self::simd::Pyramid;
-use super::extractor::{Entry, Extractor, Scores, require_size};
+use super::extractor::{Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Adm>());
 
 /// Three heights of a 1080-line display. From any nearer, the finest weights outgrow 16 bits.
 const NEAREST_VIEWER: f64 = 3240.0;

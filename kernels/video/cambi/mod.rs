@@ -16,13 +16,11 @@ use ulpgate::formats::video::Geometry;
 
 use self::plan::{Plan, SCALES, Scale};
 use self::visibility::Visibility;
-use super::extractor::{Entry, Extractor, Scores};
+use super::extractor::{Extractor, Scores};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Address, Device};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Cambi>());
 
 const DEFAULT_SHARE: f64 = 0.6;
 const CURVES: &[&str] = &["bt1886", "pq"];

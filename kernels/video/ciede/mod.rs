@@ -17,13 +17,11 @@ use self::difference::{FORMULA, Formula};
 use self::lab::Conversion;
 use self::series::{SERIES, Series};
 use self::siting::Siting;
-use super::extractor::{Entry, Extractor, Needs, Scores};
+use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Ciede>());
 
 /// Differences are added as whole numbers of these parts of 1, so that their order is free.
 const PARTS: f32 = (1_u64 << 36) as f32;

@@ -16,13 +16,11 @@ use super::adm::layout::{Layout, SCALES};
 use super::adm::scalar;
 use super::adm::score::{self, Scoring};
 use super::adm::simd::Pyramid;
-use super::extractor::{Entry, Extractor, Scores, require_size};
+use super::extractor::{Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatAdm>());
 
 pub struct FloatAdm {
     scales: [Scale; SCALES],

@@ -6,13 +6,11 @@ pub mod simd;
 use anyhow::Result;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Scores};
+use super::extractor::{Extractor, Scores};
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatMoment>());
 
 pub struct FloatMoment {
     geometry: Geometry,

@@ -10,13 +10,11 @@ use bytemuck::{Pod, Zeroable};
 use ulpgate::formats::video::Geometry;
 
 use self::halving::Halving;
-use super::extractor::{Entry, Extractor, Needs, Scores, require_size};
+use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Address, Device};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatMotion>());
 
 /// Mirrors `Blur` in `sycl.cpp`.
 #[derive(Clone, Copy, Pod, Zeroable)]

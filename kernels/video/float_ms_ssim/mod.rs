@@ -6,7 +6,7 @@ use anyhow::Result;
 use libm::pow;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Scores, require_size};
+use super::extractor::{Extractor, Scores, require_size};
 use super::float_ssim::shrink::Shrink;
 use super::float_ssim::window::{self, Losses, SPAN};
 use super::float_ssim::{CLIP_DB, ENABLE_DB, ENABLE_LCS, FloatSsim, Settings, scalar, simd};
@@ -14,8 +14,6 @@ use super::frame::{DeviceWindow, HostWindow, Plane, mirror};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Device, Table};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatMsSsim>());
 
 const SCALES: usize = 5;
 /// Each scale's exponent of contrast and of structure, and the last one's of luminance too.

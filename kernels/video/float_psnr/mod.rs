@@ -3,15 +3,13 @@
 use anyhow::Result;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Scores};
+use super::extractor::{Extractor, Scores};
 use super::float_moment::scalar::square;
 use super::float_moment::{mean, simd};
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatPsnr>());
 
 pub struct FloatPsnr {
     geometry: Geometry,

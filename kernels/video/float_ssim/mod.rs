@@ -17,13 +17,11 @@ use ulpgate::formats::video::Geometry;
 
 use self::shrink::{DeviceShrink, Shrink};
 use self::window::{DEVICE_CONSTANTS, DeviceConstants, Losses, SPAN};
-use super::extractor::{Entry, Extractor, Scores, require_size};
+use super::extractor::{Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Plane};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatSsim>());
 
 pub const ENABLE_LCS: OptionSpec = OptionSpec::flag("enable_lcs", false);
 pub const ENABLE_DB: OptionSpec = OptionSpec::flag("enable_db", false);

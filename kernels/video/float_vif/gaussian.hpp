@@ -5,10 +5,6 @@
 
 namespace ulpgate {
 
-// Intel's CPU device reorders a loop of plain additions in the last work-items of a grid, whatever
-// the compiler's flags. It leaves this fma alone, which rounds as the addition does.
-inline void accumulate(float& sum, float term) { sum = sycl::fma(term, 1.0F, sum); }
-
 // Mirrors DeviceGaussian in gaussian.rs.
 struct Gaussian {
     const float* taps;

@@ -16,14 +16,12 @@ use ulpgate::formats::video::Geometry;
 use self::gaussian::{DeviceGaussian, Gaussian, KernelScale};
 use self::information::Channel;
 use self::picture::{DevicePicture, Picture, Sampler};
-use super::extractor::{Entry, Extractor, Scores};
+use super::extractor::{Extractor, Scores};
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use super::vif::{GAIN_LIMIT, Report, SCALES, SKIP_SCALE0};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<FloatVif>());
 
 pub struct FloatVif {
     sampler: Sampler,

@@ -7,13 +7,11 @@ use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Needs, Scores, require_size};
+use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Motion>());
 
 /// A Gaussian that sums to 65536.
 const TAPS: [i32; 5] = [3571, 16004, 26386, 16004, 3571];

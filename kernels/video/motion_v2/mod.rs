@@ -3,14 +3,12 @@
 use anyhow::Result;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Needs, Scores};
+use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};
 use super::motion::Motion;
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<MotionV2>());
 
 const KEYS: [&str; 3] = [
     "VMAF_integer_feature_motion_v2_sad_score",

@@ -7,13 +7,11 @@ use anyhow::Result;
 use libm::log10;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Needs, Scores};
+use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Psnr>());
 
 const PLANE_NAMES: [&str; 3] = ["y", "cb", "cr"];
 

@@ -17,13 +17,11 @@ use libm::log10;
 use ulpgate::formats::video::Geometry;
 
 use self::weights::Weights;
-use super::extractor::{Entry, Extractor, Needs, Scores, require_size};
+use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Address, Device, Table};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<PsnrHvs>());
 
 const SIDE: usize = 8;
 const AREA: usize = SIDE * SIDE;

@@ -21,10 +21,6 @@ namespace psnr_hvs {
 constexpr int kRunLength = 1024;
 constexpr int kMantissaBits = 23;
 
-// For sums that are never negative. Intel's CPU device reorders a loop of plain additions when it
-// vectorises it, whatever the compiler's flags; with fabs it does not see the loop as a sum.
-inline float add_in_order(float sum, float term) { return sycl::fabs(sum + term); }
-
 struct Run {
     float total;
     // The lower of the two likely exponents.
@@ -42,7 +38,7 @@ struct Terms {
         auto sum = sycl::bit_cast<float>(bits);
         const int end = sycl::min((run + 1) * kRunLength, count);
         for (int at = run * kRunLength; at < end; ++at) {
-            sum = add_in_order(sum, values[at]);
+            accumulate(sum, values[at]);
         }
         return sycl::bit_cast<std::uint32_t>(sum);
     }

@@ -85,7 +85,7 @@ float squared_deviations(const int* corner, int side_bits) {
     float sum = 0.0F;
     for (int n = 0; n < count; ++n) {
         const float deviation = static_cast<float>(at(n)) - mean;
-        sum = add_in_order(sum, deviation * deviation);
+        accumulate(sum, deviation * deviation);
     }
     return sum;
 }
@@ -94,11 +94,11 @@ float masking(const Args& args, const Block& block) {
     float energy = 0.0F;
     for (int n = 1; n < kArea; ++n) {
         const auto square = static_cast<float>(block.values[n] * block.values[n]);
-        energy = add_in_order(energy, square * args.weights->masking[n]);
+        accumulate(energy, square * args.weights->masking[n]);
     }
     float within = 0.0F;
     for (int quarter = 0; quarter < 4; ++quarter) {
-        within = add_in_order(within, block.squared_deviations[quarter] * args.unbias_quarter);
+        accumulate(within, block.squared_deviations[quarter] * args.unbias_quarter);
     }
     const float whole = block.squared_deviations[4] * args.unbias_whole;
     return sycl::sqrt(energy * (whole > 0.0F ? within / whole : 0.0F)) / 32.0F;

@@ -12,14 +12,12 @@ use anyhow::{Result, ensure};
 use ulpgate::formats::video::Geometry;
 
 use self::speed::{Comparison, Speed};
-use super::extractor::{Entry, Extractor, Needs, Scores};
+use super::extractor::{Extractor, Needs, Scores};
 use super::float_vif::picture::Picture;
 use super::frame::{DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<SpeedChroma>());
 
 pub struct SpeedChroma {
     speed: Speed,

@@ -3,15 +3,13 @@
 use anyhow::Result;
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Needs, Scores};
+use super::extractor::{Extractor, Needs, Scores};
 use super::float_vif::picture::Picture;
 use super::frame::{DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
 use super::speed_chroma::speed::{self, Comparison, Speed};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<SpeedTemporal>());
 
 pub struct SpeedTemporal {
     speed: Speed,

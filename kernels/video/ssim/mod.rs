@@ -10,13 +10,11 @@ use bytemuck::{Pod, Zeroable};
 use ulpgate::formats::video::Geometry;
 
 use self::window::{FULL_WEIGHT, LOSS_LIMIT, Stabilisers, TAPS, weight_inside};
-use super::extractor::{Entry, Extractor, Scores};
+use super::extractor::{Extractor, Scores};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::Device;
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Ssim>());
 
 pub struct Ssim {
     depth: u32,

@@ -20,13 +20,11 @@ use ulpgate::formats::video::{Chroma, Geometry};
 use self::colour::{Colour, Curve};
 use self::errors::Errors;
 use self::score::{SCALES, ScaleSums, weighs_structure};
-use super::extractor::{Entry, Extractor, Needs, Scores, require_size};
+use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Address, Device, Table};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Ssimulacra2>());
 
 /// A scale with a shorter side is left out.
 const LEAST_SIDE: usize = 8;

@@ -163,12 +163,10 @@ Errors errors(float structure, float edge, float distorted_edge) {
     return {structure, added, lost, fourth(structure), fourth(added), fourth(lost)};
 }
 
-// Intel's CPU runtime reorders a loop of plain additions in the last work-items of a grid, even
-// with precise floating point. It leaves this fma alone, which rounds as the addition does.
 void add(Errors& sums, const Errors& terms) {
 #pragma unroll
     for (int n = 0; n < kErrors; ++n) {
-        sums[n] = sycl::fma(terms[n], 1.0F, sums[n]);
+        accumulate(sums[n], terms[n]);
     }
 }
 

@@ -11,13 +11,11 @@ use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use ulpgate::formats::video::Geometry;
 
-use super::extractor::{Entry, Extractor, Scores, require_size};
+use super::extractor::{Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
 use crate::backend::Level;
 use crate::device::{Address, Device, Table};
-
-pub const ENTRY: Option<Entry> = Some(Entry::of::<Vif>());
 
 pub const SCALES: usize = 4;
 pub const GAIN_LIMIT: OptionSpec =

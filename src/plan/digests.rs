@@ -1,4 +1,4 @@
-//! The digest by which a baseline knows that its input has changed.
+//! Digests of inputs, by which baselines, the cache and partitions know that one has changed.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -10,17 +10,17 @@ use blake3::{Hash, Hasher};
 use walkdir::WalkDir;
 
 use crate::formats::gguf::Model;
-use crate::plan::{Case, Feature, Input, Video};
+use super::{Case, Feature, Input, Video};
 
 /// Reads each file once, however many features and parts use it.
 #[derive(Default)]
-pub struct Inputs {
+pub struct Digests {
     known: Mutex<HashMap<PathBuf, Hash>>,
 }
 
-impl Inputs {
+impl Digests {
     /// Covers content and how it is read, and no path, so that it is the same in every checkout.
-    pub fn digest(&self, case: &Case, feature: &Feature) -> Result<String> {
+    pub fn of_feature(&self, case: &Case, feature: &Feature) -> Result<String> {
         let mut hasher = Hasher::new();
         let model = feature.model.as_deref().and_then(|flag| flag.strip_prefix("path="));
         for path in case.input.files().into_iter().chain(model.map(Path::new)) {
@@ -33,6 +33,11 @@ impl Inputs {
         }
         hasher.update(feature.tensors.join("\0").as_bytes());
         Ok(hasher.finalize().to_string())
+    }
+
+    /// Of a file, or of all the files in a folder.
+    pub fn of_file(&self, path: &Path) -> Result<Hash> {
+        self.of_path(path, false)
     }
 
     fn of_path(&self, path: &Path, is_gguf: bool) -> Result<Hash> {

@@ -1,0 +1,39 @@
+//! The C++ sources, carried so that an installed ulpgate can build them with no checkout.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use include_dir::{Dir, File, include_dir};
+
+static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+
+fn files_in(folder: &'static Dir<'_>) -> Vec<&'static File<'static>> {
+    let own = folder.files().filter(|file| file.path().extension() != Some("rs".as_ref()));
+    own.chain(folder.dirs().flat_map(files_in)).collect()
+}
+
+pub fn write(out: &Path) -> Result<()> {
+    files_in(&KERNELS).into_iter().try_for_each(|file| {
+        ulpgate::write_atomically(&out.join(file.path()), |to| Ok(to.write_all(file.contents())?))
+    })
+}
+
+/// The note is named by a digest of the sources, so it never leads to a library of other ones.
+fn note() -> Result<PathBuf> {
+    let mut hasher = blake3::Hasher::new();
+    for file in files_in(&KERNELS) {
+        hasher.update(file.contents());
+    }
+    Ok(ulpgate::cache_dir()?.join("libraries").join(&hasher.finalize().to_hex()[..32]))
+}
+
+pub fn remember(library: &Path) -> Result<()> {
+    if remembered().as_deref() == Some(library) {
+        return Ok(());
+    }
+    ulpgate::write_atomically(&note()?, |to| Ok(write!(to, "{}", library.display())?))
+}
+
+pub fn remembered() -> Option<PathBuf> {
+    std::fs::read_to_string(note().ok()?).ok().map(PathBuf::from)
+}

@@ -1,0 +1,164 @@
+//! Keeps what the reference's jobs wrote, under a digest of all that they depend on.
+
+use std::fs::{self, File};
+use std::io::{Cursor, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
+use walkdir::WalkDir;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use crate::adapter::Job;
+use crate::files::{cache_dir, write_bytes};
+use crate::plan::{Digests, Input};
+use crate::process::{Captured, Exit, Finished};
+
+const BUDGET: u64 = 512 << 20;
+/// Larger results are quicker to compute again than to keep.
+const LARGEST_ENTRY: u64 = 32 << 20;
+const STREAMS: [&str; 2] = ["ulpgate.stdout", "ulpgate.stderr"];
+/// A shell changes these from one command to the next.
+const VOLATILE_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
+
+pub struct Cache {
+    folder: PathBuf,
+    digests: Digests,
+}
+
+/// The place of one job's results.
+pub struct Entry<'a> {
+    cache: &'a Cache,
+    path: PathBuf,
+}
+
+impl Cache {
+    pub fn open() -> Result<Self> {
+        Ok(Self { folder: cache_dir()?.join("results-v1"), digests: Digests::default() })
+    }
+
+    /// `None` unless all that the job depends on is known.
+    pub fn entry(&self, job: &Job<'_>) -> Result<Option<Entry<'_>>> {
+        let Some(dependencies) = &job.backend.depends_on else { return Ok(None) };
+        if let Input::Gguf { path, .. } = &job.case.input
+            && path.metadata()?.len() > LARGEST_ENTRY
+        {
+            return Ok(None);
+        }
+        let launch = Job { folder: Path::new("OUTPUT"), ..*job }.launch()?;
+        let mut parts = vec![launch.command_line(), processor()];
+        for file in dependencies.iter().chain([&launch.program]) {
+            parts.push(format!("{file:?} {}", self.digests.of_file(file)?));
+        }
+        for feature in job.features {
+            parts.push(self.digests.of_feature(job.case, feature)?);
+        }
+        if !job.backend.engine.is_bundled() {
+            let mut variables: Vec<_> = std::env::vars_os().collect();
+            variables.retain(|(name, _)| !VOLATILE_VARIABLES.iter().any(|known| name == known));
+            variables.sort();
+            parts.push(format!("{variables:?}"));
+        }
+        let key = blake3::hash(format!("{parts:?}").as_bytes());
+        Ok(Some(Entry { cache: self, path: self.folder.join(key.to_hex().as_str()) }))
+    }
+
+    /// Removes the least recently used entries. Another process may be doing the same.
+    fn trim(&self, budget: u64) {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let described = |file: fs::DirEntry| {
+            let metadata = file.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), file.path()))
+        };
+        let mut entries: Vec<_> = files.filter_map(described).collect();
+        entries.sort();
+        let mut kept = 0;
+        for (_, size, path) in entries.into_iter().rev() {
+            // Even the smallest file takes a block.
+            kept += size.next_multiple_of(4096);
+            if kept > budget {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+}
+
+impl Entry<'_> {
+    /// Writes the job's files into `folder`. An entry that is absent or damaged is an error.
+    pub fn restore(&self, folder: &Path) -> Result<Finished> {
+        let stored = fs::read(&self.path)?;
+        let (digest, archive) = stored.split_at(blake3::OUT_LEN.min(stored.len()));
+        ensure!(self.seal(archive).as_bytes() == digest, "it is damaged");
+        ZipArchive::new(Cursor::new(archive))?.extract(folder)?;
+        File::options().write(true).open(&self.path)?.set_modified(SystemTime::now())?;
+        let [stdout, stderr] = STREAMS.map(|name| fs::read_to_string(folder.join(name)));
+        let whole = |text| Captured { text, dropped: 0 };
+        let (stdout, stderr) = (whole(stdout?), whole(stderr?));
+        Ok(Finished { exit: Exit::Status(0), stdout, stderr, elapsed: Default::default() })
+    }
+
+    /// Keeps a job that succeeded, unless its files are too large.
+    pub fn store(&self, folder: &Path, finished: &Finished) -> Result<()> {
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+        let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+        let mut size = 0;
+        for file in WalkDir::new(folder) {
+            let file = file?;
+            if file.file_type().is_file() {
+                size += file.metadata()?.len();
+                if size > LARGEST_ENTRY {
+                    return Ok(());
+                }
+                archive.start_file_from_path(file.path().strip_prefix(folder)?, options)?;
+                std::io::copy(&mut File::open(file.path())?, &mut archive)?;
+            }
+        }
+        for (name, stream) in STREAMS.iter().zip([&finished.stdout, &finished.stderr]) {
+            archive.start_file(name, options)?;
+            archive.write_all(stream.text.as_bytes())?;
+        }
+        let archive = archive.finish()?.into_inner();
+        write_bytes(&self.path, [self.seal(&archive).as_bytes(), &archive[..]].concat())?;
+        self.cache.trim(BUDGET);
+        Ok(())
+    }
+
+    /// Covers the key too, so that an entry under another's name is damaged.
+    fn seal(&self, archive: &[u8]) -> blake3::Hash {
+        let key = self.path.file_name().unwrap_or_default();
+        blake3::Hasher::new().update(key.as_encoded_bytes()).update(archive).finalize()
+    }
+}
+
+/// An engine may choose its code by the processor, and a cache may be carried to another.
+fn processor() -> String {
+    #[cfg(target_arch = "x86_64")]
+    let features = {
+        use std::arch::is_x86_feature_detected as has;
+        [has!("sse4.2"), has!("avx2"), has!("fma"), has!("avx512f"), has!("avx512vnni"), has!("avx512bf16")]
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let features = [false];
+    format!("{} {features:?}", std::env::consts::ARCH)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn trimming_takes_the_least_recently_used() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, age) in [("old", 9), ("fresh", 0), ("middling", 5)] {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_len(4096).unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_secs(age * 60)).unwrap();
+        }
+        Cache { folder: folder.path().into(), digests: Digests::default() }.trim(8192);
+        let left = ["old", "fresh", "middling"].map(|name| folder.path().join(name).exists());
+        assert_eq!(left, [false, true, true]);
+    }
+}
