@@ -1,7 +1,7 @@
 //! What an extractor provides, and the one form in which the runners hold all of them.
 
 use anyhow::{Result, ensure};
-use ulpgate::formats::video::Geometry;
+use ulpgate::formats::video::{ClipPair, Geometry};
 
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};
@@ -33,6 +33,11 @@ pub trait Extractor: Sized + Sync + 'static {
     fn scalar(&self, window: &HostWindow) -> Self::Totals;
     fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Self::Scratch) -> Self::Totals;
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals>;
+    /// The `cpu` twin straight from the files, for a metric so cheap that, when it runs alone,
+    /// building the frame would take most of the time.
+    fn streamed(&self, _clips: &ClipPair, _frame: usize, _level: Level) -> Option<Result<Self::Totals>> {
+        None
+    }
 
     /// The few numbers that are kept of a frame.
     fn finish(&self, totals: Self::Totals) -> Vec<f64>;
@@ -105,6 +110,7 @@ pub trait Measure: Sync {
     fn needs(&self) -> Needs;
     /// The `cpu` twin at a level, or with none the scalar one.
     fn on_host(&self, level: Option<Level>) -> HostTwin<'_>;
+    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<f64>>>;
     fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Vec<f64>>;
     fn scores(&self, frames: &[Vec<f64>]) -> Scores;
 }
@@ -122,6 +128,10 @@ impl<E: Extractor> Measure for E {
                 Some(level) => self.simd(window, level, &mut scratch),
             })
         })
+    }
+
+    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<f64>>> {
+        Some(Extractor::streamed(self, clips, frame, level)?.map(|totals| self.finish(totals)))
     }
 
     fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Vec<f64>> {

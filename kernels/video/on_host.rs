@@ -36,6 +36,12 @@ pub fn measure(
         let mut results = Vec::new();
         while let Some(task) = tasks.get(next.fetch_add(1, Ordering::Relaxed)) {
             for frame in task.frames.clone() {
+                if let (&[alone], Some(level)) = (measures, level)
+                    && let Some(numbers) = alone.streamed(clips, frame, level)
+                {
+                    results.push((0, frame, numbers?));
+                    continue;
+                }
                 let window = reader.window_at(frame)?;
                 results.extend(task.measures.clone().map(|m| (m, frame, twins[m](window))));
             }

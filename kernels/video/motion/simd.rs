@@ -11,17 +11,25 @@ pub fn blurred_difference(
     earlier: &Plane,
     current: &Plane,
     depth: u32,
-    row: &mut Vec<i32>,
+    scratch: &mut Vec<i32>,
 ) -> u64 {
     let (width, height) = (current.width, current.height);
-    row.resize(width + 2 * MARGIN, 0);
+    scratch.resize(6 * width + 2 * MARGIN, 0);
+    // Each row's difference is taken once, and kept while the filter passes over it.
+    let (ring, row) = scratch.split_at_mut(5 * width);
     let mut total = 0;
-    for y in 0..height {
-        let around: [usize; 5] = array::from_fn(|tap| mirror((y + tap) as isize - 2, height));
-        let (earlier, current) = (around.map(|y| earlier.row(y)), around.map(|y| current.row(y)));
-        vectorized!(level, blur_columns(earlier, current, depth, &mut row[MARGIN..][..width]));
-        fill_margins(row, MARGIN, mirror);
-        total += u64::from(vectorized!(level, blur_and_sum_row(row)));
+    for newest in 0..height + MARGIN {
+        if newest < height {
+            let difference = &mut ring[newest % 5 * width..][..width];
+            vectorized!(level, subtract(earlier.row(newest), current.row(newest), difference));
+        }
+        if newest >= MARGIN {
+            let slot = |tap: usize| mirror((newest + tap) as isize - 4, height) % 5;
+            let around = array::from_fn(|tap| &ring[slot(tap) * width..][..width]);
+            vectorized!(level, blur_columns(around, depth, &mut row[MARGIN..][..width]));
+            fill_margins(row, MARGIN, mirror);
+            total += u64::from(vectorized!(level, blur_and_sum_row(row)));
+        }
     }
     total
 }
@@ -34,12 +42,17 @@ fn blur(outer: i32, inner: i32, centre: i32, shift: u32) -> i32 {
 }
 
 #[inline(always)]
-fn blur_columns(earlier: [&[u16]; 5], current: [&[u16]; 5], depth: u32, out: &mut [i32]) {
-    let width = out.len();
-    let (earlier, current) = (earlier.map(|row| &row[..width]), current.map(|row| &row[..width]));
-    for x in 0..width {
-        let at = |tap: usize| i32::from(earlier[tap][x]) - i32::from(current[tap][x]);
-        out[x] = blur(at(0) + at(4), at(1) + at(3), at(2), depth);
+fn subtract(earlier: &[u16], current: &[u16], out: &mut [i32]) {
+    for ((out, &earlier), &current) in out.iter_mut().zip(earlier).zip(current) {
+        *out = i32::from(earlier) - i32::from(current);
+    }
+}
+
+#[inline(always)]
+fn blur_columns(rows: [&[i32]; 5], depth: u32, out: &mut [i32]) {
+    let [a, b, c, d, e] = rows.map(|row| &row[..out.len()]);
+    for x in 0..out.len() {
+        out[x] = blur(a[x] + e[x], b[x] + d[x], c[x], depth);
     }
 }
 

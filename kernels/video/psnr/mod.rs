@@ -5,7 +5,7 @@ mod simd;
 
 use anyhow::Result;
 use libm::log10;
-use ulpgate::formats::video::Geometry;
+use ulpgate::formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};
@@ -72,6 +72,10 @@ impl Extractor for Psnr {
         planes
             .map(|(&reference, &distorted)| Ok(device.run(c"psnr", &[reference, distorted], 1)?[0]))
             .collect()
+    }
+
+    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<u64>>> {
+        Some((0..self.planes).map(|plane| simd::streamed_error(level, clips, frame, plane)).collect())
     }
 
     fn finish(&self, errors: Vec<u64>) -> Vec<f64> {
