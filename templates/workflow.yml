@@ -11,7 +11,7 @@ permissions:
 
 env:
   ULPGATE_VERSION: "@VERSION@"
-  # Set this repository variable to install ulpgate from a git URL instead of cargo's registry.
+  # Set this repository variable to the git URL that you install ulpgate from.
   ULPGATE_GIT: ${{ vars.ULPGATE_GIT }}
 
 jobs:
@@ -26,7 +26,7 @@ jobs:
           key: ulpgate-${{ runner.os }}-${{ env.ULPGATE_VERSION }}-${{ env.ULPGATE_GIT }}
       - name: Install ulpgate
         if: steps.installed.outputs.cache-hit != 'true'
-        run: cargo install --locked ulpgate --version "$ULPGATE_VERSION" ${ULPGATE_GIT:+--git "$ULPGATE_GIT"}
+        run: cargo install --locked ulpgate --version "$ULPGATE_VERSION" --git "${ULPGATE_GIT:?set this repository variable}"
       - name: Run the gate
         run: ulpgate run --json-out ulpgate-report.json
       - if: ${{ !cancelled() }}

@@ -7,16 +7,16 @@ use crate::formats::scores::Score;
 use crate::judge::{Limit, Tally, UlpWidth};
 use crate::output::Scores;
 
-/// A side with fewer decimals than libvmaf prints may just hold round numbers, and rounding the
+/// What libvmaf prints. A side with other decimals may just hold round numbers, and rounding the
 /// other side to those would hide real differences.
-const FEWEST_TRUSTED_DECIMALS: u32 = 6;
+const KNOWN_DECIMALS: u32 = 6;
 
 pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Judged> {
     check_frames(&a.frames, &b.frames, names)?;
     let decimals = match (a.decimals, b.decimals) {
         (first, second) if first == second => first,
         (first, second) => {
-            first.into_iter().chain(second).min().filter(|&few| few >= FEWEST_TRUSTED_DECIMALS)
+            first.into_iter().chain(second).min().filter(|&few| few == KNOWN_DECIMALS)
         }
     };
     let limit = Limit { ulp_width: limit.ulp_width.or(Some(UlpWidth::F32)), ..*limit };

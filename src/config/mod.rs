@@ -55,8 +55,8 @@ fn suggestion_in(message: &str) -> String {
 
 /// The end of a message about an unknown name.
 pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness = |name: &&str| strsim::jaro_winkler(&unknown.to_lowercase(), name);
-    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let distance = |name: &&str| strsim::damerau_levenshtein(&unknown.to_lowercase(), name);
+    let nearest = known.into_iter().min_by_key(distance);
     nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 

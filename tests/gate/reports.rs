@@ -7,21 +7,17 @@ use crate::common::{run, ulpgate};
 
 const VIEWS: [&str; 4] = ["--md-out", "out/report.md", "--junit-out", "out/report.xml"];
 
-fn elements(xml: &str) -> Vec<String> {
-    let mut reader = quick_xml::Reader::from_str(xml);
-    let mut names = Vec::new();
+fn count(project: &Project, element: &str) -> usize {
+    let xml = project.read("out/report.xml");
+    let mut reader = quick_xml::Reader::from_str(&xml);
+    let mut found = 0;
     loop {
         match reader.read_event().unwrap() {
-            Event::Start(tag) | Event::Empty(tag) => names.push(format!("{:?}", tag.name())),
-            Event::Eof => return names,
+            Event::Start(tag) | Event::Empty(tag) if tag.name().as_ref() == element => found += 1,
+            Event::Eof => return found,
             _ => {}
         }
     }
-}
-
-fn count(project: &Project, element: &str) -> usize {
-    let quoted = format!("\"{element}\"");
-    elements(&project.read("out/report.xml")).iter().filter(|name| name.contains(&quoted)).count()
 }
 
 #[test]
