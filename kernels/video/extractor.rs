@@ -35,7 +35,12 @@ pub trait Extractor: Sized + Sync + 'static {
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals>;
     /// The `cpu` twin straight from the files, for a metric so cheap that, when it runs alone,
     /// building the frame would take most of the time.
-    fn streamed(&self, _clips: &ClipPair, _frame: usize, _level: Level) -> Option<Result<Self::Totals>> {
+    fn streamed(
+        &self,
+        _clips: &ClipPair,
+        _frame: usize,
+        _level: Level,
+    ) -> Option<Result<Self::Totals>> {
         None
     }
 

@@ -14,7 +14,7 @@ use crate::config::{Manifest, Tolerances};
 use crate::gate::{Gate, UnitRuns, failed};
 use crate::judge::Limit;
 use crate::output::Output;
-use crate::plan::{Digests, Case, Feature, Plan};
+use crate::plan::{Case, Digests, Feature, Plan};
 use crate::report::wording::details;
 use crate::report::{Cell, Status};
 use crate::suite::Suite;

@@ -7,9 +7,9 @@ use super::store::{Baseline, Store};
 use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
 use crate::config::Tolerances;
 use crate::config::manifest::KnownFailure;
-use crate::gate::{apply_known, Gate, Reproducer, Run, UnitRuns, failed};
+use crate::gate::{Gate, Reproducer, Run, UnitRuns, apply_known, failed};
 use crate::output::Output;
-use crate::plan::{Digests, Case, Feature};
+use crate::plan::{Case, Digests, Feature};
 use crate::report::{Cell, Finding, Report, Status};
 use crate::suite::Backend;
 

@@ -47,10 +47,13 @@ pub fn run(args: Args) -> Result<i32> {
         anyhow::bail!("the baseline is of {} frames, and these clips are not", then.geometry);
     }
     let suite = args.engines.suite(args.engines.named_manifest()?)?;
-    let plan = Plan::new(vec![case], &suite.backends, Pairing::WithReference, &Selection::default())?;
+    let plan =
+        Plan::new(vec![case], &suite.backends, Pairing::WithReference, &Selection::default())?;
     let mut cases: Vec<(String, Case)> = Vec::new();
     for case in plan.units.iter().map(|unit| &unit.case) {
-        cases.extend(case.features.iter().map(|f| (f.name.clone(), case.with_features(vec![f.clone()]))));
+        cases.extend(
+            case.features.iter().map(|f| (f.name.clone(), case.with_features(vec![f.clone()]))),
+        );
     }
     let threads = args.threads.map(NonZeroUsize::get);
     let timings = bench::measure(&args.engines.gate(&suite), &cases, threads)?;
@@ -93,6 +96,11 @@ fn print(timings: &Timings, baseline: Option<&Timings>, most: f64) -> bool {
         let texts = [&row.feature, &row.backend, device, &figure(Number(row.ms_per_frame))];
         table.push_record(texts.into_iter().chain(verdict.as_deref()).map(one_line));
     }
-    println!("{} frames of {}\n\n{}", timings.frames, timings.geometry, table.build().with(Style::psql()));
+    println!(
+        "{} frames of {}\n\n{}",
+        timings.frames,
+        timings.geometry,
+        table.build().with(Style::psql())
+    );
     passed
 }

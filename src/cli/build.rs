@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::AGREED;
-use crate::suite::with_manifest;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
 use crate::process::Launch;
+use crate::suite::with_manifest;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Bundled engines")]

@@ -49,11 +49,7 @@ impl ScopeFlags {
             cells.filters.is_empty() && cells.case.is_empty(),
             "a FILTER or --case chooses among a manifest's cases, and cannot go with an input"
         );
-        let mut manifest = engines.named_manifest()?;
-        if engines.manifest.is_none() && engines.backend_names().is_empty() {
-            manifest.backends.retain(|name, entry| entry.bundled.as_ref() == Some(name));
-        }
-        let suite = engines.suite(manifest)?;
+        let suite = engines.suite(engines.named_manifest()?)?;
         let everything = Selection::default();
         let plan = Plan::new(vec![case], &suite.backends, Pairing::EveryPair, &everything)?;
         Ok((suite, plan))

@@ -92,6 +92,7 @@ pub fn run(args: Args) -> Result<i32> {
         reproduce::line(&command, &flags.collect::<Vec<_>>(), backends)
     };
     let cache = args.engines.cache()?;
-    let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
+    let gate =
+        Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
     args.outputs.deliver(&gate.run(&plan)?, grouping)
 }

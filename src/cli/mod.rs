@@ -1,29 +1,29 @@
 //! Argument parsing; one file per subcommand.
 
-mod run;
-mod diff;
-mod compare;
-mod init;
-mod bless;
-mod calibrate;
-mod sweep;
-mod shrink;
-mod selftest;
 mod bench;
-mod merge;
-mod schema;
+mod bless;
+mod build;
+mod calibrate;
+mod compare;
 mod completions;
+mod diff;
+mod doctor;
 mod engines;
+mod exec;
+mod init;
+mod kernels;
 mod limits;
+mod merge;
 mod outputs;
 mod partition;
 mod record;
 mod regression;
 mod reproduce;
-mod build;
-mod doctor;
-mod exec;
-mod kernels;
+mod run;
+mod schema;
+mod selftest;
+mod shrink;
+mod sweep;
 mod test;
 
 use clap::{Parser, Subcommand};

@@ -31,7 +31,9 @@ impl PartitionFlags {
         let mut report = next(gate, &own)?;
         if partition.cells.is_empty() {
             let units = plan.units.len();
-            report.warnings.push(format!("part {part}/{parts} is empty: the plan has {units} jobs a backend"));
+            report
+                .warnings
+                .push(format!("part {part}/{parts} is empty: the plan has {units} jobs a backend"));
         }
         report.partition = Some(partition);
         Ok(report)

@@ -73,7 +73,8 @@ pub fn run(args: Args) -> Result<i32> {
         reproduce::line(&command, &flags, backends)
     };
     let cache = args.engines.cache()?;
-    let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
+    let gate =
+        Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
     let report = args.partition.around(gate, &plan, |gate, plan| {
         args.regression.around(gate, plan, &args.engines, |gate, plan| {
             args.record.around(gate, plan, |gate, plan| gate.run(plan))

@@ -104,11 +104,28 @@ mod tests {
     fn an_offset_past_4_gib_is_not_cut_to_32_bits() {
         let (mut stored, far) = (patterned(64), (1 << 32) + 5);
         // Windows fills the gap with real zeros unless the file is marked.
-        if cfg!(windows) {
-            let mut mark = std::process::Command::new("fsutil");
-            assert!(
-                mark.args(["sparse", "setflag"]).arg(stored.path()).status().unwrap().success()
-            );
+        #[cfg(windows)]
+        {
+            use std::os::windows::io::AsRawHandle;
+            use std::ptr::{null, null_mut};
+
+            use windows_sys::Win32::System::IO::DeviceIoControl;
+            const FSCTL_SET_SPARSE: u32 = 0x0009_00C4;
+            let (handle, mut returned) = (stored.as_file().as_raw_handle(), 0);
+            // SAFETY: the handle is open, and this request takes no buffers.
+            let marked = unsafe {
+                DeviceIoControl(
+                    handle,
+                    FSCTL_SET_SPARSE,
+                    null(),
+                    0,
+                    null_mut(),
+                    0,
+                    &mut returned,
+                    null_mut(),
+                )
+            };
+            assert_ne!(marked, 0);
         }
         stored.seek(SeekFrom::Start(far)).unwrap();
         stored.write_all(b"far").unwrap();

@@ -136,7 +136,14 @@ fn processor() -> String {
     #[cfg(target_arch = "x86_64")]
     let features = {
         use std::arch::is_x86_feature_detected as has;
-        [has!("sse4.2"), has!("avx2"), has!("fma"), has!("avx512f"), has!("avx512vnni"), has!("avx512bf16")]
+        [
+            has!("sse4.2"),
+            has!("avx2"),
+            has!("fma"),
+            has!("avx512f"),
+            has!("avx512vnni"),
+            has!("avx512bf16"),
+        ]
     };
     #[cfg(not(target_arch = "x86_64"))]
     let features = [false];

@@ -89,7 +89,10 @@ impl Gate<'_> {
         let outputs = [own.as_ref().unwrap_or(&a.output), &b.output];
         let mut cell = assess(subject, outputs, &self.suite.tolerances, exact);
         let is_unverified = cell.metrics.iter().any(|metric| metric.unverified > 0);
-        if cell.finding == Some(Finding::NothingCompared) && is_unverified && sides[1].feature.is_implied {
+        if cell.finding == Some(Finding::NothingCompared)
+            && is_unverified
+            && sides[1].feature.is_implied
+        {
             // Such as the infinite ciede of two equal clips, which nobody asked for.
             cell.status = Status::Skip;
         }

@@ -60,7 +60,11 @@ float!(f64, UlpWidth::F64);
 /// assert!(judge(&[1.0f32, 2.0], &[1.0], &limit).is_err());
 /// # Ok::<(), ulpgate::Error>(())
 /// ```
-pub fn judge<T: Float>(reference: &[T], candidate: &[T], limit: &Limit) -> Result<Judgement, Error> {
+pub fn judge<T: Float>(
+    reference: &[T],
+    candidate: &[T],
+    limit: &Limit,
+) -> Result<Judgement, Error> {
     let (length, other) = (reference.len(), candidate.len());
     if length != other {
         return Err(Error(format!("the reference has {length} values and the candidate {other}")));

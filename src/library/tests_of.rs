@@ -57,10 +57,17 @@ impl Tests {
     fn trials(self, arguments: &Arguments) -> Result<Vec<Trial>> {
         let manifest = Manifest::load(&self.manifest)?;
         let tolerances = suite::tolerances_path(&manifest).map(|path| Tolerances::load(&path));
-        let build = suite::with_manifest(Request { program: self.engine, ..Request::default() }, &manifest);
+        let build =
+            suite::with_manifest(Request { program: self.engine, ..Request::default() }, &manifest);
         let choices = Choices { build, ..Choices::default() };
-        let suite = Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
-        let plan = Plan::new(suite.cases(false)?, &suite.backends, Pairing::WithReference, &Selection::default())?;
+        let suite =
+            Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
+        let plan = Plan::new(
+            suite.cases(false)?,
+            &suite.backends,
+            Pairing::WithReference,
+            &Selection::default(),
+        )?;
         let suite = Arc::new(suite);
 
         let mut trials = Vec::new();
@@ -79,15 +86,23 @@ impl Tests {
                 let unit = if arguments.exact { narrowed(unit, &planned) } else { unit.clone() };
                 let (suite, shared) = (suite.clone(), shared.clone());
                 trials.push(Trial::ignorable_test(name_of(&cell), move || {
-                    let plan = Plan { units: vec![unit], pairing: Pairing::WithReference, settled: Vec::new() };
-                    let run = || with_baselines(Gate::new(&suite), |gate| gate.run(&plan)).map_err(|error| format!("{error:#}"));
+                    let plan = Plan {
+                        units: vec![unit],
+                        pairing: Pairing::WithReference,
+                        settled: Vec::new(),
+                    };
+                    let run = || {
+                        with_baselines(Gate::new(&suite), |gate| gate.run(&plan))
+                            .map_err(|error| format!("{error:#}"))
+                    };
                     verdict(shared.get_or_init(run).as_ref()?, &cell)
                 }));
             }
         }
         trials.extend(plan.settled.iter().map(|cell| absent(cell, cell.note.clone(), arguments)));
         if !compares_anything {
-            trials.push(Trial::test("something is compared", || Err("no cell can run here".into())));
+            trials
+                .push(Trial::test("something is compared", || Err("no cell can run here".into())));
         }
         Ok(trials)
     }
@@ -126,7 +141,8 @@ fn verdict(report: &Report, planned: &Cell) -> Result<Completion, Failed> {
     };
     match report.failures().find(concerns_it) {
         Some(cell) => {
-            let lines = wording::details(cell).into_iter().chain(cell.engine_commands.iter().cloned());
+            let lines =
+                wording::details(cell).into_iter().chain(cell.engine_commands.iter().cloned());
             Err(wording::plain(&lines.collect::<Vec<_>>().join("\n")).into())
         }
         None if own.status == Status::Skip => Ok(Completion::ignored_with(&own.note)),

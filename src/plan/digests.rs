@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use blake3::{Hash, Hasher};
 use walkdir::WalkDir;
 
-use crate::formats::gguf::Model;
 use super::{Case, Feature, Input, Video};
+use crate::formats::gguf::Model;
 
 /// Reads each file once, however many features and parts use it.
 #[derive(Default)]

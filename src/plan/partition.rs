@@ -31,7 +31,9 @@ impl Plan {
 
     fn cell_names(&self, suite: &Suite) -> Vec<String> {
         let of_unit = |unit| {
-            self.cells_of(unit).into_iter().map(move |cell| cell.blank(unit, &suite.backends).name())
+            self.cells_of(unit)
+                .into_iter()
+                .map(move |cell| cell.blank(unit, &suite.backends).name())
         };
         self.units.iter().flat_map(of_unit).chain(self.settled.iter().map(Cell::name)).collect()
     }
@@ -56,6 +58,7 @@ impl Plan {
 
 /// A guess at a unit's cost: about one for each feature of a small clip.
 fn weight(unit: &Unit) -> u64 {
-    let samples = unit.case.input.video().map(|video| video.geometry.plane_samples(0) * video.frames);
+    let samples =
+        unit.case.input.video().map(|video| video.geometry.plane_samples(0) * video.frames);
     unit.case.features.len() as u64 * samples.map_or(1, |samples| 1 + samples as u64 / 100_000)
 }

@@ -61,11 +61,14 @@ fn check(
     let Some((own, whole)) = report.partition.as_ref().zip(whole) else {
         return Err("it is not from `run --partition`, so nothing says what else belongs".into());
     };
-    if (&own.plan, own.parts) != (&whole.plan, whole.parts) || !(1..=own.parts).contains(&own.part) {
+    if (&own.plan, own.parts) != (&whole.plan, whole.parts) || !(1..=own.parts).contains(&own.part)
+    {
         return Err("it is from another plan: its cells, inputs, limits or parts differ".into());
     }
     match taken.get(&own.part) {
-        Some((first, _)) => Err(format!("part {}/{} is doubled: {first} is it too", own.part, own.parts)),
+        Some((first, _)) => {
+            Err(format!("part {}/{} is doubled: {first} is it too", own.part, own.parts))
+        }
         None => Ok(own.part),
     }
 }

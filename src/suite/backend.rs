@@ -93,14 +93,19 @@ impl<'a> Workshop<'a> {
     }
 
     /// A device's driver is never known. The bundled engine's host code is all in its program.
-    fn dependencies(&self, backend: &Backend, entry: &BackendEntry) -> Result<Option<Vec<PathBuf>>> {
+    fn dependencies(
+        &self,
+        backend: &Backend,
+        entry: &BackendEntry,
+    ) -> Result<Option<Vec<PathBuf>>> {
         if backend.engine.vmaf().is_some_and(Vmaf::is_on_device) {
             return Ok(None);
         }
         let Some(patterns) = &entry.depends_on else {
             return Ok(entry.bundled.as_ref().map(|_| Vec::new()));
         };
-        let matches = patterns.iter().map(|pattern| super::cases::matches(&self.manifest.folder, pattern));
+        let matches =
+            patterns.iter().map(|pattern| super::cases::matches(&self.manifest.folder, pattern));
         Ok(Some(matches.collect::<Result<Vec<_>>>().context("`depends_on`")?.concat()))
     }
 

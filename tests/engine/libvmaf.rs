@@ -22,8 +22,14 @@ fn limit_of(feature: &str) -> f64 {
 /// Each metric's scores by frame.
 fn columns(log: &Value) -> Map<String, Value> {
     let frames = log["frames"].as_array().unwrap();
-    let column = |name: &String| frames.iter().map(|frame| frame["metrics"][name].clone()).collect();
-    frames[0]["metrics"].as_object().unwrap().keys().map(|name| (name.clone(), column(name))).collect()
+    let column =
+        |name: &String| frames.iter().map(|frame| frame["metrics"][name].clone()).collect();
+    frames[0]["metrics"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .map(|name| (name.clone(), column(name)))
+        .collect()
 }
 
 #[track_caller]
@@ -54,7 +60,12 @@ fn our_fixtures_score_as_libvmaf_recorded() {
                 None => engine.args(["--feature", feature]),
             };
             let ours = columns(&log_of(&mut engine));
-            assert_close(&format!("{name} {feature}"), &ours, expected.as_object().unwrap(), limit_of(feature));
+            assert_close(
+                &format!("{name} {feature}"),
+                &ours,
+                expected.as_object().unwrap(),
+                limit_of(feature),
+            );
         }
     });
 }
@@ -65,13 +76,26 @@ fn reference_data_clips_score_as_in_libvmaf() {
     let root = reference_data();
     let index = read_json(&root.join("video/index.json"));
     let pairs = index.as_array().unwrap().iter();
-    let entries = pairs.flat_map(|pair| pair["values"].as_array().unwrap().iter().map(move |e| (pair, e)));
+    let entries =
+        pairs.flat_map(|pair| pair["values"].as_array().unwrap().iter().map(move |e| (pair, e)));
     let entries: Vec<_> = entries.collect();
     assert!(entries.len() > 200);
     entries.par_iter().for_each(|(pair, entry)| {
         let mut engine = Command::new(ENGINE);
-        engine.current_dir(root.join("video/clips")).args(["--backend", "scalar", "--precision", "max"]);
-        for (flag, key) in [("-r", "ref"), ("-d", "dis"), ("-w", "width"), ("-h", "height"), ("-p", "pix_fmt"), ("-b", "bitdepth")] {
+        engine.current_dir(root.join("video/clips")).args([
+            "--backend",
+            "scalar",
+            "--precision",
+            "max",
+        ]);
+        for (flag, key) in [
+            ("-r", "ref"),
+            ("-d", "dis"),
+            ("-w", "width"),
+            ("-h", "height"),
+            ("-p", "pix_fmt"),
+            ("-b", "bitdepth"),
+        ] {
             engine.args([flag, pair[key].to_string().trim_matches('"')]);
         }
         let name = entry["feature"].as_str().or(entry["model"].as_str()).unwrap();

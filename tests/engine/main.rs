@@ -15,9 +15,25 @@ use ulpgate::fixtures::clip::{Content, Recipe};
 use ulpgate::formats::video::Chroma;
 
 const EXTRACTORS: [&str; 19] = [
-    "psnr", "motion", "motion_v2", "vif", "adm", "ssim", "cambi", "float_psnr", "float_moment",
-    "float_motion", "float_vif", "float_adm", "float_ssim", "float_ms_ssim", "psnr_hvs", "ciede",
-    "ssimulacra2", "speed_chroma", "speed_temporal",
+    "psnr",
+    "motion",
+    "motion_v2",
+    "vif",
+    "adm",
+    "ssim",
+    "cambi",
+    "float_psnr",
+    "float_moment",
+    "float_motion",
+    "float_vif",
+    "float_adm",
+    "float_ssim",
+    "float_ms_ssim",
+    "psnr_hvs",
+    "ciede",
+    "ssimulacra2",
+    "speed_chroma",
+    "speed_temporal",
 ];
 
 /// The exit status for an input that an extractor does not measure.
@@ -46,7 +62,8 @@ impl Clips {
 
     fn engine(&self, backend: &str) -> Command {
         let Recipe { width, height, pixfmt, bitdepth, .. } = &self.recipe;
-        let geometry = format!("-r ref.yuv -d dis.yuv -w {width} -h {height} -p {pixfmt} -b {bitdepth}");
+        let geometry =
+            format!("-r ref.yuv -d dis.yuv -w {width} -h {height} -p {pixfmt} -b {bitdepth}");
         let mut command = Command::new(ENGINE);
         command.current_dir(self.folder.path()).args(geometry.split(' '));
         command.args(["--backend", backend, "--precision", "max", "--json"]);

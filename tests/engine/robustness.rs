@@ -37,13 +37,16 @@ fn mistakes_are_errors() {
     with(&["--model", "path=ref.yuv"]).exits(1).says("ref.yuv");
     with(&[]).exits(1).says("nothing to measure");
     let mut on_device = clips.engine("sycl");
-    run(on_device.args(["--feature", "psnr"]).env("ULPGATE_SYCL_LIBRARY", "absent")).exits(1).says("absent");
+    run(on_device.args(["--feature", "psnr"]).env("ULPGATE_SYCL_LIBRARY", "absent"))
+        .exits(1)
+        .says("absent");
 }
 
 #[test]
 fn threads_change_nothing() {
     let clips = Clips::new(recipe(48, 40, 8, 70, Content::Texture));
-    let features = ["motion=motion_five_frame_window=true", "float_motion", "psnr=enable_apsnr=true"];
+    let features =
+        ["motion=motion_five_frame_window=true", "float_motion", "psnr=enable_apsnr=true"];
     let on = |threads| {
         let features = features.iter().flat_map(|feature| ["--feature", feature]);
         log_of(clips.engine("cpu").args(["--threads", threads]).args(features))
@@ -60,7 +63,8 @@ fn a_models_long_and_short_names_are_the_same_metrics() {
     assert_ne!(long, short);
     let scores = [long, short].map(|model| {
         std::fs::write(clips.folder.path().join("model.json"), model).unwrap();
-        log_of(clips.engine("cpu").args(["--model", "path=model.json"]))["pooled_metrics"]["vmaf"].clone()
+        log_of(clips.engine("cpu").args(["--model", "path=model.json"]))["pooled_metrics"]["vmaf"]
+            .clone()
     });
     assert!(scores[0]["mean"].is_f64());
     assert_eq!(scores[0], scores[1]);

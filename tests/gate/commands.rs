@@ -22,7 +22,10 @@ fn only_an_optional_backend_that_nobody_named_may_be_missing() {
     project.run(&["--backends", "a,c"]).exits(2);
 
     let elsewhere = format!("{}\nplatforms = ['macos']", printer(&["print", "1"]));
-    Project::with_backends(&printer(&["print", "1"]), &elsewhere).run(&[]).exits(1).says("1 skipped");
+    Project::with_backends(&printer(&["print", "1"]), &elsewhere)
+        .run(&[])
+        .exits(1)
+        .says("1 skipped");
 }
 
 #[test]
@@ -41,10 +44,17 @@ fn a_backend_has_its_own_surroundings_and_the_c_locale() {
     let project = Project::with_backends(&printer(&["print", "4 5"]), &b);
     project.write("inner/near", "5").run(&[]).exits(0);
 
-    let proven = |steps| format!("{}\ndevice = '^(C)$'", printer(steps).replace("(\\S+)", "(\\d+)"));
-    let project = Project::with_backends(&printer(&["print", "1"]), &proven(&["print", "1", "env", "LC_ALL"]));
+    let proven =
+        |steps| format!("{}\ndevice = '^(C)$'", printer(steps).replace("(\\S+)", "(\\d+)"));
+    let project = Project::with_backends(
+        &printer(&["print", "1"]),
+        &proven(&["print", "1", "env", "LC_ALL"]),
+    );
     project.run(&[]).exits(0).says("b ran on C");
-    Project::with_backends(&printer(&["print", "1"]), &proven(&["print", "1"])).run(&[]).exits(1).says("wrong backend");
+    Project::with_backends(&printer(&["print", "1"]), &proven(&["print", "1"]))
+        .run(&[])
+        .exits(1)
+        .says("wrong backend");
 }
 
 #[test]
@@ -59,8 +69,13 @@ fn a_pattern_never_takes_part_of_a_number() {
 
 #[test]
 fn a_rare_race_is_nondeterminism_and_not_drift() {
-    let project = Project::with_backends(&printer(&["print", "1"]), &printer(&["flaky", "count", "7"]));
-    project.limits("[default]\nabs = 5").run(&["--repeat", "10"]).exits(1).says("1 of 10 runs differed");
+    let project =
+        Project::with_backends(&printer(&["print", "1"]), &printer(&["flaky", "count", "7"]));
+    project
+        .limits("[default]\nabs = 5")
+        .run(&["--repeat", "10"])
+        .exits(1)
+        .says("1 of 10 runs differed");
     assert_eq!(project.cells()[0]["finding"], "nondeterministic");
     let steady = Project::printing("1", "2");
     steady.run(&["--repeat", "3"]).exits(1).never_says("nondeterministic");
@@ -90,7 +105,9 @@ fn null_on_both_sides_is_no_comparison() {
 fn a_known_failure_stays_visible_and_fails_once_it_passes() {
     let known = "[[known_failure]]\ncase = 'numbers'\nbackend = 'b'\nreason = 'driver bug'";
     let third = format!("[backend.c]\n{}", printer(&["print", "1"]));
-    let with = |project: Project| project.append("ulpgate.toml", &third).append("ulpgate.toml", known).run(&[]);
+    let with = |project: Project| {
+        project.append("ulpgate.toml", &third).append("ulpgate.toml", known).run(&[])
+    };
     with(Project::printing("1", "2")).exits(0).says("known failure: driver bug");
     with(Project::printing("1", "1")).exits(1).says("remove its known failure");
     with(Project::with_backends(&printer(&["print", "1"]), &printer(&["exit", "3"]))).exits(1);
@@ -98,7 +115,8 @@ fn a_known_failure_stays_visible_and_fails_once_it_passes() {
 
 /// Backends that give the npy files `a/NAME` and `b/NAME` for each `cases/NAME`.
 fn tensors(case: &str) -> Project {
-    let copies = format!("command = {}\noutput = 'npy'", fake(&["copy", "{backend}/{case}", "{output}"]));
+    let copies =
+        format!("command = {}\noutput = 'npy'", fake(&["copy", "{backend}/{case}", "{output}"]));
     let project = Project::with_backends(&copies, &copies);
     let manifest = project.read("ulpgate.toml").replace("name = 'numbers'", "name = 'sum'");
     project.write("ulpgate.toml", manifest).append("ulpgate.toml", case);
@@ -111,7 +129,9 @@ fn each_match_of_a_wildcard_is_a_case() {
     project.run(&[]).exits(2).says("no file matches");
     for (name, b) in [("x.npy", &[1.0, 2.0][..]), ("y.npy", &[1.0, f32::NAN]), ("z.npy", &[1.0])] {
         project.write(&format!("cases/{name}"), "");
-        project.write(&format!("a/sum/{name}"), npy(&[1.0, 2.0])).write(&format!("b/sum/{name}"), npy(b));
+        project
+            .write(&format!("a/sum/{name}"), npy(&[1.0, 2.0]))
+            .write(&format!("b/sum/{name}"), npy(b));
     }
     project.run(&[]).exits(1).says("worst at element 1").says("the shapes differ");
     assert_eq!(project.statuses(), ["OK", "FAIL", "ERROR"]);

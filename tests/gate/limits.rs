@@ -48,8 +48,15 @@ fn nan_on_both_sides_needs_leave() {
 #[test]
 fn a_limit_grows_with_the_frame() {
     let project = Project::printing("1", "1.75");
-    project.append("ulpgate.toml", "reference = 'c'\ndistorted = 'c'\nwidth = 8\nheight = 8\npixfmt = 400");
-    project.write("c", [0; 64]).limits("[default]\nabs = 0.5\ngrows_above_area = 16").run(&[]).exits(0);
+    project.append(
+        "ulpgate.toml",
+        "reference = 'c'\ndistorted = 'c'\nwidth = 8\nheight = 8\npixfmt = 400",
+    );
+    project
+        .write("c", [0; 64])
+        .limits("[default]\nabs = 0.5\ngrows_above_area = 16")
+        .run(&[])
+        .exits(0);
     assert_eq!(project.cells()[0]["tolerance_abs"], 1.0);
     project.limits("[default]\nabs = 0.5\ngrows_above_area = 64").run(&[]).exits(1);
 }

@@ -13,8 +13,12 @@ fn calls(project: &Project, backend: &str) -> usize {
 
 /// Both backends print `value` and log their calls; only `a`'s `more` differs.
 fn logged(more: &str) -> Project {
-    let backend = |name| format!("{}\nenv = {{ FAKE_CALLS = '{name}' }}", printer(&["cat", "value"]));
-    let project = Project::with_backends(&format!("{}\n{more}", backend("a")), &format!("{}\ndepends_on = []", backend("b")));
+    let backend =
+        |name| format!("{}\nenv = {{ FAKE_CALLS = '{name}' }}", printer(&["cat", "value"]));
+    let project = Project::with_backends(
+        &format!("{}\n{more}", backend("a")),
+        &format!("{}\ndepends_on = []", backend("b")),
+    );
     project.write("value", "1");
     project
 }
@@ -43,7 +47,8 @@ fn only_a_reference_whose_dependencies_are_known_is_cached() {
 fn a_damaged_entry_is_computed_again() {
     let project = logged("depends_on = ['value']");
     cached_run(&project, &[]).exits(0);
-    let entry = fs::read_dir(project.path().join("cache/results-v1")).unwrap().next().unwrap().unwrap();
+    let entry =
+        fs::read_dir(project.path().join("cache/results-v1")).unwrap().next().unwrap().unwrap();
     let mut bytes = fs::read(entry.path()).unwrap();
     bytes[80] ^= 1;
     for damaged in [&bytes[..], &bytes[..7]] {
@@ -55,7 +60,10 @@ fn a_damaged_entry_is_computed_again() {
 
 fn in_parts(b: &str) -> Project {
     let project = Project::printing("1", b);
-    project.append("ulpgate.toml", &(2..=5).map(|n| format!("[[case]]\nname = 'c{n}'\n")).collect::<String>());
+    project.append(
+        "ulpgate.toml",
+        &(2..=5).map(|n| format!("[[case]]\nname = 'c{n}'\n")).collect::<String>(),
+    );
     for part in ["1", "2", "3"] {
         project.run(&["--partition", &format!("{part}/3")]);
         project.write(part, project.read("report.json"));
@@ -82,7 +90,9 @@ fn a_part_that_was_cut_or_planned_otherwise_fails() {
     let project = in_parts("1");
     let mut cut = read_json(&project.path().join("2"));
     cut["cells"].as_array_mut().unwrap().pop();
-    merge(project.write("cut", cut.to_string()), &["1", "cut", "3"]).exits(1).says("lacks the planned cell");
+    merge(project.write("cut", cut.to_string()), &["1", "cut", "3"])
+        .exits(1)
+        .says("lacks the planned cell");
     merge(project.write("cut", "{"), &["1", "cut", "3"]).exits(2).says("cut is not a report");
     project.limits("[default]\nabs = 1").run(&["--partition", "2/3"]).exits(0);
     merge(&project, &["1", "report.json", "3"]).exits(1).says("another plan");
@@ -97,8 +107,12 @@ fn a_slowdown_against_a_recorded_run_fails() {
     let project = Project::with_backends(&backend, &backend);
     project.write("clip", [0; 3]);
     let bench = |more: &[&str]| {
-        let input = "--ref clip --dist clip --width 1 --height 1 --pixfmt 400 --backends a".split(' ');
-        run(ulpgate(project.path()).args(["bench", "--manifest", "ulpgate.toml"]).args(input).args(more))
+        let input =
+            "--ref clip --dist clip --width 1 --height 1 --pixfmt 400 --backends a".split(' ');
+        run(ulpgate(project.path())
+            .args(["bench", "--manifest", "ulpgate.toml"])
+            .args(input)
+            .args(more))
     };
     bench(&["--json-out", "then.json"]).exits(0).says("ms/frame");
     let mut then = read_json(&project.path().join("then.json"));

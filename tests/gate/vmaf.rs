@@ -23,7 +23,8 @@ fn with_clips() -> Project {
 
 fn diff(project: &Project) -> Command {
     let mut command = ulpgate(project.path());
-    command.args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--width", "19", "--height", "19"]);
+    command
+        .args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--width", "19", "--height", "19"]);
     command.args(["--json-out", "report.json"]);
     command
 }
@@ -137,7 +138,10 @@ fn a_hang_is_ended() {
 /// The verdict when the device reads the clips through a fault of its own.
 fn misread(project: &Project, more: &[&str], fault: impl Fn(Vec<u8>) -> Vec<u8>) -> Ran {
     for (name, flag) in [("ref.yuv", "--reference"), ("dis.yuv", "--distorted")] {
-        project.write(&format!("seen{flag}"), fault(std::fs::read(project.path().join(name)).unwrap()));
+        project.write(
+            &format!("seen{flag}"),
+            fault(std::fs::read(project.path().join(name)).unwrap()),
+        );
     }
     run(on_fake(project, "").args(more).env("FAKE_DEVICE_SEES", project.path().join("seen")))
 }
@@ -156,7 +160,9 @@ fn a_border_off_by_one_fails_on_its_frame() {
 #[test]
 fn a_byte_stride_for_wide_samples_fails() {
     let project = Project::new();
-    let wide = |seed| clip(seed).iter().flat_map(|&v| (u16::from(v) << 2).to_le_bytes()).collect::<Vec<_>>();
+    let wide = |seed| {
+        clip(seed).iter().flat_map(|&v| (u16::from(v) << 2).to_le_bytes()).collect::<Vec<_>>()
+    };
     project.write("ref.yuv", wide(0)).write("dis.yuv", wide(1));
     let half_stride = |mut clip: Vec<u8>| {
         for row in (0..WIDTH).rev() {
@@ -173,7 +179,9 @@ fn a_byte_stride_for_wide_samples_fails() {
 fn an_overflow_on_extremes_fails() {
     let saturate = |clip: Vec<u8>| clip.into_iter().map(|sample| sample.min(254)).collect();
     let project = Project::new();
-    let stripes = |light: u8, phase| (0..FRAME).map(|at| light * ((at + phase) % 2) as u8).collect::<Vec<_>>();
+    let stripes = |light: u8, phase| {
+        (0..FRAME).map(|at| light * ((at + phase) % 2) as u8).collect::<Vec<_>>()
+    };
     project.write("ref.yuv", stripes(200, 0)).write("dis.yuv", stripes(200, 1));
     misread(&project, &[], saturate).exits(0);
     project.write("ref.yuv", stripes(255, 0)).write("dis.yuv", stripes(255, 1));
@@ -188,7 +196,9 @@ fn the_scripts_limits_and_calibration_apply() {
         "gpus:\n- {id: 'sycl:*', status: calibrated, features: {psnr: 1.0e-6}}\n\
          - {id: 'sycl:0x8086:*', status: calibrated, features: {psnr: 2.0e-4}}\n",
     );
-    let on = |id| run(on_fake(&project, "drift").args(["--calibration-table", "gpus.yaml", "--gpu-id", id]));
+    let on = |id| {
+        run(on_fake(&project, "drift").args(["--calibration-table", "gpus.yaml", "--gpu-id", id]))
+    };
     on("sycl:0x8086:0x56a5").exits(0);
     assert_eq!(project.cells()[0]["tolerance_source"], "calibrated:sycl:0x8086:*");
     on("sycl:other").exits(1);
@@ -225,7 +235,10 @@ fn with_no_toolchain_sycl_is_skipped_loudly_unless_it_is_named() {
     let project = with_clips();
     let bare = |backends: &[&str]| {
         let mut command = diff(&project);
-        command.env_clear().env("HOME", project.path()).env("ULPGATE_CACHE_DIR", project.path().join("cache"));
+        command
+            .env_clear()
+            .env("HOME", project.path())
+            .env("ULPGATE_CACHE_DIR", project.path().join("cache"));
         run(command.args(["--features", "psnr"]).args(backends))
     };
     bare(&[]).exits(0).says("WARNING: sycl was SKIPPED").says("--provision");

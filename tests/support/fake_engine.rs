@@ -36,7 +36,9 @@ fn command(arguments: Vec<String>) {
             "write" => fs::write(next(), next()).unwrap(),
             "ignore" => _ = next(),
             "exit" => exit(next().parse().unwrap()),
-            "sleep-tenths" => std::thread::sleep(Duration::from_millis(100) * next().parse().unwrap()),
+            "sleep-tenths" => {
+                std::thread::sleep(Duration::from_millis(100) * next().parse().unwrap())
+            }
             // Prints 1, but 2 on the call of the given number, which it counts in a file.
             "flaky" => {
                 let (counter, odd_one) = (next(), next());
@@ -59,7 +61,9 @@ fn vmaf(real: &str, arguments: Vec<String>) {
     let output = &arguments[arguments.iter().position(|a| a == "--output").unwrap() + 1];
     match &*fault {
         "crash-on-motion" if has("motion_sycl=debug=false") => std::process::abort(),
-        "crash-together" if has("motion_sycl=debug=false") && has("psnr_sycl") => std::process::abort(),
+        "crash-together" if has("motion_sycl=debug=false") && has("psnr_sycl") => {
+            std::process::abort()
+        }
         "hang" => std::thread::sleep(Duration::from_secs(600)),
         "no-output" => return,
         "falls-back" => eprintln!("problem during vmaf_sycl_state_init, using CPU"),
@@ -86,7 +90,8 @@ fn vmaf(real: &str, arguments: Vec<String>) {
     }
     if fault == "six-decimals" {
         let text = fs::read_to_string(output).unwrap();
-        return fs::write(output, text.replace("\"backend\":\"cpu\"", "\"backend\":\"sycl\"")).unwrap();
+        return fs::write(output, text.replace("\"backend\":\"cpu\"", "\"backend\":\"sycl\""))
+            .unwrap();
     }
     let mut log: Value = serde_json::from_slice(&fs::read(output).unwrap()).unwrap();
     if on_device && fault != "ran-on-cpu" {

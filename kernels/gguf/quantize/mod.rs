@@ -118,7 +118,7 @@ pub fn reference_bytes(kind: TensorType, values: &[f32]) -> Vec<u8> {
             let factor = if peak == 0.0 { 0.0 } else { single(-127.0 / peak) };
             let codes = coded(factor, f64::round_ties_even);
             bytes.extend(if peak == 0.0 { 0.0 } else { (1.0 / factor) as f32 }.to_le_bytes());
-            bytes.extend(bytemuck::cast_slice(&codes));
+            bytes.extend_from_slice(bytemuck::cast_slice(&codes));
             bytes.extend(codes.chunks(STRIP).flat_map(|strip| sum(strip).to_le_bytes()));
         } else {
             let scale = single(peak.abs() / 127.0);
@@ -127,7 +127,7 @@ pub fn reference_bytes(kind: TensorType, values: &[f32]) -> Vec<u8> {
             if kind == Q8_1 {
                 bytes.extend(half(f64::from(sum(&codes)) * scale));
             }
-            bytes.extend(bytemuck::cast_slice(&codes));
+            bytes.extend_from_slice(bytemuck::cast_slice(&codes));
         }
     }
     bytes

@@ -3,14 +3,12 @@
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use ulpgate::formats::video::Geometry;
+use ulpgate::formats::video::MAX_SIDE;
 
 use super::prescale::{self, Source};
 use crate::device::{Address, Device, Table};
 use crate::video::extractor::require_size;
 use crate::video::frame::{DevicePlane, Plane, Window};
-
-/// The limit of a frame's sides holds after prescaling too.
-const LONGEST_SIDE: usize = 16384;
 
 /// A plane less another, or less mid-grey.
 pub struct Picture<'a, P = Plane> {
@@ -80,8 +78,8 @@ impl Sampler {
         let from = [geometry.width / subsampling[0], geometry.height / subsampling[1]];
         let [width, height] = from.map(scaled);
         ensure!(
-            width.max(height) <= LONGEST_SIDE,
-            "prescaled to {width}x{height}, a frame is past the limit of {LONGEST_SIDE} a side"
+            width.max(height) <= MAX_SIDE,
+            "prescaled to {width}x{height}, a frame is past the limit of {MAX_SIDE} a side"
         );
         let resampling = method.filter(|_| from != [width, height]).map(|method| {
             let columns = Table::new(prescale::axis(method, from[0], width));

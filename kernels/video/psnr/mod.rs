@@ -75,7 +75,11 @@ impl Extractor for Psnr {
     }
 
     fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<u64>>> {
-        Some((0..self.planes).map(|plane| simd::streamed_error(level, clips, frame, plane)).collect())
+        Some(
+            (0..self.planes)
+                .map(|plane| simd::streamed_error(level, clips, frame, plane))
+                .collect(),
+        )
     }
 
     fn finish(&self, errors: Vec<u64>) -> Vec<f64> {

@@ -17,7 +17,8 @@ pub fn streamed_error(level: Level, clips: &ClipPair, frame: usize, plane: usize
     let mut total = 0;
     for skip in (start..end).step_by(PIECE) {
         let length = PIECE.min(end - skip);
-        let [a, b] = [&mut *reference, &mut *distorted].map(|piece| &mut bytemuck::cast_slice_mut(piece)[..length]);
+        let [a, b] = [&mut *reference, &mut *distorted]
+            .map(|piece| &mut bytemuck::cast_slice_mut(piece)[..length]);
         clips.reference.read_stored(frame, skip, a)?;
         clips.distorted.read_stored(frame, skip, b)?;
         total += match geometry.bit_depth {

@@ -32,8 +32,13 @@ pub struct Row {
 }
 
 /// Times each of `cases`, which share one pair of clips, on every backend that is not skipped.
-pub fn measure(gate: &Gate<'_>, cases: &[(String, Case)], threads: Option<usize>) -> Result<Timings> {
-    let video = cases.first().and_then(|(_, case)| case.input.video()).context("no clips to time")?;
+pub fn measure(
+    gate: &Gate<'_>,
+    cases: &[(String, Case)],
+    threads: Option<usize>,
+) -> Result<Timings> {
+    let video =
+        cases.first().and_then(|(_, case)| case.input.video()).context("no clips to time")?;
     ensure!(video.frames > FEW, "timing needs more than {FEW} frames, not {}", video.frames);
     let few = Input::Video(Video { frames: FEW, is_limited: true, ..video.clone() });
     let backends: Vec<_> = gate.suite.backends.iter().filter(|b| b.skipped.is_none()).collect();
@@ -70,7 +75,9 @@ fn time(
     case: &Case,
     threads: Option<usize>,
 ) -> Result<(f64, Option<String>)> {
-    let run = Executor { backend, case, workspace: &gate.workspace, threads, repeat: 1, cache: None }.run()?;
+    let run =
+        Executor { backend, case, workspace: &gate.workspace, threads, repeat: 1, cache: None }
+            .run()?;
     let outcomes = run.outcomes.iter().flatten();
     let mut failures = outcomes.clone().filter_map(|outcome| outcome.as_ref().err());
     if let Some(failure) = failures.next().or(run.only_together.as_ref()) {

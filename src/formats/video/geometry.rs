@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-const MAX_SIDE: usize = 16384;
+pub const MAX_SIDE: usize = 16384;
 pub const BIT_DEPTHS: [u32; 4] = [8, 10, 12, 16];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

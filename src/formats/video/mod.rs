@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, Stated};
+pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
 use super::positioned::PositionedFile;
 
 #[derive(Debug)]

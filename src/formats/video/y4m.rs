@@ -24,7 +24,8 @@ pub fn index(file: &PositionedFile) -> Result<Option<(Geometry, Vec<u64>)>> {
             b"FRAME".starts_with(&peek(file, at, 5)?),
             "frame {number} does not begin with FRAME at byte {at}; the header says {geometry}"
         );
-        at += line_at(file, at).with_context(|| format!("frame {number} is cut short"))?.len() as u64;
+        at +=
+            line_at(file, at).with_context(|| format!("frame {number} is cut short"))?.len() as u64;
         let left = file.size() - at;
         ensure!(left >= frame_bytes, "frame {number} is cut short: {left} of {frame_bytes} bytes");
         offsets.push(at);

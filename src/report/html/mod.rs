@@ -76,12 +76,14 @@ fn matrix(report: &Report, anchors: &IndexSet<String>) -> Value {
     for cell in &report.cells {
         let row = rows.entry(&cell.feature).or_insert_with(|| vec![None; pairs.len()]);
         let worst = &mut row[pairs.get_index_of(&column(cell)).unwrap_or(0)];
-        if worst.is_none_or(|worst| (cell.status, share_of(cell)) > (worst.status, share_of(worst))) {
+        if worst.is_none_or(|worst| (cell.status, share_of(cell)) > (worst.status, share_of(worst)))
+        {
             *worst = Some(cell);
         }
     }
     let row = |(feature, cells): (&str, Vec<Option<&Cell>>)| {
-        let squares: Vec<_> = cells.into_iter().map(|cell| cell.map(|c| square(c, anchors))).collect();
+        let squares: Vec<_> =
+            cells.into_iter().map(|cell| cell.map(|c| square(c, anchors))).collect();
         json!({"feature": one_line(feature), "squares": squares})
     };
     let pairs: Vec<_> = pairs.iter().map(|pair| one_line(pair)).collect();
@@ -103,7 +105,8 @@ fn square(cell: &Cell, anchors: &IndexSet<String>) -> Value {
         }
         (status, _) => ("fail", status.to_string()),
     };
-    let measured = metric.map(|m| format!(": abs {}; limit {}", figure(m.max_abs), wording::limit(m)));
+    let measured =
+        metric.map(|m| format!(": abs {}; limit {}", figure(m.max_abs), wording::limit(m)));
     let title = one_line(&format!("{}{}", cell.case, measured.unwrap_or_default()));
     json!({"class": class, "text": text, "title": title, "anchor": anchors.get_index_of(&cell.name())})
 }

@@ -24,7 +24,8 @@ pub fn of(metric: &Metric) -> Option<Value> {
 /// The absolute deviation that the limit allows at the worst value, if it allows any.
 fn allowed(metric: &Metric) -> Option<f64> {
     let at_worst = metric.worst.as_ref().map(|worst| worst.abs.0 / metric.share.0);
-    let by_value = at_worst.filter(|_| metric.limit.bounds_values() && !metric.limit.bounds_series());
+    let by_value =
+        at_worst.filter(|_| metric.limit.bounds_values() && !metric.limit.bounds_series());
     let is_drawable = |limit: &f64| limit.is_finite() && *limit > 0.0;
     by_value.filter(is_drawable).or(metric.limit.abs.filter(is_drawable))
 }
