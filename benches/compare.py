@@ -40,7 +40,7 @@ for name in sys.argv[1:]:
 """
 
 
-def write_log(path, frames, offset):
+def write_log(path: Path, frames: int, offset: float) -> None:
     rng = random.Random(1)
     with open(path, "w") as out:
         out.write('{\n  "frames": [')
@@ -51,7 +51,7 @@ def write_log(path, frames, offset):
         out.write("\n  ]\n}\n")
 
 
-def measure(command, folder):
+def measure(command: list[str], folder: str) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak MiB of a command that must succeed."""
     start = time.perf_counter()
     child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
@@ -62,7 +62,7 @@ def measure(command, folder):
     return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--ulpgate", required=True, type=os.path.abspath)
     parser.add_argument("--numpy-python", required=True, type=os.path.abspath)
@@ -80,14 +80,14 @@ def main():
             commands[f"2 x 512 MiB, {kind}: numpy"] = [*python, ALLCLOSE, *pair]
         for frames in (20_000, 200_000):
             pair = [f"a{frames}.json", f"b{frames}.json"]
-            for name, offset in zip(pair, (0, 1e-5)):
+            for name, offset in zip(pair, (0, 1e-5), strict=True):
                 write_log(Path(folder, name), frames, offset)
-            commands[f"2 x {frames:,} frames: ulpgate"] = [*compare, *pair, "--tolerance-abs", "5e-5"]
+            commands[f"2 x {frames:,} frames: ulpgate"] = [*compare, *pair, "--tolerance-abs=5e-5"]
         runs = [[measure(c, folder) for c in commands.values()] for _ in range(args.runs)]
 
     print("| Work | CPU s | Wall s | Peak MiB |\n|---|---|---|---|")
-    for name, results in zip(commands, zip(*runs)):
-        cpu, wall, peak = map(min, zip(*results))
+    for name, results in zip(commands, zip(*runs, strict=True), strict=True):
+        cpu, wall, peak = map(min, zip(*results, strict=True))
         print(f"| {name} | {cpu:.2f} | {wall:.2f} | {peak:.0f} |")
 
 

@@ -40,8 +40,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<i32> {
     let baseline = args.baseline.as_deref().map(read).transpose()?;
-    let case = args.input.case(&args.engines)?.filter(|case| case.input.video().is_some());
-    let case = case.context("give the clips to time with --ref and --dist")?;
+    let scratch = tempfile::tempdir()?;
+    let case = match args.input.case(&args.engines)? {
+        Some(case) => case,
+        None => bench::generated_case(scratch.path(), args.engines.features_and_models()?)?,
+    };
     let geometry = case.geometry().map(|geometry| geometry.to_string());
     if let Some(then) = baseline.as_ref().filter(|then| Some(&then.geometry) != geometry.as_ref()) {
         anyhow::bail!("the baseline is of {} frames, and these clips are not", then.geometry);
@@ -92,8 +95,10 @@ fn print(timings: &Timings, baseline: Option<&Timings>, most: f64) -> bool {
             let found = slowdown.map_or_else(|why| why, |ratio| format!("{ratio:.2}x"));
             format!("{} {found}", if is_within { "OK" } else { "FAIL" })
         });
+        let is_timed = row.ms_per_frame > 0.0;
+        let time = if is_timed { figure(Number(row.ms_per_frame)) } else { "too quick".into() };
         let device = row.device.as_deref().unwrap_or("not reported");
-        let texts = [&row.feature, &row.backend, device, &figure(Number(row.ms_per_frame))];
+        let texts = [&row.feature, &row.backend, device, &time];
         table.push_record(texts.into_iter().chain(verdict.as_deref()).map(one_line));
     }
     println!(

@@ -50,14 +50,9 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<i32> {
     let sides = args.finding.min_side.get()..=args.max_side.into();
     ensure!(!sides.is_empty(), "--min-side is above --max-side, which is {}", args.max_side);
-    let was_named = args.engines.manifest.is_some();
     name_the_manifest(&mut args.engines)?;
-    let mut manifest = args.engines.named_manifest()?;
+    let manifest = args.engines.named_manifest()?;
     let is_bundled = manifest.backends.values().all(|entry| entry.bundled.is_some());
-    // The bundled suite's further backends are for its own cases.
-    if is_bundled && !was_named && args.engines.backend_names().is_empty() {
-        manifest.backends.retain(|name, entry| entry.bundled.as_ref() == Some(name));
-    }
     let suite = args.engines.suite(manifest)?;
     ensure!(suite.backends.len() > 1, "a sweep needs two or more backends to compare");
     let mut left_out = Vec::new();

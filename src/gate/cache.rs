@@ -48,7 +48,11 @@ impl Cache {
         }
         let launch = Job { folder: Path::new("OUTPUT"), ..*job }.launch()?;
         let mut parts = vec![launch.command_line(), processor()];
-        for file in dependencies.iter().chain([&launch.program]) {
+        // An argument may be a script or a settings file that nobody thought to declare.
+        let cwd = launch.cwd.clone().unwrap_or_default();
+        let named: Vec<_> = launch.args.iter().map(|arg| cwd.join(arg)).collect();
+        let named = named.iter().filter(|path| path.is_file());
+        for file in dependencies.iter().chain([&launch.program]).chain(named) {
             parts.push(format!("{file:?} {}", self.digests.of_file(file)?));
         }
         for feature in job.features {

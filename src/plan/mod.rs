@@ -124,12 +124,14 @@ impl PlannedCell {
         Cell::new(&unit.case.label(), &self.label, [&a, &b])
     }
 
-    /// What the cell's `backend_a` and `backend_b` will be. A twin's side also names its feature.
+    /// What the cell's `backend_a` and `backend_b` will be. A twin's side says how it differs.
     pub fn sides(&self, unit: &Unit, all: &[Backend]) -> [String; 2] {
         let [a, b] = self.backends.map(|side| all[unit.backends[side]].name.clone());
-        match self.features {
-            [twin, own] if twin != own => [format!("{a} {}", unit.case.features[twin].name), b],
-            _ => [a, b],
+        let [twin, own] = self.features.map(|index| &unit.case.features[index].options);
+        let added = own.split(':').filter(|option| !twin.split(':').any(|known| known == *option));
+        match self.features[0] == self.features[1] {
+            true => [a, b],
+            false => [format!("{a} without {}", added.collect::<Vec<_>>().join(":")), b],
         }
     }
 }

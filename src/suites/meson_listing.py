@@ -4,19 +4,25 @@
 appended variable into a replaced one. So this reads the listing that `meson test` itself reads.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import pickle
 import sys
+from typing import TYPE_CHECKING
 
 from mesonbuild import build
+
+if TYPE_CHECKING:
+    from mesonbuild.backend.backends import TestSerialisation
 
 folder = sys.argv[1]
 project = build.load(folder)
 setup_name = sys.argv[2] if len(sys.argv) > 2 else project.test_setup_default_name
 
 
-def setup_of(test):
+def setup_of(test: TestSerialisation) -> build.TestSetup | None:
     if not setup_name:
         return None
     name = setup_name if ":" in setup_name else f"{test.project_name}:{setup_name}"
@@ -25,7 +31,7 @@ def setup_of(test):
     return project.test_setups[name]
 
 
-def describe(test):
+def describe(test: TestSerialisation) -> dict[str, object]:
     setup = setup_of(test)
     env = os.environ.copy()
     if setup:
@@ -42,7 +48,8 @@ def describe(test):
     elif wrapper:
         command = wrapper + command
         if test.extra_paths and any(os.path.basename(w).startswith("wine") for w in wrapper):
-            env["WINEPATH"] = ";".join(["Z:" + p for p in test.extra_paths] + [env.get("WINEPATH", "")])
+            folders = ["Z:" + path for path in test.extra_paths]
+            env["WINEPATH"] = ";".join(folders + [env.get("WINEPATH", "")])
     if setup and setup.exe_wrapper:
         command = setup.exe_wrapper + command
 

@@ -34,12 +34,14 @@ fn only_a_reference_whose_dependencies_are_known_is_cached() {
     (0..2).for_each(|_| _ = cached_run(&unknown, &[]).exits(0).never_says("cached"));
     assert_eq!(calls(&unknown, "a"), 2);
 
-    let project = logged("depends_on = ['val*']");
+    let project = logged("depends_on = ['lib*']");
+    project.write("library", "old");
     cached_run(&project, &[]).exits(0).never_says("cached");
     cached_run(&project, &[]).exits(0).says("1 with a cached reference");
     assert_eq!((calls(&project, "a"), calls(&project, "b")), (1, 2));
     cached_run(&project, &["--no-cache"]).exits(0).never_says("cached");
     cached_run(&project, &["--repeat", "2"]).exits(0).never_says("cached");
+    cached_run(project.write("library", "new"), &[]).exits(0).never_says("cached");
     cached_run(project.write("value", "2"), &[]).exits(0).never_says("cached");
 }
 

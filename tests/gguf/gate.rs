@@ -79,11 +79,12 @@ fn experts_in_three_shards_are_gated_against_their_twins() {
     let (ran, cells) = diff(&path(0), &[]);
     ran.exits(0);
     let experts = "experts.IQ3_XXS+Q2_0";
-    for (options, twin) in [("=kernel=tiled", ""), ("=kernel=tiled:streamed=true", "=kernel=tiled")]
+    for (options, twin) in
+        [("=kernel=tiled", "kernel=tiled"), ("=kernel=tiled:streamed=true", "streamed=true")]
     {
         let is_twin_cell = |cell: &&Value| {
             cell["feature"] == format!("{experts}{options}")
-                && cell["backend_a"] == format!("cpu {experts}{twin}")
+                && cell["backend_a"] == format!("cpu without {twin}")
         };
         let cell = cells.iter().find(is_twin_cell).unwrap();
         assert_eq!((cell["status"].as_str(), metrics(cell).len()), (Some("OK"), 2));

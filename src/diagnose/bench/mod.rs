@@ -1,10 +1,14 @@
 //! Times backends by the frame, leaving out what a process spends on starting.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::fixtures::clip::{Content, Recipe};
+use crate::formats::video::Chroma;
 use crate::gate::{Executor, Gate};
-use crate::plan::{Case, Input, Video};
+use crate::plan::{Case, Feature, Input, Video};
 use crate::suite::Backend;
 
 pub const VERSION: u32 = 1;
@@ -29,6 +33,25 @@ pub struct Row {
     /// `None` where the engine chooses.
     pub threads: Option<usize>,
     pub ms_per_frame: f64,
+}
+
+/// A clip pair in `folder`, for a user who names none.
+pub fn generated_case(folder: &Path, features: Vec<Feature>) -> Result<Case> {
+    let (pixfmt, content) = (Chroma::Yuv420, Content::Scene);
+    let recipe = Recipe {
+        version: 1,
+        width: 576,
+        height: 324,
+        pixfmt,
+        bitdepth: 8,
+        frames: 24,
+        content,
+        seed: 1,
+    };
+    let [reference, distorted] = ["ref.yuv", "dis.yuv"].map(|name| folder.join(name));
+    recipe.write(&reference, &distorted)?;
+    let video = Video::open(&reference, &distorted, recipe.geometry()?.into(), None)?;
+    Ok(Case::new("scene", Input::Video(video), features))
 }
 
 /// Times each of `cases`, which share one pair of clips, on every backend that is not skipped.

@@ -66,7 +66,7 @@ fn card(cell: &Cell, anchors: &IndexSet<String>, with_plots: bool) -> Value {
 
 /// A row for each feature and a column for each pair, holding the worst cell of all cases.
 fn matrix(report: &Report, anchors: &IndexSet<String>) -> Value {
-    // A twin's side also names its feature, which would give each such cell a column of its own.
+    // A twin's side says how it differs, which would give each kind of twin a column.
     let column = |cell: &Cell| match cell.backend_a.strip_prefix(&format!("{} ", cell.backend_b)) {
         Some(_) => format!("twins on {}", cell.backend_b),
         None => cell.pair(),
