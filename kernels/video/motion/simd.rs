@@ -28,7 +28,9 @@ pub fn blurred_difference(
             let around = array::from_fn(|tap| &ring[slot(tap) * width..][..width]);
             vectorized!(level, blur_columns(around, depth, &mut row[MARGIN..][..width]));
             fill_margins(row, MARGIN, mirror);
-            total += u64::from(vectorized!(level, blur_and_sum_row(row)));
+            // As five slices they are five loads; as one, the compiler shuffles instead.
+            let shifted = array::from_fn(|tap| &row[tap..][..width]);
+            total += u64::from(vectorized!(level, blur_and_sum_row(shifted)));
         }
     }
     total
@@ -57,10 +59,11 @@ fn blur_columns(rows: [&[i32]; 5], depth: u32, out: &mut [i32]) {
 }
 
 #[inline(always)]
-fn blur_and_sum_row(row: &[i32]) -> u32 {
+fn blur_and_sum_row(shifted: [&[i32]; 5]) -> u32 {
+    let [a, b, c, d, e] = shifted.map(|row| &row[..shifted[0].len()]);
     let mut sum = 0;
-    for at in row.windows(5) {
-        sum += blur(at[0] + at[4], at[1] + at[3], at[2], 16).unsigned_abs();
+    for x in 0..a.len() {
+        sum += blur(a[x] + e[x], b[x] + d[x], c[x], 16).unsigned_abs();
     }
     sum
 }
