@@ -7,8 +7,8 @@ use crate::common::{run, ulpgate};
 
 #[test]
 fn a_tiny_frame_is_measured_alike_or_refused_alike() {
-    for (width, height) in [(1, 1), (3, 5), (16, 16), (33, 17), (65, 9)] {
-        let clips = Clips::new(recipe(width, height, 10, 2, Content::Noise));
+    for (width, height, depth) in [(1, 1, 10), (3, 5, 8), (16, 16, 16), (17, 67, 8), (65, 9, 12)] {
+        let clips = Clips::new(recipe(width, height, depth, 2, Content::Noise));
         for feature in EXTRACTORS {
             let on = |backend| run(clips.engine(backend).args(["--feature", feature]));
             let (scalar, cpu) = (on("scalar"), on("cpu"));

@@ -5,7 +5,7 @@ mod simd;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::formats::video::Geometry;
+use ulpgate::formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Window};
@@ -84,7 +84,7 @@ impl Extractor for Motion {
 
     fn simd(&self, window: &HostWindow, level: Level, row: &mut Vec<i32>) -> u64 {
         self.compared(window).map_or(0, |(earlier, current)| {
-            simd::blurred_difference(level, earlier, current, self.geometry.bit_depth, row)
+            simd::blurred_difference(level, [earlier, current], &self.geometry, row)
         })
     }
 
@@ -92,6 +92,12 @@ impl Extractor for Motion {
         let Some((&earlier, &current)) = self.compared(window) else { return Ok(0) };
         let args = DeviceArgs { earlier, current, taps: TAPS, depth: self.geometry.bit_depth };
         Ok(device.run(c"motion", &args, 1)?[0])
+    }
+
+    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<u64>> {
+        let earlier = frame.checked_sub(self.distance).filter(|_| !self.force_zero)?;
+        (self.geometry.bit_depth == 8)
+            .then(|| simd::streamed_difference(level, &clips.reference, [earlier, frame]))
     }
 
     fn finish(&self, total: u64) -> Vec<f64> {

@@ -1,7 +1,7 @@
 //! The VMAF fork's name for `motion`: the same twins, under keys of its own.
 
 use anyhow::Result;
-use ulpgate::formats::video::Geometry;
+use ulpgate::formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};
@@ -45,6 +45,10 @@ impl Extractor for MotionV2 {
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<u64> {
         self.0.sycl(window, device)
+    }
+
+    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<u64>> {
+        self.0.streamed(clips, frame, level)
     }
 
     fn finish(&self, total: u64) -> Vec<f64> {
