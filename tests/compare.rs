@@ -288,7 +288,7 @@ fn recording_leaves_other_files_alone() {
 
 #[test]
 #[ignore = "needs the outside reference data"]
-fn clears_the_b580_and_names_the_a380s_worst_frame() {
+fn reference_data_clears_the_b580_and_names_the_a380s_worst_frame() {
     let (folder, scores) = (Folder::new(), reference_data().join("arc-scores"));
     let against = |card: &str, limit| {
         run(ulpgate(&scores)
@@ -308,7 +308,7 @@ fn clears_the_b580_and_names_the_a380s_worst_frame() {
 
 #[test]
 #[ignore = "needs the outside reference data"]
-fn gguf_tensors_equal_ggmls_own_decoding() {
+fn reference_data_gguf_tensors_equal_ggmls_own_decoding() {
     let folder = reference_data().join("gguf");
     for name in ["w.f16", "w.bf16", "w.i16", "w.q4_k", "w.iq3_xxs"] {
         let expected = format!("expected/{name}.npy");

@@ -51,18 +51,33 @@ pub fn assess(
     }
     keep_few_profiles(&mut metrics);
     cell.set_metrics(metrics);
+    // Where nothing differs the first pair is as bad as any, and readers need no special case.
+    let compared = cell.metrics.iter().find(|metric| metric.compared > 0);
+    cell.worst = cell.worst.take().or_else(|| first_pair(&compared?.name, a));
     cell.extra_metrics = b.series.keys().filter(|k| !a.series.contains_key(*k)).cloned().collect();
     conclude(&mut cell, &faults);
     add_remarks(&mut cell, all_zero);
     cell
 }
 
+fn first_pair(metric: &str, output: &Output) -> Option<Worst> {
+    let (value, (index, at)) = match &output.series[metric] {
+        Series::Scores(scores) => scores::first(scores)?,
+        Series::Tensor(tensor) => tensors::first(tensor)?,
+    };
+    let [a, b, abs, ulp] = [value, value, 0.0, 0.0].map(Number);
+    Some(Worst { metric: metric.into(), index, at, a, b, abs, ulp })
+}
+
+/// A frame's number or an element's index, and the place in words.
+type Place = (Option<u64>, String);
+
 /// A series after the judge, with what only its reader knows.
 struct Judged {
     found: Judgement,
     limit: Limit,
-    /// The worst pair's frame number or element, and its place in words.
-    place: Option<(Option<u64>, String)>,
+    /// Of the worst pair.
+    place: Option<Place>,
     unverified: u64,
     frames: Option<u64>,
     decimals: Option<u32>,

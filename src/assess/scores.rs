@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::Judged;
+use super::{Judged, Place};
 use crate::formats::scores::Score;
 use crate::judge::{Limit, Tally, UlpWidth};
 use crate::output::Scores;
@@ -22,17 +22,15 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     let limit = Limit { ulp_width: limit.ulp_width.or(Some(UlpWidth::F32)), ..*limit };
     let frames = a.frames.len();
     let mut tally = Tally::new(&limit, UlpWidth::F32, &[frames as u64]).at_decimals(decimals);
-    let place = |index: usize| match index.checked_sub(frames) {
-        None => (Some(a.frames[index]), format!("frame {}", a.frames[index])),
-        Some(pooled) => (None, format!("pooled {}", a.pooled.keys()[pooled])),
-    };
+    let place = |index| place_of(index, a);
     let per_frame = a.values.iter().copied().zip(b.values.iter().copied());
     let counterpart = |method| b.pooled.get(method).copied().unwrap_or(Score::Absent);
     let pooled = a.pooled.iter().map(|(method, &score)| (score, counterpart(method)));
     let mut unverified = 0;
     for (index, pair) in per_frame.chain(pooled).enumerate() {
         match pair {
-            (Score::Absent, _) => tally.skip(),
+            (Score::Absent, Score::Absent) => tally.skip(),
+            (Score::Absent, _) => bail!("{} is missing from {}", place(index).1, names[0]),
             (_, Score::Absent) => bail!("{} is missing from {}", place(index).1, names[1]),
             (Score::Null, Score::Null) => {
                 unverified += 1;
@@ -46,6 +44,23 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     let found = tally.finish();
     let place = found.worst.map(|worst| place(worst.index as usize));
     Ok(Judged { found, limit, place, unverified, frames: Some(frames as u64), decimals })
+}
+
+/// The first number.
+pub fn first(scores: &Scores) -> Option<(f64, Place)> {
+    let mut all = scores.values.iter().chain(scores.pooled.values()).enumerate();
+    all.find_map(|(index, score)| match *score {
+        Score::Number(value) => Some((value, place_of(index, scores))),
+        _ => None,
+    })
+}
+
+/// Pooled scores follow the frames.
+fn place_of(index: usize, scores: &Scores) -> Place {
+    match index.checked_sub(scores.frames.len()) {
+        None => (Some(scores.frames[index]), format!("frame {}", scores.frames[index])),
+        Some(pooled) => (None, format!("pooled {}", scores.pooled.keys()[pooled])),
+    }
 }
 
 fn check_frames(a: &[u64], b: &[u64], names: [&str; 2]) -> Result<()> {

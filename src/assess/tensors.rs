@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::Judged;
+use super::{Judged, Place};
 use crate::formats::tensor::{Element, Tensor, Values};
 use crate::judge::{Limit, Rounding, Tally, UlpWidth};
 use crate::output::PIECE;
@@ -31,6 +31,11 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
     let found = tally.finish();
     let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
     Ok(Judged { found, limit, place, unverified: 0, frames: None, decimals: None })
+}
+
+pub fn first(tensor: &Tensor) -> Option<(f64, Place)> {
+    let value = *widened(tensor.reader().ok()?.next(1).ok()?).first()?;
+    Some((value, (Some(0), coordinates(0, &tensor.shape))))
 }
 
 /// Measures both sides against the exact values; the last tensor times `scale` is their bound.

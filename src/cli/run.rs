@@ -47,8 +47,11 @@ pub struct CellFlags {
 impl CellFlags {
     pub fn plan(&self, suite: &Suite, engines: &EngineFlags) -> Result<Plan> {
         let mut cases = suite.cases(self.extended)?;
-        if engines.vmaf_binary.is_some() {
-            cases.retain(|case| case.input.video().is_some());
+        for case in &mut cases {
+            if engines.vmaf_binary.is_some() && case.input.video().is_none() {
+                // A `vmaf` takes only clips, so the plan shows this case as skipped.
+                case.backends = Some(Vec::new());
+            }
         }
         let models = engines.models()?;
         let (filters, mut features) = (self.filters.clone(), engines.feature_names());
@@ -56,7 +59,11 @@ impl CellFlags {
             features.extend(models.iter().map(|model| model.name.clone()));
         }
         let selection = Selection { filters, cases: self.case.clone(), features, models };
-        Plan::new(cases, &suite.backends, Pairing::WithReference, &selection)
+        let mut plan = Plan::new(cases, &suite.backends, Pairing::WithReference, &selection)?;
+        if !engines.backend_names().is_empty() {
+            plan.demand_every(&suite.backends);
+        }
+        Ok(plan)
     }
 }
 

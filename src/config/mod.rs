@@ -30,7 +30,9 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     let explain = |error: toml::de::Error| {
         let line = error.span().map_or(1, |span| line_of(text, span.start));
         let message = error.message().trim_end();
-        anyhow!("line {line}: {message}{}", suggestion_in(message))
+        // Quoted with escapes, which show a character that only looks like a space.
+        let quoted = format!("{:?}", text.lines().nth(line - 1).unwrap_or_default());
+        anyhow!("line {line}: {message}{}\n  {quoted:.200}", suggestion_in(message))
     };
     // The version comes first: a later one's keys would otherwise be called unknown.
     match toml::from_str::<Versioned>(text).map_err(explain)?.version {

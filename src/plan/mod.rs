@@ -93,6 +93,19 @@ impl Plan {
         Ok(())
     }
 
+    /// Makes it an ERROR that a backend has no case to run, as when the user named them all.
+    pub fn demand_every(&mut self, backends: &[Backend]) {
+        for (index, backend) in backends.iter().enumerate() {
+            if !self.units.is_empty()
+                && !self.units.iter().any(|unit| unit.backends.contains(&index))
+            {
+                let (cell, note) =
+                    (Cell::new("", "", [&backend.name, ""]), "no chosen case runs on it");
+                self.settled.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
+            }
+        }
+    }
+
     /// The cells of a unit, in the order of the report.
     pub fn cells_of(&self, unit: &Unit) -> Vec<PlannedCell> {
         let count = unit.backends.len();

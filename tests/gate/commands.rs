@@ -29,6 +29,22 @@ fn only_an_optional_backend_that_nobody_named_may_be_missing() {
 }
 
 #[test]
+fn a_named_backend_that_no_case_runs_is_an_error() {
+    let project = Project::printing("1", "1");
+    project
+        .append("ulpgate.toml", &format!("backends = ['a', 'b']\n[backend.c]\n{}", printer(&[])));
+    project.run(&[]).exits(0);
+    project.run(&["--backends", "a,b,c"]).exits(1).says("no chosen case runs on it");
+}
+
+#[test]
+fn a_gap_in_the_reference_hides_nothing() {
+    let two = |text| printer(&["print", text]).replace("'(\\S+)'", "['x(?<x>\\d)', 'y(?<y>\\d)']");
+    let project = Project::with_backends(&two("x1 x2 y1"), &two("x1 x2 y1 y9"));
+    project.run(&[]).exits(1).says("frame 1 is missing from a");
+}
+
+#[test]
 fn builds_run_first_and_their_errors_arrive_whole() {
     let built = |steps: &[&str]| format!("{}\nbuild = {}", printer(&["cat", "made"]), fake(steps));
     let sound = printer(&["print", "1"]);

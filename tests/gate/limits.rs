@@ -73,6 +73,7 @@ fn mistakes_are_named_with_their_line() {
         ("[default]\nabs = inf", "`abs` must be a finite number"),
         ("[default]\nrel = -1", "`rel` must be a finite number"),
         ("[default]\nabs = 1,5", "line 3"),
+        ("[default]\nabs =\u{a0}1", "abs =\\u{a0}1"),
         ("[default]\ncase = 'x'", "selectors belong in an [[override]]"),
         ("[feature.x]\n[[override]]\nfeature = 'x'", "line 3: another rule has the same selectors"),
     ] {

@@ -53,6 +53,7 @@ fn a_sound_engine_passes_with_one_process_a_backend() {
     assert!(calls.contains("--feature psnr_sycl") && calls.contains("--precision max"));
     let cell = &project.cells()[0];
     assert_eq!((&cell["n_frames"], &cell["tolerance_abs"]), (&json!(3), &json!(5e-5)));
+    assert_eq!((&cell["worst"]["abs"], &cell["worst"]["index"]), (&json!(0.0), &json!(0)));
     assert_eq!(cell["per_metric_mismatches"], json!({"psnr_y": 0, "psnr_cb": 0, "psnr_cr": 0}));
 }
 

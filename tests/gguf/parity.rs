@@ -149,12 +149,12 @@ fn decodes_as_ggml(backends: &[&str]) {
 
 #[test]
 #[ignore = "needs the reference data"]
-fn the_host_decodes_every_type_as_ggml_does() {
+fn reference_data_the_host_decodes_every_type_as_ggml_does() {
     decodes_as_ggml(&[&["scalar"], HOST].concat());
 }
 
 #[test]
 #[ignore = "needs DPC++ and the reference data"]
-fn sycl_decodes_every_type_as_ggml_does() {
+fn reference_data_sycl_decodes_every_type_as_ggml_does() {
     decodes_as_ggml(&["sycl"]);
 }

@@ -18,7 +18,9 @@ const MOST_PLOTTED_CELLS: usize = 40;
 const MOST_PLOTS_A_CELL: usize = 4;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
-    let differs = |cell: &&Cell| !cell.status.fails() && cell.worst.is_some();
+    let differs = |cell: &&Cell| {
+        !cell.status.fails() && cell.metrics.iter().any(|metric| metric.worst.is_some())
+    };
     let mut passing: Vec<_> = report.cells.iter().filter(differs).collect();
     passing.sort_by(|a, b| share_of(b).total_cmp(&share_of(a)));
     let shown: Vec<_> = report.failures().chain(passing).collect();

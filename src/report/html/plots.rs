@@ -11,10 +11,11 @@ pub fn of(metric: &Metric) -> Option<Value> {
     let scale = LogScale::over(profile, allowed(metric));
     let is_tensor = metric.frames.is_none();
     let is_matrix = profile.worst_abs.len() > profile.bins_across;
-    let worst = metric.worst.as_ref().map(|worst| format!(" at {}", worst.at));
+    let worst =
+        metric.worst.as_ref().map(|worst| format!("worst {} at {}; ", figure(worst.abs), worst.at));
     Some(json!({
         "title": one_line(&metric.name),
-        "caption": format!("worst {}{}; limit: {}", figure(metric.max_abs), worst.unwrap_or_default(), limit(metric)),
+        "caption": format!("{}limit: {}", worst.unwrap_or_default(), limit(metric)),
         "series": (!is_matrix).then(|| series(profile, metric, &scale)),
         "map": is_matrix.then(|| map(profile, &scale)),
         "histogram": is_tensor.then(|| histogram(profile)),
