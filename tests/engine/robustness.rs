@@ -79,7 +79,7 @@ fn nothing_overflows_at_8k_and_16_bits() {
     diff.args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--bitdepth", "16"]);
     diff.args(["--width", "7680", "--height", "4320", "--backends", "scalar,cpu,sycl"]);
     // The extractors that sum integers; the others' float sums are far from their range.
-    diff.args(["--features", "psnr,motion,vif,adm,ssim,cambi,float_psnr,float_moment"]);
+    diff.args(["--features", "psnr,motion,vif,adm,ssim,cambi=hrs=1080,float_psnr,float_moment"]);
     run(&mut diff).exits(0).says("24 ok");
 }
 
