@@ -2,6 +2,8 @@
 
 mod backend;
 mod device;
+#[cfg(all(windows, target_env = "gnu"))]
+mod fused;
 mod gguf;
 mod video;
 

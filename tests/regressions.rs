@@ -1,6 +1,6 @@
 //! Baselines, `run --against`, `init`, the schemas and completions.
 //!
-//! The engine here is git, which every platform has: it prints numbers from a file, and packs the
+//! The engine here is git: it prints numbers from a file, and packs the
 //! committed npy files into an npz.
 
 mod common;
@@ -110,6 +110,7 @@ fn blessed() -> Project {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn backends_that_move_together_fail_until_blessed() {
     let project = blessed();
     let before = project.baselines();
@@ -126,6 +127,7 @@ fn backends_that_move_together_fail_until_blessed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn a_stale_missing_or_damaged_baseline_is_an_error() {
     let project = blessed();
     project.write("one.txt", "another input");
@@ -150,6 +152,7 @@ fn a_stale_missing_or_damaged_baseline_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn only_a_whole_bless_removes_baselines() {
     let project = blessed();
     project.gives(["2.5", "2.5"]);
@@ -167,6 +170,7 @@ fn only_a_whole_bless_removes_baselines() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn an_unsound_result_is_never_blessed() {
     let project = blessed();
     let before = project.baselines();
@@ -184,6 +188,7 @@ fn an_unsound_result_is_never_blessed() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn a_lone_backend_is_gated_by_its_baselines_and_bless_builds_no_other() {
     let project = Project::new();
     let absent = "[backend.gpu]\ncommand = ['./absent', '{output}']\noutput = 'npy'\n";
@@ -196,6 +201,7 @@ fn a_lone_backend_is_gated_by_its_baselines_and_bless_builds_no_other() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn another_reference_is_held_to_its_own_limit() {
     let project = blessed();
     project.write("tolerances.toml", "version = 1\n[[override]]\nbackend = 'b'\nabs = 0.25");
@@ -213,6 +219,7 @@ fn another_reference_is_held_to_its_own_limit() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn tensors_are_kept_by_digest_and_judged_by_value_against_a_revision() {
     let project = Project::new();
     project.gives_tensor([1.0, 2.0, 3.0]);
@@ -235,6 +242,7 @@ fn tensors_are_kept_by_digest_and_judged_by_value_against_a_revision() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn any_case_name_gets_a_safe_file_of_its_own() {
     let project = Project::new();
     let long = "x".repeat(300);
@@ -252,6 +260,7 @@ fn any_case_name_gets_a_safe_file_of_its_own() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn against_tells_new_failures_from_old_and_mended_ones() {
     let project = Project::new();
     project.commit();
@@ -269,6 +278,7 @@ fn against_tells_new_failures_from_old_and_mended_ones() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn against_leaves_nothing_behind_when_it_fails() {
     let project = Project::new();
     project.run("run --against HEAD").exits(2).says("no commit `HEAD`");
@@ -285,6 +295,7 @@ fn against_leaves_nothing_behind_when_it_fails() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn against_a_revision_with_no_manifest_or_no_result() {
     let project = Project::new();
     fs::remove_file(project.path("ulpgate.toml")).unwrap();

@@ -91,6 +91,7 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: cargo clippy --locked --all-targets -- --deny warnings
       - run: cargo test --locked
+      - run: cargo test --locked --test regressions -- --include-ignored
       - run: cargo run --locked --release -- run --backends scalar,cpu
 
   windows-build-only:

@@ -107,7 +107,7 @@ fn a_part_that_was_cut_or_planned_otherwise_fails() {
 fn a_slowdown_against_a_recorded_run_fails() {
     let backend = printer(&["print", "1", "sleep-tenths", "{frames}"]);
     let project = Project::with_backends(&backend, &backend);
-    project.write("clip", [0; 3]);
+    project.write("clip", [0; 12]);
     let bench = |more: &[&str]| {
         let input =
             "--ref clip --dist clip --width 1 --height 1 --pixfmt 400 --backends a".split(' ');
