@@ -4,35 +4,49 @@
 //! manifest under `cargo test` and nextest, and [`judge()`], which judges two slices.
 
 #![warn(missing_docs)]
+// These macros panic on a closed stream; `files::console` prints instead.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod adapter;
 mod assess;
 mod baseline;
 mod build;
+mod case;
+mod cli;
+mod compare;
 mod config;
 mod diagnose;
 mod doctor;
+mod engine;
+#[allow(missing_docs)]
 mod files;
+#[allow(missing_docs)]
+mod fixtures;
+#[allow(missing_docs)]
+mod formats;
 mod gate;
 mod judge;
 mod library;
-mod output;
+mod merge;
 mod plan;
 mod process;
-mod recorded;
+mod record;
 mod report;
-mod suite;
-mod suites;
+mod test_runner;
 
-// The package's two programs and its tests use these; they are no part of the library's interface.
-#[doc(hidden)]
-pub mod cli;
-#[doc(hidden)]
-pub mod fixtures;
-#[doc(hidden)]
-pub mod formats;
-
-#[doc(hidden)]
-pub use files::{cache_dir, write_atomically};
 pub use judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
 pub use library::{Error, Float, Tests, judge};
+
+/// What this package's own programs and tests share. It changes without notice.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::files::{cache_dir, digest, write_atomically};
+
+    pub mod fixtures {
+        pub use crate::fixtures::*;
+    }
+
+    pub mod formats {
+        pub use crate::formats::*;
+    }
+}

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use include_dir::{Dir, File, include_dir};
+use ulpgate::internal::{cache_dir, digest, write_atomically};
 
 static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 
@@ -14,24 +15,21 @@ fn files_in(folder: &'static Dir<'_>) -> Vec<&'static File<'static>> {
 
 pub fn write(out: &Path) -> Result<()> {
     files_in(&KERNELS).into_iter().try_for_each(|file| {
-        ulpgate::write_atomically(&out.join(file.path()), |to| Ok(to.write_all(file.contents())?))
+        write_atomically(&out.join(file.path()), |to| Ok(to.write_all(file.contents())?))
     })
 }
 
 /// The note is named by a digest of the sources, so it never leads to a library of other ones.
 fn note() -> Result<PathBuf> {
-    let mut hasher = blake3::Hasher::new();
-    for file in files_in(&KERNELS) {
-        hasher.update(file.contents());
-    }
-    Ok(ulpgate::cache_dir()?.join("libraries").join(&hasher.finalize().to_hex()[..32]))
+    let sources = files_in(&KERNELS).into_iter().map(File::contents);
+    Ok(cache_dir()?.join("libraries").join(digest::of_parts(sources)))
 }
 
 pub fn remember(library: &Path) -> Result<()> {
     if remembered().as_deref() == Some(library) {
         return Ok(());
     }
-    ulpgate::write_atomically(&note()?, |to| Ok(write!(to, "{}", library.display())?))
+    write_atomically(&note()?, |to| Ok(write!(to, "{}", library.display())?))
 }
 
 pub fn remembered() -> Option<PathBuf> {

@@ -75,7 +75,9 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let log = request.log(&measured, backend.device_name())?;
     match &args.output {
-        Some(path) => ulpgate::write_atomically(path, |out| log.write(out, args.precision)),
+        Some(path) => {
+            ulpgate::internal::write_atomically(path, |out| log.write(out, args.precision))
+        }
         None => log.write(&mut std::io::stdout().lock(), args.precision),
     }
 }

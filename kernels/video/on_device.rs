@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
-use ulpgate::formats::video::{Clip, ClipPair, Geometry};
+use ulpgate::internal::formats::video::{Clip, ClipPair, Geometry};
 
 use super::Measured;
 use super::extractor::{Measure, Needs};

@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
+use crate::formats::output::{Exact, Output, Series};
 use crate::judge::{Cause, Judgement, Limit};
-use crate::output::{Exact, Output, Series};
 use crate::report::{Cell, Finding, Metric, Number, Status, Worst, wording};
 
 /// A cell for `subject` with no verdict yet.

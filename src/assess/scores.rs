@@ -3,9 +3,9 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{Judged, Place};
+use crate::formats::output::Scores;
 use crate::formats::scores::Score;
 use crate::judge::{Limit, Tally, UlpWidth};
-use crate::output::Scores;
 
 /// What libvmaf prints. A side with other decimals may just hold round numbers, and rounding the
 /// other side to those would hide real differences.

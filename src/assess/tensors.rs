@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::{Judged, Place};
+use crate::formats::output::PIECE;
 use crate::formats::tensor::{Element, Tensor, Values};
 use crate::judge::{Limit, Rounding, Tally, UlpWidth};
-use crate::output::PIECE;
 
 pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) -> Result<Judged> {
     ensure!(

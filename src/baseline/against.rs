@@ -11,10 +11,11 @@ use super::worktree::Worktree;
 use super::{nondeterministic, subject, unjudged};
 use crate::assess::assess;
 use crate::config::Manifest;
+use crate::engine::{Backend, Choices};
+use crate::files::console::say;
 use crate::gate::{Gate, UnitRuns, failed};
-use crate::plan::{Plan, Unit};
+use crate::plan::{Plan, Suite, Unit};
 use crate::report::{Cell, Finding, Report, Status};
-use crate::suite::{Backend, Choices, Suite};
 
 pub struct Revision {
     /// As the user spelled it.
@@ -29,7 +30,7 @@ impl Revision {
     /// Checks out and builds the revision `name`. `manifest` is the manifest's file name.
     pub fn build(name: &str, today: &Suite, manifest: &OsStr, choices: Choices) -> Result<Self> {
         let worktree = Worktree::add(&today.manifest.folder, name)?;
-        eprintln!("checked out {name} ({:.12})", worktree.commit);
+        say!("checked out {name} ({:.12})", worktree.commit);
         let written =
             |backend: &Backend| backend.launch.program.metadata().and_then(|m| m.modified()).ok();
         let before: Vec<_> = today.backends.iter().map(written).collect();

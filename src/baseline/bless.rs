@@ -8,16 +8,16 @@ use anyhow::{Context, Result};
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
 use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
+use crate::case::{Case, Digests, Feature};
 use crate::config::manifest::CaseEntry;
 use crate::config::tolerances::Rule;
 use crate::config::{Manifest, Tolerances};
+use crate::formats::output::Output;
 use crate::gate::{Gate, UnitRuns, failed};
 use crate::judge::Limit;
-use crate::output::Output;
-use crate::plan::{Case, Digests, Feature, Plan};
+use crate::plan::{Plan, Suite};
 use crate::report::wording::details;
 use crate::report::{Cell, Status};
-use crate::suite::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {

@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
 use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
+use crate::case::{Case, Digests, Feature};
 use crate::config::Tolerances;
 use crate::config::manifest::KnownFailure;
+use crate::engine::Backend;
+use crate::formats::output::Output;
 use crate::gate::{Gate, Reproducer, Run, UnitRuns, apply_known, failed};
-use crate::output::Output;
-use crate::plan::{Case, Digests, Feature};
 use crate::report::{Cell, Finding, Report, Status};
-use crate::suite::Backend;
 
 /// Runs the gate through `run`, judging against the manifest's baselines too if it has any.
 pub fn with_baselines(

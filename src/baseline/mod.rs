@@ -10,11 +10,11 @@ mod worktree;
 pub use self::against::Revision;
 pub use self::bless::{Blessing, Change, bless, remove_unplanned, spare_candidates};
 pub use self::judging::with_baselines;
-use crate::adapter::vmaf;
+use crate::case::{Case, Feature};
 use crate::config::tolerances::Subject;
+use crate::engine::vmaf;
+use crate::formats::output::Output;
 use crate::gate::UnitRuns;
-use crate::output::Output;
-use crate::plan::{Case, Feature};
 use crate::report::{Cell, Finding, Status};
 
 /// What cells and tolerance rules call the stored side.

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::assess::{assess, blank};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
+use crate::files::digest;
+use crate::formats::output::{Output, PIECE, Scores, Series};
 use crate::formats::scores::Score;
 use crate::formats::tensor::{Tensor, Values};
 use crate::judge::Limit;
-use crate::output::{Output, PIECE, Scores, Series};
 use crate::report::{Cell, Finding, Metric, Number, Status};
 
 const TENSORS_SHOWN: usize = 4;
@@ -156,7 +157,7 @@ impl StoredScores {
 }
 
 impl Summary {
-    fn of(tensor: &Tensor, digest: blake3::Hash) -> Result<Self> {
+    fn of(tensor: &Tensor, digest: digest::Hash) -> Result<Self> {
         let (mut min, mut max, mut sum, mut squares) = (f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0);
         let (mut nan, mut infinite) = (0, 0);
         let mut add = |value: f64| match value {

@@ -8,12 +8,12 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::snapshot::Snapshot;
+use crate::case::{Case, Feature};
 use crate::config::Manifest;
-use crate::files::write_atomically;
+use crate::files::{Naming, file_name, write_atomically};
 use crate::formats::scores::LOG_LIMIT;
 use crate::formats::text;
-use crate::plan::{Case, Feature};
-use crate::suite::Suite;
+use crate::plan::Suite;
 
 const VERSION: u32 = 1;
 
@@ -78,11 +78,12 @@ impl Store {
 
     pub fn path(&self, case: &Case, feature: &Feature) -> PathBuf {
         let part = case.part.map(|part| format!(".part{part}")).unwrap_or_default();
-        self.folder_of(&case.name).join(format!("{}{part}.json", file_name(&feature.name)))
+        self.folder_of(&case.name)
+            .join(format!("{}{part}.json", file_name(&feature.name, Naming::Baseline)))
     }
 
     pub fn folder_of(&self, case: &str) -> PathBuf {
-        self.folder.join(file_name(case))
+        self.folder.join(file_name(case, Naming::Baseline))
     }
 
     /// `None` if there is no such file.
@@ -135,25 +136,4 @@ impl Store {
         let found = self.find(|path| path.parent().is_some_and(|folder| !folders.contains(folder)));
         Ok(found.filter(|(_, baseline)| !is_extended(&baseline.case)).collect())
     }
-}
-
-/// A name that every file system takes, and that no other text gets even where case is ignored.
-fn file_name(text: &str) -> String {
-    const LONGEST: usize = 40;
-    let plain =
-        |c: char| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' };
-    let readable: String = text.chars().map(plain).take(LONGEST).collect();
-    let is_windows_device = matches!(
-        readable.as_bytes(),
-        b"con"
-            | b"prn"
-            | b"aux"
-            | b"nul"
-            | [b'c', b'o', b'm', b'0'..=b'9']
-            | [b'l', b'p', b't', b'0'..=b'9']
-    );
-    if readable == text && !text.is_empty() && !is_windows_device {
-        return readable;
-    }
-    format!("{readable}+{}", &blake3::hash(text.as_bytes()).to_hex()[..12])
 }

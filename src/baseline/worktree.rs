@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::build::succeed;
+use crate::files::console::say;
 use crate::process::Launch;
 
 /// Git sets these for its hooks. They would point our commands at the user's own index.
@@ -54,7 +55,7 @@ impl Drop for Worktree {
         remove.current_dir(&self.origin).args(["worktree", "remove", "--force", "--force"]);
         HOOK_VARIABLES.iter().for_each(|name| _ = remove.env_remove(name));
         if !remove.arg(&self.root).status().is_ok_and(|status| status.success()) {
-            eprintln!("cannot remove the temporary worktree; `git worktree prune` forgets it");
+            say!("cannot remove the temporary worktree; `git worktree prune` forgets it");
         }
     }
 }

@@ -11,10 +11,11 @@ use rayon::prelude::*;
 
 use super::plan::{Plan, Step, Style};
 use super::sources::{ROOT, Sources};
-use super::store::{Store, digest};
+use super::store::Store;
 use super::toolchain::{Identity, Toolchain};
 use super::{Request, Sycl, printed, succeed};
-use crate::files;
+use crate::files::console::say;
+use crate::files::{self, digest};
 use crate::process::Launch;
 
 /// Compiling ahead of time for a list of GPUs is slow.
@@ -41,7 +42,7 @@ pub fn build(toolchain: &Toolchain, sources: &Sources, request: &Request) -> Res
         builder.store.trim()?;
     }
     // Not the library's own key, which holds the toolchain's path and so differs between machines.
-    let content = digest(objects.iter().map(|object| object.key.as_bytes()));
+    let content = digest::of_parts(objects.iter().map(|object| object.key.as_bytes()));
     let identity = format!("{}, kernels {}", builder.identity.version, &content[..16]);
     Sycl::new(library.path, plan.runtime_folders, identity)
 }
@@ -59,7 +60,8 @@ struct Product {
 
 impl Builder {
     fn compile(&self, step: &Step, needed: &BTreeMap<&str, &[u8]>) -> Result<Product> {
-        let content = digest(needed.iter().flat_map(|(name, text)| [name.as_bytes(), text]));
+        let content =
+            digest::of_parts(needed.iter().flat_map(|(name, text)| [name.as_bytes(), text]));
         let files = || {
             Ok(needed
                 .iter()
@@ -70,7 +72,7 @@ impl Builder {
     }
 
     fn link(&self, doing: &str, step: &Step, objects: &[Product]) -> Result<Product> {
-        let content = digest(objects.iter().map(|object| object.key.as_bytes()));
+        let content = digest::of_parts(objects.iter().map(|object| object.key.as_bytes()));
         let files = || {
             let named = step.inputs.iter().zip(objects);
             named.map(|(name, object)| Ok((name.clone(), fs::read(&object.path)?))).collect()
@@ -88,9 +90,9 @@ impl Builder {
     ) -> Result<Product> {
         let arguments = step.args.iter().map(String::as_str);
         let recipe = [&self.identity.digest, content].into_iter().chain(arguments);
-        let key = digest(recipe.map(str::as_bytes));
+        let key = digest::of_parts(recipe.map(str::as_bytes));
         let path = self.store.get_or_make(&key, &step.output, |work| {
-            eprintln!("{doing}");
+            say!("{doing}");
             self.made_something.store(true, Ordering::Relaxed);
             for (name, content) in files()? {
                 files::write_bytes(&work.join(name), content)?;
@@ -99,7 +101,7 @@ impl Builder {
             let finished = succeed(&launch.cwd(work).timeout(STEP_TIMEOUT))?;
             let warnings = printed(&finished);
             if !warnings.is_empty() {
-                eprintln!("{warnings}");
+                say!("{warnings}");
             }
             Ok(())
         })?;

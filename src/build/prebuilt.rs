@@ -1,7 +1,7 @@
 //! A folder of built engines that one machine writes and another, with no compiler, runs.
 
 use std::env::consts::{ARCH, EXE_SUFFIX, OS};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use super::plan::Style;
 use super::toolchain::Toolchain;
 use super::{Engines, Request, Sycl, Variant, program};
 use crate::files;
+use crate::files::digest;
 use crate::formats::text;
 
 const DESCRIPTION: &str = "ulpgate-engines.json";
@@ -58,7 +59,7 @@ pub fn write(folder: &Path, engines: &Engines, request: &Request) -> Result<Engi
         let copy = folder.join(&name);
         files::write_bytes(&copy, fs::read(original)?)?;
         fs::set_permissions(&copy, fs::metadata(original)?.permissions())?;
-        digests.insert(name, digest(&copy)?);
+        digests.insert(name, digest::of_file(&copy)?.to_string());
     }
     let description = Description {
         schema_version: SCHEMA_VERSION,
@@ -90,7 +91,7 @@ pub fn open(folder: &Path, request: &Request) -> Result<Engines> {
     let intact = |name: &str| -> Result<PathBuf> {
         let path = folder.join(name);
         ensure!(
-            description.files.get(name) == Some(&digest(&path)?),
+            description.files.get(name) == Some(&digest::of_file(&path)?.to_string()),
             "{} is not the file that {DESCRIPTION} describes; copy the whole folder again",
             path.display()
         );
@@ -133,11 +134,4 @@ fn read(path: &Path) -> Result<Description> {
         platform()
     );
     Ok(description)
-}
-
-fn digest(path: &Path) -> Result<String> {
-    let hash = File::open(path)
-        .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(hash.to_hex().to_string())
 }

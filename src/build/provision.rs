@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::plan::Style;
 use super::{store, succeed};
 use crate::files;
+use crate::files::console::say;
 use crate::process::Launch;
 
 const VERSION: &str = "2025.3.2";
@@ -60,7 +61,7 @@ pub fn install() -> Result<PathBuf> {
     if prefix.exists() {
         fs::remove_dir_all(&prefix).with_context(unwritable)?;
     }
-    eprintln!("Installing Intel DPC++ {VERSION} ({TERMS}) into {}", prefix.display());
+    say!("Installing Intel DPC++ {VERSION} ({TERMS}) into {}", prefix.display());
     succeed(
         &Launch::new(&installer)
             .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])

@@ -18,15 +18,6 @@ const BUDGET: u64 = 1 << 30;
 /// An entry used this recently may belong to a gate that is still running.
 const IN_USE: Duration = Duration::from_secs(3600);
 
-/// A digest of a list of byte strings, short enough for Windows' paths.
-pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
-    let mut hasher = blake3::Hasher::new();
-    for part in parts {
-        hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
-    }
-    hasher.finalize().to_hex()[..32].into()
-}
-
 /// Where the SYCL runtime keeps what it has compiled for a device.
 pub fn device_code_folder() -> Result<PathBuf> {
     Ok(files::cache_dir()?.join("device-code-v1"))

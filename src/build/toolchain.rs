@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::plan::Style;
-use super::{Request, provision, store, succeed};
+use super::{Request, provision, succeed};
+use crate::files::digest;
 use crate::process::Launch;
 
 /// Variables that change what the compiler does with the same arguments.
@@ -123,7 +124,7 @@ impl Toolchain {
         ];
         let setting = |name| env::var_os(name).unwrap_or_default().into_encoded_bytes();
         parts.extend(COMPILER_SETTINGS.map(setting));
-        Ok(Identity { version, digest: store::digest(parts.iter().map(Vec::as_slice)) })
+        Ok(Identity { version, digest: digest::of_parts(parts) })
     }
 }
 

@@ -10,10 +10,12 @@ use tabled::settings::Style;
 use super::diff::InputFlags;
 use super::engines::EngineFlags;
 use super::{AGREED, FAILED};
+use crate::case::Case;
 use crate::diagnose::bench::{self, Timings};
+use crate::files::console::show;
 use crate::files::write_bytes;
 use crate::formats::text;
-use crate::plan::{Case, Pairing, Plan, Selection};
+use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Number;
 use crate::report::wording::{figure, one_line};
 
@@ -63,7 +65,7 @@ pub fn run(args: Args) -> Result<i32> {
     let passed = print(&timings, baseline.as_ref(), args.max_slowdown);
     for backend in &suite.backends {
         if let Some(why) = &backend.skipped {
-            println!("WARNING: {}", one_line(&format!("{} was SKIPPED: {why}", backend.name)));
+            show!("WARNING: {}", one_line(&format!("{} was SKIPPED: {why}", backend.name)));
         }
     }
     if let Some(path) = &args.json_out {
@@ -101,7 +103,7 @@ fn print(timings: &Timings, baseline: Option<&Timings>, most: f64) -> bool {
         let texts = [&row.feature, &row.backend, device, &time];
         table.push_record(texts.into_iter().chain(verdict.as_deref()).map(one_line));
     }
-    println!(
+    show!(
         "{} frames of {}\n\n{}",
         timings.frames,
         timings.geometry,

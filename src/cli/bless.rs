@@ -9,6 +9,7 @@ use super::run::CellFlags;
 use super::{AGREED, FAILED};
 use crate::baseline::{self, Blessing, Change};
 use crate::files::cache_dir;
+use crate::files::console::show;
 use crate::report::wording::one_line;
 
 /// Record the reference's results as the baselines that `run` judges against
@@ -47,7 +48,7 @@ pub fn run(Args { cells, engines }: Args) -> Result<i32> {
     if is_sound && is_whole && !has_own_backends {
         blessings.extend(baseline::remove_unplanned(&suite, &plan)?);
     }
-    super::outputs::print(account(&blessings, is_sound)?)?;
+    show!("{}", account(&blessings, is_sound)?.trim_end());
     Ok(if is_sound { AGREED } else { FAILED })
 }
 

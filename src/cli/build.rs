@@ -9,8 +9,9 @@ use super::AGREED;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
+use crate::files::console::{self, show};
+use crate::plan::suite::with_manifest;
 use crate::process::Launch;
-use crate::suite::with_manifest;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Bundled engines")]
@@ -122,14 +123,15 @@ pub fn run(args: Args) -> Result<i32> {
 
 fn print_plan(plan: &Plan, json: bool) -> Result<()> {
     if json {
-        println!("{:#}", json!({"schema_version": 1, "plan": serde_json::to_value(plan)?}));
+        let plan = json!({"schema_version": 1, "plan": serde_json::to_value(plan)?});
+        console::print(format!("{plan:#}\n"));
         return Ok(());
     }
     for step in plan.steps() {
-        println!("{}", Launch::new(&step.program).args(&step.args).command_line());
+        show!("{}", Launch::new(&step.program).args(&step.args).command_line());
     }
     for folder in &plan.runtime_folders {
-        println!("# on the engine's library path: {}", folder.display());
+        show!("# on the engine's library path: {}", folder.display());
     }
     Ok(())
 }
@@ -148,20 +150,18 @@ fn print_engines(engines: &Engines, args: &Args) -> Result<()> {
                 "library_path": sycl.library_path.iter().map(|at| text(at)).collect::<Vec<_>>(),
             })
         });
-        println!(
-            "{:#}",
-            json!({"schema_version": 1, "engine": text(&engines.program), "sycl": sycl})
-        );
+        let built = json!({"schema_version": 1, "engine": text(&engines.program), "sycl": sycl});
+        console::print(format!("{built:#}\n"));
         return Ok(());
     }
-    println!("engine        {}", engines.program.display());
+    show!("engine        {}", engines.program.display());
     let Some(sycl) = sycl else {
-        println!("SYCL library  none (--no-sycl)");
+        show!("SYCL library  none (--no-sycl)");
         return Ok(());
     };
-    println!("SYCL library  {}\nbuilt by      {}", sycl.library.display(), sycl.identity);
+    show!("SYCL library  {}\nbuilt by      {}", sycl.library.display(), sycl.identity);
     if args.out.is_some() {
-        println!("needs         {}", prebuilt::NEEDS);
+        show!("needs         {}", prebuilt::NEEDS);
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ use super::run::CellFlags;
 use super::{AGREED, FAILED};
 use crate::diagnose::calibrate::Calibration;
 use crate::files::cache_dir;
-use crate::plan::{Pairing, Plan, Selection};
-use crate::suite::{self, Suite};
+use crate::files::console::say;
+use crate::plan::{Pairing, Plan, Selection, Suite, suite};
 
 /// Measure the devices and propose limits for them, as a diff to tolerances.toml
 #[derive(clap::Args)]
@@ -79,7 +79,7 @@ fn usual_file(suite: &Suite, engines: &EngineFlags) -> Result<PathBuf> {
         && (engines.vmaf_binary.is_some()
             || manifest.folder.starts_with(cache_dir()?.join("suite")));
     if is_built_in {
-        eprintln!("calibrating ./tolerances.toml, which this gate reads only with --tolerances");
+        say!("calibrating ./tolerances.toml, which this gate reads only with --tolerances");
         return Ok(name.into());
     }
     let file = suite::tolerances_path(manifest).unwrap_or_else(|| manifest.folder.join(name));

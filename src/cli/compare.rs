@@ -1,15 +1,16 @@
 //! `ulpgate compare`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::limits::LimitFlags;
 use super::outputs::OutputFlags;
+use crate::compare::compare;
 use crate::config::{Manifest, Tolerances};
+use crate::files::console::show;
+use crate::plan::suite;
 use crate::report::{Grouping, Report, wording};
-use crate::{recorded, suite};
 
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
@@ -31,10 +32,9 @@ pub fn run(args: Args) -> Result<i32> {
     let tolerances = args.limits.resolve(of_nearest_manifest)?;
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
     let features: Vec<_> = features.map(String::from).collect();
-    let report = recorded::compare([&args.a, &args.b], &tolerances, &features)?;
+    let report = compare([&args.a, &args.b], &tolerances, &features)?;
     for line in origins(&report).chain(worst(&report)) {
-        // If standard output is broken, printing the table says so.
-        _ = writeln!(std::io::stdout(), "{}", wording::one_line(&line));
+        show!("{}", wording::one_line(&line));
     }
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };
     args.outputs.deliver(&report, grouping)

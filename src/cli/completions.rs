@@ -5,6 +5,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{AGREED, Cli};
+use crate::files::console;
 
 /// Print the script that completes ulpgate's commands in a shell
 #[derive(clap::Args)]
@@ -15,6 +16,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<i32> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "ulpgate", &mut script);
-    super::outputs::print(script)?;
+    console::print(script);
     Ok(AGREED)
 }

@@ -8,9 +8,10 @@ use regex::Regex;
 use super::engines::EngineFlags;
 use super::outputs::OutputFlags;
 use super::reproduce;
+use crate::case::{Case, Input, Video};
 use crate::formats::video::{Chroma, Stated};
 use crate::gate::Gate;
-use crate::plan::{Case, Input, Pairing, Plan, Selection, Video};
+use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Grouping;
 
 /// Gate one pair of clips or one GGUF file on every pair of backends
@@ -86,8 +87,8 @@ pub fn run(args: Args) -> Result<i32> {
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
         let chosen = case.features.iter().filter(|known| known.name == feature || feature == "*");
         let flags = chosen.flat_map(|known| match &known.model {
-            Some(model) => ["--model", model],
-            None => ["--features", &known.name],
+            Some(model) => ["--model".into(), model.flag()],
+            None => ["--features".into(), known.name.clone()],
         });
         reproduce::line(&command, &flags.collect::<Vec<_>>(), backends)
     };

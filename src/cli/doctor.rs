@@ -6,6 +6,7 @@ use serde_json::json;
 use super::build::ProjectFlags;
 use super::{AGREED, FAILED};
 use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
+use crate::files::console::{self, show};
 
 /// List compilers, runtimes and SYCL devices, and explain what is wrong with them
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub fn run(args: Args) -> Result<i32> {
     if args.json {
         let mut report = json!({"schema_version": 1, "passed": healthy});
         report["machine"] = serde_json::to_value(&machine)?;
-        println!("{report:#}");
+        console::print(format!("{report:#}\n"));
     } else {
         print(&machine);
     }
@@ -44,19 +45,19 @@ fn print(machine: &Machine) {
     section("Intel cards", machine.cards.iter().map(card));
     for (label, list) in [("note", &machine.notes), ("problem", &machine.problems)] {
         for advice in list {
-            println!("{label} ({}): {}\n  fix: {}\n", advice.kind, advice.what, advice.fix);
+            show!("{label} ({}): {}\n  fix: {}\n", advice.kind, advice.what, advice.fix);
         }
     }
     match machine.problems.len() {
-        0 => println!("OK: no problem found"),
-        1 => println!("FAIL: 1 problem"),
-        count => println!("FAIL: {count} problems"),
+        0 => show!("OK: no problem found"),
+        1 => show!("FAIL: 1 problem"),
+        count => show!("FAIL: {count} problems"),
     }
 }
 
 fn section(title: &str, items: impl IntoIterator<Item = String>) {
     let items: Vec<_> = items.into_iter().collect();
-    println!("{title}\n  {}\n", if items.is_empty() { "none".into() } else { items.join("\n  ") });
+    show!("{title}\n  {}\n", if items.is_empty() { "none".into() } else { items.join("\n  ") });
 }
 
 fn compiler(compiler: &Compiler) -> String {

@@ -7,12 +7,13 @@ use anyhow::Result;
 
 use super::build::BuildFlags;
 use super::limits::{LimitFlags, ScriptFlags};
-use crate::adapter::vmaf;
 use crate::build::find_checkout;
+use crate::case::Feature;
 use crate::config::{Manifest, Tolerances};
+use crate::engine::Choices;
+use crate::files::console::say;
 use crate::gate::{Cache, Gate, Workspace};
-use crate::plan::Feature;
-use crate::suite::{self, Choices, Suite};
+use crate::plan::{Suite, suite};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Engines")]
@@ -88,7 +89,7 @@ impl EngineFlags {
     }
 
     pub fn models(&self) -> Result<Vec<Feature>> {
-        self.model.iter().map(|model| vmaf::model(model, Path::new("."))).collect()
+        self.model.iter().map(|model| Feature::of_model(model, Path::new("."))).collect()
     }
 
     /// What `--features` and `--model` name, for a command that has one input and no case.
@@ -110,7 +111,7 @@ impl EngineFlags {
         match self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))? {
             Some(path) => Manifest::load(&path),
             None => {
-                eprintln!("no ulpgate.toml here or above: using the bundled suite");
+                say!("no ulpgate.toml here or above: using the bundled suite");
                 self.named_manifest()
             }
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::files::console::say;
 use crate::process::{DeviceLock, Exit, LINGER, Launch, Streams, Supervision};
 
 /// As in a shell: the command is there but cannot be run.
@@ -54,16 +55,16 @@ pub fn run(args: Args) -> Result<i32> {
     let exit = match launch.run_with(&supervision) {
         Ok(finished) => finished.exit,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            say!("error: {error:#}");
             let missing = error.downcast_ref().map(Error::kind) == Some(ErrorKind::NotFound);
             return Ok(if missing { NOT_FOUND } else { NOT_RUNNABLE });
         }
     };
     if !exit.success() {
-        eprintln!("ulpgate: {} {exit}", launch.program.display());
+        say!("ulpgate: {} {exit}", launch.program.display());
     }
     if let Exit::Unaccounted(_) = exit {
-        eprintln!("ulpgate: wait longer with --linger, or pass --allow-daemons if it is a daemon");
+        say!("ulpgate: wait longer with --linger, or pass --allow-daemons if it is a daemon");
     }
     Ok(exit.shell_status())
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::AGREED;
-use super::outputs::print;
 use super::schema::File;
+use crate::files::console::show;
 use crate::files::write_bytes;
 
 /// Start a project: a manifest, tolerances and a GitHub workflow that run as written
@@ -38,8 +38,8 @@ pub fn run(Args { folder }: Args) -> Result<i32> {
     );
     for (path, content) in files {
         write_bytes(&path, content)?;
-        print(format!("wrote {}\n", path.display()))?;
+        show!("wrote {}", path.display());
     }
-    print("Try `ulpgate run` in that folder, then put your own engine into ulpgate.toml.\n")?;
+    show!("Try `ulpgate run` in that folder, then put your own engine into ulpgate.toml.");
     Ok(AGREED)
 }

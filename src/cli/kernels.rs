@@ -10,6 +10,7 @@ use tabled::settings::Style;
 use super::build::ProjectFlags;
 use super::{AGREED, FAILED};
 use crate::build::registration::{self, Demands, Findings, names};
+use crate::files::console::{self, show};
 
 /// Check that SYCL kernels are registered; needs no device
 #[derive(clap::Args)]
@@ -76,7 +77,7 @@ pub fn run(args: Args) -> Result<i32> {
     if args.json {
         let mut report = json!({"schema_version": 1, "passed": passed});
         report["findings"] = serde_json::to_value(&findings)?;
-        println!("{report:#}");
+        console::print(format!("{report:#}\n"));
     } else {
         print(&findings);
     }
@@ -98,18 +99,18 @@ fn print(findings: &Findings) {
     }
     if !findings.kernels.is_empty() {
         let table = table.build().with(Style::blank()).to_string();
-        table.lines().for_each(|line| println!("{}", line.trim_end()));
-        println!();
+        table.lines().for_each(|line| show!("{}", line.trim_end()));
+        show!("");
     }
     for note in &findings.notes {
-        println!("note: {note}\n");
+        show!("note: {note}\n");
     }
     for fault in &findings.faults {
-        println!("{}: {}", fault.kind, fault.why);
-        fault.kernels.iter().for_each(|name| println!("    {name}"));
-        println!("  cure: {}\n", fault.cure);
+        show!("{}: {}", fault.kind, fault.why);
+        fault.kernels.iter().for_each(|name| show!("    {name}"));
+        show!("  cure: {}\n", fault.cure);
     }
     let verdict = if findings.faults.is_empty() { "OK" } else { "FAIL" };
     let (registered, expected) = (findings.kernels.len(), findings.expected);
-    println!("{verdict}: {registered} registered, {expected} expected, in {}", findings.library);
+    show!("{verdict}: {registered} registered, {expected} expected, in {}", findings.library);
 }

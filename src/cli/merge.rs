@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::outputs::OutputFlags;
-use crate::report::{Grouping, merge};
+use crate::merge;
+use crate::report::Grouping;
 
 /// Join the reports of `run --partition` into one verdict
 #[derive(clap::Args)]

@@ -28,6 +28,8 @@ mod test;
 
 use clap::{Parser, Subcommand};
 
+use crate::files::console::{self, say};
+
 /// Everything planned ran and agreed.
 pub const AGREED: i32 = 0;
 /// A cell is FAIL or ERROR, or nothing was compared.
@@ -41,6 +43,9 @@ pub const COULD_NOT_START: i32 = 2;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show each command, cache decision and rule chosen, on standard error
+    #[arg(long, short, global = true, display_order = 1000)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -67,7 +72,11 @@ enum Command {
 
 /// Runs the command line and returns its exit status.
 pub fn main() -> i32 {
-    let status = match Cli::parse().command {
+    let Cli { command, verbose } = Cli::parse();
+    if verbose {
+        console::be_verbose();
+    }
+    let status = match command {
         Command::Run(args) => run::run(*args),
         Command::Diff(args) => diff::run(*args),
         Command::Compare(args) => compare::run(*args),
@@ -87,8 +96,12 @@ pub fn main() -> i32 {
         Command::Schema(args) => schema::run(*args),
         Command::Completions(args) => completions::run(*args),
     };
-    let status = status.unwrap_or_else(|error| {
-        eprintln!("error: {}", crate::report::wording::plain(&format!("{error:#}")));
+    let delivered = |status| match console::lost_output() {
+        Some(error) => anyhow::bail!("cannot print: {error}"),
+        None => Ok(status),
+    };
+    let status = status.and_then(delivered).unwrap_or_else(|error| {
+        say!("error: {error:#}");
         COULD_NOT_START
     });
     crate::process::interrupt_status().unwrap_or(status)

@@ -1,12 +1,12 @@
 //! The flags that say where a report goes, shared by every command that makes one.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::{AGREED, FAILED};
-use crate::files::write_atomically;
+use crate::files::{console, write_atomically};
 use crate::report::{Grouping, Report, github, html, junit, markdown, table};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -29,11 +29,11 @@ pub struct OutputFlags {
 impl OutputFlags {
     /// Prints the table, writes the files, and returns the exit status.
     pub fn deliver(&self, report: &Report, grouping: Grouping) -> Result<i32> {
-        let is_on_github = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+        let is_on_github = console::is_on_github();
         let view = if is_on_github { github::write_log } else { table::write };
         let mut text = Vec::new();
         view(&mut text, report, grouping)?;
-        print(text)?;
+        console::print(text);
         type View<'a> = &'a dyn Fn(&mut dyn Write) -> Result<()>;
         let views: [(_, View<'_>); 4] = [
             (&self.json_out, &|out| {
@@ -52,13 +52,5 @@ impl OutputFlags {
                 .with_context(|| format!("cannot write the job summary {}", path.display()))?;
         }
         Ok(if report.passed { AGREED } else { FAILED })
-    }
-}
-
-/// Unlike `print!`, this does not panic when a reader such as `head` has seen enough.
-pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    match std::io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print"),
     }
 }

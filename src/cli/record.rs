@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::gate::{Gate, UnitRuns};
 use crate::plan::Plan;
-use crate::recorded::Recorder;
+use crate::record::Recorder;
 use crate::report::Report;
 
 #[derive(clap::Args)]

@@ -49,8 +49,8 @@ fn is_switch(flag: &str) -> bool {
 }
 
 /// `command` with the flags that select a cell, on two backends.
-pub fn line(command: &[OsString], flags: &[&str], [a, b]: [&str; 2]) -> String {
+pub fn line(command: &[OsString], flags: &[String], [a, b]: [&str; 2]) -> String {
     let backends = if a == b { a.to_owned() } else { format!("{a},{b}") };
-    let added = flags.iter().chain(&["--backends"]).copied().chain([&*backends]);
+    let added = flags.iter().cloned().chain(["--backends".into(), backends]);
     quote(command.iter().cloned().chain(added.map(OsString::from)).collect::<Vec<_>>())
 }

@@ -8,10 +8,10 @@ use super::partition::PartitionFlags;
 use super::record::RecordFlags;
 use super::regression::RegressionFlags;
 use super::reproduce;
+use crate::case::Case;
 use crate::gate::Gate;
-use crate::plan::{Case, Pairing, Plan, Selection};
+use crate::plan::{Pairing, Plan, Selection, Suite};
 use crate::report::Grouping;
-use crate::suite::Suite;
 
 /// Build, then gate the suite in ulpgate.toml; with none, the bundled suite
 #[derive(clap::Args)]
@@ -72,11 +72,10 @@ pub fn run(args: Args) -> Result<i32> {
     let plan = args.cells.plan(&suite, &args.engines)?;
     let (command, models) = (reproduce::own_command(&args.cells.filters), args.engines.models()?);
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
-        let mut flags = vec!["--case", &case.name, "--features", feature];
+        let mut flags = ["--case", &case.name, "--features", feature].map(String::from).to_vec();
         let brought = models.iter().filter(|model| model.name == feature || feature == "*");
-        flags.extend(
-            brought.filter_map(|model| model.model.as_deref()).flat_map(|m| ["--model", m]),
-        );
+        let brought = brought.filter_map(|model| model.model.as_ref());
+        flags.extend(brought.flat_map(|model| ["--model".into(), model.flag()]));
         reproduce::line(&command, &flags, backends)
     };
     let cache = args.engines.cache()?;

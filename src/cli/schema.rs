@@ -4,8 +4,8 @@ use anyhow::Result;
 use schemars::generate::SchemaSettings;
 
 use super::AGREED;
-use super::outputs::print;
 use crate::config::{Manifest, VERSION, tolerances};
+use crate::files::console;
 
 /// Print the JSON Schema of ulpgate.toml or tolerances.toml
 #[derive(clap::Args)]
@@ -33,6 +33,6 @@ impl File {
 }
 
 pub fn run(args: Args) -> Result<i32> {
-    print(args.file.schema())?;
+    console::print(args.file.schema());
     Ok(AGREED)
 }

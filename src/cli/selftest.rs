@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use super::calibrate::ScopeFlags;
 use super::{AGREED, FAILED};
 use crate::diagnose::selftest::{self, Builder, Variant};
+use crate::files::console::show;
 
 /// Plant faults, and report any that the gate lets through
 #[derive(clap::Args)]
@@ -45,6 +46,8 @@ pub fn run(args: Args) -> Result<i32> {
             findings.builds.push((variant, builder.gate(variant, &gate, are_named)?));
         }
     }
-    findings.write(&mut std::io::stdout().lock())?;
+    let mut text = Vec::new();
+    findings.write(&mut text)?;
+    show!("{}", String::from_utf8_lossy(&text).trim_end());
     Ok(if findings.passed() { AGREED } else { FAILED })
 }

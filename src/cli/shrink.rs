@@ -12,10 +12,12 @@ use super::engines::EngineFlags;
 use super::outputs::OutputFlags;
 use super::reproduce;
 use super::run::CellFlags;
+use crate::case::{Case, Input};
 use crate::config::Manifest;
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
 use crate::diagnose::shrink::{FINDINGS, Shrink, Shrunk};
-use crate::plan::{Case, Input, Pairing, Plan, Selection};
+use crate::files::console::say;
+use crate::plan::{Pairing, Plan, Selection};
 use crate::report::{Grouping, Report};
 
 /// Cut a failing input down while the same failure persists
@@ -85,7 +87,7 @@ pub fn run(mut args: Args) -> Result<i32> {
     let suspects: Vec<_> = suspects.collect();
     // Values that differ come before errors.
     let Some((suspect, cell)) = suspects.iter().min_by_key(|(_, cell)| cell.status) else {
-        eprintln!("nothing to shrink: no cell shows a fault of a backend");
+        say!("nothing to shrink: no cell shows a fault of a backend");
         return args.outputs.deliver(&report, Grouping::Feature);
     };
     let Shrunk { cell, folder } = Shrink {
@@ -105,7 +107,7 @@ pub fn run(mut args: Args) -> Result<i32> {
         small.warnings.push(format!("{more} more failed; choose with --features and --backends"));
     }
     let status = args.outputs.deliver(&small, Grouping::Feature)?;
-    eprintln!("the small input and the engine's commands are in {}", folder.display());
+    say!("the small input and the engine's commands are in {}", folder.display());
     Ok(status)
 }
 
@@ -160,7 +162,7 @@ pub fn command_line(
     }
     for feature in &case.features {
         match &feature.model {
-            Some(model) => add("--model", model.into()),
+            Some(model) => add("--model", model.flag().into()),
             None => add("--features", (&feature.name).into()),
         }
     }

@@ -9,12 +9,13 @@ use anyhow::{Result, ensure};
 use super::engines::EngineFlags;
 use super::outputs::OutputFlags;
 use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
+use crate::case::{Case, Feature};
 use crate::config::selects;
 use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
+use crate::files::console::say;
 use crate::gate::Gate;
-use crate::plan::{Case, Feature};
+use crate::plan::Suite;
 use crate::report::{Grouping, wording};
-use crate::suite::Suite;
 
 const USUAL_TIME: Duration = Duration::from_secs(30);
 
@@ -64,7 +65,7 @@ pub fn run(mut args: Args) -> Result<i32> {
     ensure!(!sources.is_empty(), "nothing to sweep: no chosen case takes clips, GGUF or npy files");
 
     let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
-    eprintln!("sweeping with seed {seed}");
+    say!("sweeping with seed {seed}");
     let Swept { mut report, to_shrink } = Sweep {
         gate: &Gate { shows_progress: false, ..args.engines.gate(&suite) },
         sources: &sources,
@@ -80,9 +81,9 @@ pub fn run(mut args: Args) -> Result<i32> {
     report.warnings.extend(left_out.iter().map(warning));
     let status = args.outputs.deliver(&report, Grouping::Feature)?;
     if !to_shrink.is_empty() {
-        eprintln!("\nTo cut a finding down:");
+        say!("\nTo cut a finding down:");
     }
-    to_shrink.iter().for_each(|command| eprintln!("  {}", wording::one_line(command)));
+    to_shrink.iter().for_each(|command| say!("  {}", wording::one_line(command)));
     Ok(status)
 }
 

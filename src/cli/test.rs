@@ -1,6 +1,5 @@
 //! `ulpgate test`: run a CTest or Meson suite without losing a failure.
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,10 +10,11 @@ use regex::Regex;
 use super::exec::seconds;
 use super::outputs::OutputFlags;
 use super::{AGREED, FAILED};
+use crate::files::console::{say, show};
 use crate::process::{DeviceLock, interrupt_status};
 use crate::report::Grouping;
 use crate::report::wording::one_line;
-use crate::suites::{self, Selection, Suite, TimeLimits};
+use crate::test_runner::{self, Selection, Suite, TimeLimits};
 
 /// Run the tests of a CMake or Meson build folder, and account for every one
 #[derive(clap::Args)]
@@ -87,9 +87,7 @@ pub fn run(args: Args) -> Result<i32> {
     let planned = selection.apply(&listed);
     let unmatched = selection.unmatched(&listed);
     if args.list {
-        let mut out = std::io::stdout().lock();
-        // A reader such as `head` may stop early.
-        planned.iter().try_for_each(|test| writeln!(out, "{}", one_line(&test.name))).ok();
+        planned.iter().for_each(|test| show!("{}", one_line(&test.name)));
         return Ok(if planned.is_empty() || !unmatched.is_empty() { FAILED } else { AGREED });
     }
     let _held = DeviceLock::acquire_all(args.locks)?;
@@ -98,10 +96,10 @@ pub fn run(args: Args) -> Result<i32> {
     let mut done = 0;
     let outcomes = suite.run(&planned, jobs, &limits, |test, outcome| {
         done += 1;
-        eprintln!("[{done}/{}] {:5} {}", planned.len(), outcome.verdict, one_line(&test.name));
+        say!("[{done}/{}] {:5} {}", planned.len(), outcome.verdict, one_line(&test.name));
     })?;
 
-    let mut report = suites::report(&suite, &planned, outcomes, &unmatched);
+    let mut report = test_runner::report(&suite, &planned, outcomes, &unmatched);
     report.seconds = started.elapsed().as_secs_f64();
     let status = args.outputs.deliver(&report, Grouping::Feature)?;
     Ok(interrupt_status().unwrap_or(status))

@@ -1,6 +1,7 @@
 //! Readers and writers of files. This is all of the harness that the engines use.
 
 pub mod gguf;
+pub mod output;
 pub mod positioned;
 pub mod scores;
 pub mod tensor;

@@ -10,9 +10,10 @@ use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::adapter::Job;
+use crate::case::{Digests, Input};
+use crate::engine::Job;
+use crate::files::digest;
 use crate::files::{cache_dir, write_bytes};
-use crate::plan::{Digests, Input};
 use crate::process::{Captured, Exit, Finished};
 
 const BUDGET: u64 = 512 << 20;
@@ -64,7 +65,7 @@ impl Cache {
             variables.sort();
             parts.push(format!("{variables:?}"));
         }
-        let key = blake3::hash(format!("{parts:?}").as_bytes());
+        let key = digest::of_bytes(format!("{parts:?}").as_bytes());
         Ok(Some(Entry { cache: self, path: self.folder.join(key.to_hex().as_str()) }))
     }
 
@@ -92,7 +93,7 @@ impl Entry<'_> {
     /// Writes the job's files into `folder`. An entry that is absent or damaged is an error.
     pub fn restore(&self, folder: &Path) -> Result<Finished> {
         let stored = fs::read(&self.path)?;
-        let (digest, archive) = stored.split_at(blake3::OUT_LEN.min(stored.len()));
+        let (digest, archive) = stored.split_at(digest::OUT_LEN.min(stored.len()));
         ensure!(self.seal(archive).as_bytes() == digest, "it is damaged");
         ZipArchive::new(Cursor::new(archive))?.extract(folder)?;
         File::options().write(true).open(&self.path)?.set_modified(SystemTime::now())?;
@@ -129,9 +130,9 @@ impl Entry<'_> {
     }
 
     /// Covers the key too, so that an entry under another's name is damaged.
-    fn seal(&self, archive: &[u8]) -> blake3::Hash {
+    fn seal(&self, archive: &[u8]) -> digest::Hash {
         let key = self.path.file_name().unwrap_or_default();
-        blake3::Hasher::new().update(key.as_encoded_bytes()).update(archive).finalize()
+        digest::Hasher::new().update(key.as_encoded_bytes()).update(archive).finalize()
     }
 }
 

@@ -8,12 +8,13 @@ use indexmap::IndexMap;
 use tempfile::TempDir;
 
 use super::Cache;
-use crate::adapter::{Job, WrongBackend};
-use crate::output::Output;
-use crate::plan::{Case, Feature};
+use crate::case::{Case, Feature};
+use crate::engine::{Backend, Job, WrongBackend};
+use crate::files::console::say;
+use crate::files::{Naming, file_name};
+use crate::formats::output::Output;
 use crate::process::{self, DeviceLock, Finished};
 use crate::report::Finding;
-use crate::suite::Backend;
 
 /// Why a feature has no output.
 #[derive(Clone, Debug)]
@@ -60,8 +61,7 @@ impl Workspace {
     /// Always a new, empty folder, so that no output can be left from another run.
     pub fn folder(&self, backend: &str) -> Result<TempDir> {
         let mut builder = tempfile::Builder::new();
-        let prefix =
-            format!("ulpgate-{}-", backend.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        let prefix = format!("ulpgate-{}-", file_name(backend, Naming::Readable));
         builder.prefix(&prefix).disable_cleanup(self.keep_in.is_some());
         let parent = std::path::absolute(self.keep_in.clone().unwrap_or_else(std::env::temp_dir))?;
         std::fs::create_dir_all(&parent)
@@ -176,7 +176,7 @@ impl Executor<'_> {
         Ok(match job.read(&finished) {
             Ok(outputs) => {
                 if let Some(Err(error)) = entry.map(|entry| entry.store(job.folder, &finished)) {
-                    eprintln!("warning: a result was not cached: {error:#}");
+                    say!("warning: a result was not cached: {error:#}");
                 }
                 Ok(with_files(outputs))
             }

@@ -16,9 +16,10 @@ pub use self::cache::Cache;
 pub use self::execute::{Executor, Measured, Outcome, Run, Workspace};
 use self::schedule::Task;
 pub use self::verdict::{apply_known, failed};
-use crate::plan::{Case, Plan, PlannedCell, Unit};
+use crate::case::Case;
+use crate::engine::Backend;
+use crate::plan::{Plan, PlannedCell, Suite, Unit};
 use crate::report::{BackendInfo, Cell, Report, wording};
-use crate::suite::{Backend, Suite};
 
 /// What each backend of a unit did, the reference first.
 pub struct UnitRuns<'a> {

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use super::execute::{Failure, Measured, Outcome, Run};
 use super::{Gate, UnitRuns};
-use crate::adapter::{self, Job, vmaf};
 use crate::assess::{assess, blank};
+use crate::case::Feature;
 use crate::config::manifest::KnownFailure;
 use crate::config::selects;
 use crate::config::tolerances::Subject;
-use crate::plan::{Feature, PlannedCell};
+use crate::engine::{self, Backend, Job, vmaf};
+use crate::plan::PlannedCell;
 use crate::report::{Cell, Finding, Status};
-use crate::suite::Backend;
 
 /// One side of a cell.
 struct Side<'a> {
@@ -84,7 +84,7 @@ impl Gate<'_> {
         let exact = || {
             let folder = folder.insert(self.workspace.folder("exact")?).path();
             let (backend, features) = (sides[0].backend, std::slice::from_ref(sides[0].feature));
-            adapter::exact(&Job { backend, case: unit.case, features, folder, threads: Some(1) })
+            engine::exact(&Job { backend, case: unit.case, features, folder, threads: Some(1) })
         };
         let outputs = [own.as_ref().unwrap_or(&a.output), &b.output];
         let mut cell = assess(subject, outputs, &self.suite.tolerances, exact);

@@ -10,10 +10,11 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use crate::baseline::{BASELINE, with_baselines};
 use crate::build::Request;
 use crate::config::{Manifest, Tolerances};
+use crate::engine::Choices;
+use crate::files::console::say;
 use crate::gate::Gate;
-use crate::plan::{Pairing, Plan, PlannedCell, Selection, Unit};
+use crate::plan::{Pairing, Plan, PlannedCell, Selection, Suite, Unit, suite};
 use crate::report::{Cell, Report, Status, wording};
-use crate::suite::{self, Choices, Suite};
 
 /// Gates a manifest under `cargo test` or nextest, with a named test for each cell.
 ///
@@ -48,7 +49,7 @@ impl Tests {
         match self.trials(&arguments) {
             Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
             Err(error) => {
-                eprintln!("error: {}", wording::plain(&format!("{error:#}")));
+                say!("error: {error:#}");
                 ExitCode::FAILURE
             }
         }

@@ -1,19 +1,18 @@
 //! Cases x features x backend pairs = cells, grouped into the processes that engines run as.
 
-mod case;
-mod digests;
 mod partition;
 mod selection;
+pub mod suite;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::case::{Case, ExactFiles, Feature, Input, Video};
-pub use self::digests::Digests;
 use self::selection::Chooser;
 pub use self::selection::Selection;
-use crate::adapter;
+pub use self::suite::Suite;
+use crate::case::{Case, Feature};
+use crate::engine;
+use crate::engine::Backend;
 use crate::report::{Cell, Finding, Status};
-use crate::suite::Backend;
 
 /// Which backends meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +72,7 @@ impl Plan {
     fn add(&mut self, case: Case, all: &[Backend], chooser: &mut Chooser<'_>) -> Result<()> {
         let indices: Vec<_> = (0..all.len()).filter(|&n| case.runs_on(&all[n].name)).collect();
         let backends: Vec<_> = indices.iter().map(|&index| &all[index]).collect();
-        for mut part in adapter::expand(case, &backends)? {
+        for mut part in engine::expand(case, &backends)? {
             for model in chooser.selection.models.iter().filter(|_| part.input.video().is_some()) {
                 // It is skipped on a clip too small for its features, as nobody chose that clip.
                 part.features.retain(|feature| feature.name != model.name);
@@ -87,7 +86,7 @@ impl Plan {
                 self.settled.extend(cells.map(|cell| cell.ended(Status::Skip, None, note)));
                 continue;
             }
-            let batches = adapter::batches(&part, &backends).into_iter();
+            let batches = engine::batches(&part, &backends).into_iter();
             self.units.extend(batches.map(|case| Unit { case, backends: indices.clone() }));
         }
         Ok(())

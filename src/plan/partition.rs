@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use super::{Digests, Plan, Unit};
+use super::{Plan, Suite, Unit};
+use crate::case::Digests;
+use crate::files::digest;
 use crate::report::{Cell, Partition};
-use crate::suite::Suite;
 
 impl Plan {
     /// Part `part` (from 1) of `parts`, and what a report must say of it for `merge`.
@@ -52,7 +53,7 @@ impl Plan {
             }
         }
         parts.push(format!("{:?}", suite.manifest.known_failures));
-        Ok(blake3::hash(format!("{parts:?}").as_bytes()).to_string())
+        Ok(digest::of_bytes(format!("{parts:?}").as_bytes()).to_string())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Case, Feature};
+use crate::case::{Case, Feature};
 use crate::config::selects;
 
 /// An empty list selects all.

@@ -10,6 +10,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{INTERRUPT_CHECK, interrupted, quote};
 use crate::files;
+use crate::files::console::say;
+use crate::files::{Naming, file_name};
 
 /// A shorter wait is not worth a message, and the holder may not have signed yet.
 const QUIET_WAIT: Duration = Duration::from_millis(200);
@@ -24,7 +26,7 @@ impl DeviceLock {
     /// Waits for the device called `name`, and says who holds it meanwhile.
     pub fn acquire(name: &str) -> Result<Self> {
         let folder = files::cache_dir()?.join("locks");
-        let path = folder.join(file_stem(name));
+        let path = folder.join(file_name(name, Naming::Lock));
         let attempt = || -> Result<Self> {
             fs::create_dir_all(&folder)?;
             let file = File::create(path.with_extension("lock"))?;
@@ -67,15 +69,8 @@ fn wait_for(file: File, name: &str, signature: &Path) -> Result<File> {
             let holder = fs::read_to_string(signature).unwrap_or_default();
             announced = !holder.is_empty() && !holder.starts_with(&this_process());
             if announced {
-                eprintln!("waiting for the lock {name:?}, held by {holder}");
+                say!("waiting for the lock {name:?}, held by {holder}");
             }
         }
     }
-}
-
-/// Readable, and distinct even for names that differ only in case or punctuation.
-fn file_stem(name: &str) -> String {
-    let readable = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
-    let hash = blake3::hash(name.as_bytes()).to_hex();
-    format!("{}-{}", readable.take(40).collect::<String>(), &hash[..16])
 }

@@ -30,6 +30,8 @@ pub use lock::DeviceLock;
 pub use output::{Captured, Streams};
 pub use supervise::{LINGER, Supervision};
 
+use crate::files::console::detail;
+
 /// A program to run, never through a shell.
 #[derive(Clone, Debug)]
 pub struct Launch {
@@ -103,9 +105,12 @@ impl Launch {
 
     /// Runs a user's own command, whose locale is left alone.
     pub fn run_with(&self, supervision: &Supervision) -> Result<Finished> {
-        self.command()
+        detail!("running: {}", self.command_line());
+        let finished = (self.command())
             .and_then(|command| Ok(supervise::run(command, self.timeout, supervision)?))
-            .with_context(|| format!("cannot start {}", self.program.display()))
+            .with_context(|| format!("cannot start {}", self.program.display()))?;
+        detail!("{} {} after {:.2?}", self.program.display(), finished.exit, finished.elapsed);
+        Ok(finished)
     }
 
     /// A line for this platform's shell (PowerShell on Windows) that does the same.

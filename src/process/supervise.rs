@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::os::{self, Tree};
 use super::output::{Captured, Outputs, Streams};
 use super::{Exit, Finished, INTERRUPT_CHECK, interrupted};
+use crate::files::console::say;
 
 /// How long an idle process left behind is waited for, unless set.
 pub const LINGER: Duration = Duration::from_secs(10);
@@ -83,7 +84,7 @@ pub(super) fn run(
     let exit = match watch.wait(started, timeout, supervision) {
         Waited::AllEnded => watch.status(),
         Waited::Daemons(names) => {
-            eprintln!("note: {program} left {names} running; it ends when ulpgate does");
+            say!("note: {program} left {names} running; it ends when ulpgate does");
             let (status, outputs) = (watch.status(), watch.outputs.take());
             watch.tree.end_with_this_process();
             return finished(status, outputs);
@@ -210,7 +211,7 @@ impl Watch {
                 self.open_pipes -= 1;
                 if let Some(error) = drained.err().filter(|e| e.kind() != io::ErrorKind::BrokenPipe)
                 {
-                    eprintln!("warning: some output was lost: {error}");
+                    say!("warning: some output was lost: {error}");
                 }
             }
         }

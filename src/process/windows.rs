@@ -17,6 +17,7 @@ use windows_sys::Win32::System::Threading::CREATE_SUSPENDED;
 use super::job::{Job, Member, Message};
 use super::supervise::{Event, Survivors};
 use super::{Exit, Launch, SECONDS_TO_UNWIND};
+use crate::files::console::say;
 
 pub const LIBRARY_PATH: &str = "PATH";
 
@@ -146,7 +147,7 @@ pub fn catch_interrupts() {
             std::process::exit(STATUS_CONTROL_C_EXIT);
         });
         if let Err(error) = caught {
-            eprintln!("warning: Ctrl-C will leave temporary files behind: {error}");
+            say!("warning: Ctrl-C will leave temporary files behind: {error}");
         }
     });
 }

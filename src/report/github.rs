@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::wording::{details, plain, summary};
 use super::{Grouping, Report, markdown, table};
+use crate::files::console::without_commands;
 
 /// GitHub drops a larger summary whole.
 const LARGEST_SUMMARY: usize = 900 << 10;
@@ -16,11 +17,7 @@ const MOST_ANNOTATIONS: usize = 50;
 pub fn write_log(out: &mut dyn Write, report: &Report, grouping: Grouping) -> Result<()> {
     let mut table = Vec::new();
     table::write(&mut table, report, grouping)?;
-    // No text can hold its own digest.
-    let token = blake3::hash(&table);
-    writeln!(out, "::stop-commands::{token}")?;
-    out.write_all(&table)?;
-    writeln!(out, "::{token}::")?;
+    out.write_all(without_commands(&String::from_utf8_lossy(&table)).as_bytes())?;
     for warning in &report.warnings {
         writeln!(out, "::warning title=ulpgate::{}", message(warning))?;
     }

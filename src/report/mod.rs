@@ -5,7 +5,6 @@ pub mod github;
 pub mod html;
 pub mod junit;
 pub mod markdown;
-pub mod merge;
 mod number;
 pub mod rows;
 pub mod table;

@@ -1,22 +1,8 @@
 //! The sentences and figures that every view shares.
 
 use super::{Cell, Metric, Number, Report, Summary};
+pub use crate::files::console::{one_line, plain};
 use crate::judge::{Cause, Rounding};
-
-/// Replaces what could move a terminal's cursor or reorder its text. Line breaks stay.
-pub fn plain(text: &str) -> String {
-    let harmless = |c: char| match c {
-        '\n' | '\t' => c,
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
-        c if c.is_control() => '\u{fffd}',
-        c => c,
-    };
-    text.replace("\r\n", "\n").chars().map(harmless).collect()
-}
-
-pub fn one_line(text: &str) -> String {
-    plain(text).replace(['\n', '\t'], " ")
-}
 
 /// Three significant digits.
 pub fn figure(Number(value): Number) -> String {

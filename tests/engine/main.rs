@@ -11,8 +11,8 @@ use std::process::Command;
 use common::{ENGINE, run};
 use serde_json::Value;
 use tempfile::TempDir;
-use ulpgate::fixtures::clip::{Content, Recipe};
-use ulpgate::formats::video::Chroma;
+use ulpgate::internal::fixtures::clip::{Content, Recipe};
+use ulpgate::internal::formats::video::Chroma;
 
 const EXTRACTORS: [&str; 19] = [
     "psnr",

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ulpgate::formats::tensor::{Element, write_npy_header};
+use ulpgate::internal::formats::tensor::{Element, write_npy_header};
 
 use super::{Project, printer};
 use crate::common::{run, ulpgate};

@@ -1,6 +1,6 @@
 //! `ulpgate diff --gguf`.
 
-use ulpgate::formats::gguf::Split;
+use ulpgate::internal::formats::gguf::Split;
 
 use crate::common::{Ran, read_json};
 use crate::*;

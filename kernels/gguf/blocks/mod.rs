@@ -5,7 +5,7 @@ mod codebooks;
 mod layouts;
 
 use half::{bf16, f16};
-use ulpgate::formats::gguf::TensorType::{self, *};
+use ulpgate::internal::formats::gguf::TensorType::{self, *};
 
 pub use self::codebooks::{CODEBOOKS, Codebooks};
 use crate::backend::{Level, vectorized};

@@ -6,8 +6,8 @@ use std::borrow::Cow;
 use std::hint::black_box;
 
 use bytemuck::{Pod, cast, cast_slice, pod_read_unaligned};
-use ulpgate::formats::gguf::TensorType::{self, *};
-use ulpgate::formats::gguf::operation::Kernel as Order;
+use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate::internal::formats::gguf::operation::Kernel as Order;
 
 use super::{Column, Task};
 use crate::backend::{Instructions, Level};

@@ -12,8 +12,8 @@ mod simd;
 use anyhow::Result;
 use bytemuck::{NoUninit, Pod, Zeroable};
 use rayon::prelude::*;
-use ulpgate::formats::gguf::TensorType::{self, *};
-use ulpgate::formats::gguf::operation::Kernel;
+use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate::internal::formats::gguf::operation::Kernel;
 
 use super::blocks::{STRIP, Strip, exact_terms};
 use super::estimate::{Estimate, UNDERFLOW};

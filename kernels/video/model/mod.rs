@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use ulpgate::formats::{scores, text};
+use ulpgate::internal::formats::{scores, text};
 
 use self::svm::Svm;
 use self::transform::Transform;

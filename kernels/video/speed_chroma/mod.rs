@@ -9,7 +9,7 @@ mod solver;
 pub mod speed;
 
 use anyhow::{Result, ensure};
-use ulpgate::formats::video::Geometry;
+use ulpgate::internal::formats::video::Geometry;
 
 use self::speed::{Comparison, Speed};
 use super::extractor::{Extractor, Needs, Scores};

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::case::{Case, Feature, Input, Video};
+use crate::engine::Backend;
 use crate::fixtures::clip::{Content, Recipe};
 use crate::formats::video::Chroma;
 use crate::gate::{Executor, Gate};
-use crate::plan::{Case, Feature, Input, Video};
-use crate::suite::Backend;
 
 pub const VERSION: u32 = 1;
 const ROUNDS: usize = 5;

@@ -5,7 +5,6 @@ mod propose;
 mod review;
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -13,13 +12,13 @@ use similar::TextDiff;
 
 use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, VERSION};
+use crate::files::console::{self, say};
 use crate::files::write_bytes;
 use crate::formats::text;
 use crate::gate::Gate;
-use crate::plan::Plan;
+use crate::plan::{Plan, Suite};
 use crate::report::wording::{details, one_line, summary};
 use crate::report::{Cell, Finding, Metric, Report};
-use crate::suite::Suite;
 
 /// The fewest runs of each backend. One could not tell a race from drift.
 const RUNS: usize = 3;
@@ -48,7 +47,7 @@ impl Calibration<'_> {
         let tolerances = Tolerances::parse(&start).context(name.clone())?;
         let runs = gate.repeat.max(RUNS);
         let report = measure(gate, plan, &tolerances, runs)?;
-        report.warnings.iter().for_each(|warning| eprintln!("WARNING: {}", one_line(warning)));
+        report.warnings.iter().for_each(|warning| say!("WARNING: {}", one_line(warning)));
         let unsound: Vec<_> = report.failures().filter(|cell| !is_drift(cell)).collect();
         if !unsound.is_empty() {
             return Ok(refuse("no limit can mend the cells above", unsound));
@@ -63,7 +62,7 @@ impl Calibration<'_> {
         };
         if proposals.is_empty() {
             review::print(&measured, &tolerances, self.headroom);
-            eprintln!("nothing to propose; with {name}, {}", summary(&report));
+            say!("nothing to propose; with {name}, {}", summary(&report));
             return Ok(true);
         }
 
@@ -78,16 +77,16 @@ impl Calibration<'_> {
         }
         let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
         let from = if old.is_some() { &name } else { "/dev/null" };
-        write!(std::io::stdout(), "{}", diff.unified_diff().header(from, &name))?;
+        console::print(diff.unified_diff().header(from, &name).to_string());
         review::warn_of_faults(&measured);
         review::print(&measurements(&confirmed, plan), &proposed, self.headroom);
         if self.write {
             write_bytes(self.file, new)?;
         }
-        eprintln!("with the proposed limits, {}", summary(&confirmed));
+        say!("with the proposed limits, {}", summary(&confirmed));
         match self.write {
-            true => eprintln!("wrote {name}; `ulpgate selftest` shows what it still catches"),
-            false => eprintln!("nothing was written; --write applies the diff"),
+            true => say!("wrote {name}; `ulpgate selftest` shows what it still catches"),
+            false => say!("nothing was written; --write applies the diff"),
         }
         Ok(true)
     }
@@ -107,10 +106,10 @@ fn is_drift(cell: &Cell) -> bool {
 
 fn refuse<'a>(why: &str, cells: impl IntoIterator<Item = &'a Cell>) -> bool {
     for cell in cells {
-        eprintln!("{} {}", cell.status, one_line(&cell.name()));
-        details(cell).iter().for_each(|line| eprintln!("  > {}", one_line(line)));
+        say!("{} {}", cell.status, one_line(&cell.name()));
+        details(cell).iter().for_each(|line| say!("  > {}", one_line(line)));
     }
-    eprintln!("REFUSED: {}; nothing was written", one_line(why));
+    say!("REFUSED: {}; nothing was written", one_line(why));
     false
 }
 

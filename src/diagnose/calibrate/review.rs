@@ -3,6 +3,7 @@
 use super::Measurement;
 use crate::config::Tolerances;
 use crate::config::tolerances::Rule;
+use crate::files::console::say;
 use crate::judge::{Cause, Limit};
 use crate::report::Number;
 use crate::report::wording::{figure, one_line, rounding};
@@ -13,7 +14,7 @@ const FAR: f64 = 10.0;
 pub fn print(measured: &[Measurement<'_>], tolerances: &Tolerances, headroom: f64) {
     for rule in tolerances.rules() {
         if let Some(remark) = remark(rule, measured, headroom) {
-            eprintln!("{}", one_line(&remark));
+            say!("{}", one_line(&remark));
         }
     }
 }
@@ -24,7 +25,7 @@ pub fn warn_of_faults(measured: &[Measurement<'_>]) {
         if let Some(found) = metric.rounding.filter(|found| found.cause != Cause::Order) {
             let finding = rounding(metric, &found, subject.backends);
             let warning = format!("the proposal excuses {} / {finding}", subject.case);
-            eprintln!("WARNING: {}", one_line(&warning));
+            say!("WARNING: {}", one_line(&warning));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::victim::{Point, Survey, Victim, value_at};
 use crate::assess::assess;
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
-use crate::output::{Exact, Output, Series};
+use crate::formats::output::{Exact, Output, Series};
 use crate::report::{Metric, wording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

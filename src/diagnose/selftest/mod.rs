@@ -13,9 +13,9 @@ use anyhow::Result;
 use self::faults::{Fault, Outcome, Trial};
 pub use self::findings::Findings;
 pub use self::variants::{Builder, Variant};
-use crate::adapter::{self, Job};
 use crate::assess::assess;
 use crate::config::tolerances::Subject;
+use crate::engine::{self, Job};
 use crate::gate::{Gate, UnitRuns};
 use crate::plan::{Plan, PlannedCell, Unit};
 use crate::report::Status;
@@ -77,7 +77,7 @@ fn in_cell(
         folder: scratch.path(),
         threads: Some(1),
     };
-    let exact = if may_excuse { adapter::exact(&job)? } else { None };
+    let exact = if may_excuse { engine::exact(&job)? } else { None };
     let mut sound = assess(&subject, [a, b], tolerances, || Ok(exact.clone()));
     if sound.status != Status::Ok {
         return Ok(Vec::new());

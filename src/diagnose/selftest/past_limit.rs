@@ -3,9 +3,9 @@
 use half::{bf16, f16};
 
 use super::victim::Survey;
+use crate::formats::output::Series;
 use crate::formats::tensor::Element;
 use crate::judge::{Limit, UlpWidth};
-use crate::output::Series;
 
 /// Covers the rounding of this arithmetic and the judge's, sums of many terms included.
 const MARGIN: f64 = 1.0 + 1e-7;

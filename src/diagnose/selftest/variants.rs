@@ -10,11 +10,12 @@ use walkdir::WalkDir;
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
 use crate::config::manifest::FILE_NAME;
+use crate::engine::Choices;
+use crate::files::console::show;
 use crate::files::write_bytes;
 use crate::gate::Gate;
-use crate::plan::{Pairing, Plan, Selection};
+use crate::plan::{Pairing, Plan, Selection, Suite};
 use crate::report::Report;
-use crate::suite::{Choices, Suite};
 
 /// A race may be lost in one run and won in the next.
 pub const RUNS: usize = 3;
@@ -150,7 +151,7 @@ impl Builder {
             prebuilt::write(&folder.join(name), &engines, &request)?;
         }
         variant.write_suite(&folder)?;
-        println!("wrote {}", folder.display());
+        show!("wrote {}", folder.display());
         Ok(())
     }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use half::{bf16, f16};
 
+use crate::formats::output::{PIECE, Scores, Series};
 use crate::formats::scores::Score;
 use crate::formats::tensor::{Element, Tensor, Values, write_safetensors};
-use crate::output::{PIECE, Scores, Series};
 
 /// A place where both sides are finite. A metric's pooled scores count on from its frames.
 #[derive(Clone, Copy)]

@@ -8,9 +8,9 @@ use half::f16;
 
 use super::search::{Axis, Cut};
 use super::{Cutter, span};
+use crate::case::Input;
 use crate::files::write_atomically;
 use crate::formats::tensor::{self, Element, Values, write_npy_header};
-use crate::plan::Input;
 
 /// An array in memory, row-major and little-endian.
 #[derive(Clone, Debug)]

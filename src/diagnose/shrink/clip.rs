@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::search::{Axis, Cut, whole};
 use super::{Cutter, span};
+use crate::case::{Input, Video};
 use crate::files::write_atomically;
 use crate::formats::video::{Chroma, Clip, ClipPair, Geometry, write_samples};
-use crate::plan::{Input, Video};
 use crate::report::Worst;
 
 const FRAMES: usize = 0;

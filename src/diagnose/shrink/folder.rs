@@ -7,27 +7,21 @@ use anyhow::{Context, Result};
 
 use super::Commands;
 use super::suspect::Suspect;
-use crate::adapter::Job;
-use crate::files::{write_atomically, write_bytes};
-use crate::plan::Case;
+use crate::case::Case;
+use crate::engine::{Backend, Job};
+use crate::files::{Naming, file_name, write_atomically, write_bytes};
+use crate::plan::Suite;
 use crate::process::Launch;
 use crate::report::{Cell, Finding, wording};
-use crate::suite::{Backend, Suite};
-
-/// A name that any file system takes, and that has no extension.
-pub fn file_name(name: &str) -> String {
-    let safe = |c: char| if c.is_alphanumeric() || c == '_' { c } else { '-' };
-    name.chars().map(safe).take(60).collect()
-}
 
 /// Where a case's inputs go, short of their extensions. `diff` gives them the same name again.
 pub fn stem(folder: &Path, case: &str) -> PathBuf {
-    folder.join(file_name(case.split('/').next().unwrap_or_default()))
+    folder.join(file_name(case.split('/').next().unwrap_or_default(), Naming::Readable))
 }
 
 /// Makes `parent/name`, with a number added if that is taken: no finding replaces another.
 pub fn new_folder(parent: &Path, name: &str) -> Result<PathBuf> {
-    let name = file_name(name);
+    let name = file_name(name, Naming::Readable);
     let attempt = || {
         std::fs::create_dir_all(parent)?;
         let (mut folder, mut number) = (parent.join(&name), 1);

@@ -15,8 +15,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::search::{Axis, Cut};
 use self::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
+use crate::case::{Case, Input};
+use crate::files::console::say;
+use crate::files::has_extension;
 use crate::gate::Gate;
-use crate::plan::{Case, Input};
 use crate::report::{Cell, Finding, Worst, wording};
 
 /// Where findings go unless the user says otherwise.
@@ -110,7 +112,7 @@ impl Shrink<'_> {
         let symptom = Symptom::of(&first, self.metric)?;
         let of_metric = symptom.metric.as_ref().map(|name| format!(" in {name}"));
         let kept = format!("{}{}", in_words(symptom.finding), of_metric.unwrap_or_default());
-        eprintln!("{}", wording::one_line(&format!("shrinking {}: {kept}", first.name())));
+        say!("{}", wording::one_line(&format!("shrinking {}: {kept}", first.name())));
 
         let scratch = self.gate.workspace.folder("shrink")?;
         let stem = folder::stem(scratch.path(), &original.name);
@@ -170,18 +172,13 @@ impl Shrink<'_> {
     }
 }
 
-/// Whether a command's `input` has this extension.
-pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
-}
-
 fn cutter_of(case: &Case, least_side: usize) -> Result<Box<dyn Cutter>> {
     Ok(match &case.input {
         Input::Video(video) => Box::new(clip::ClipCutter::open(video, !video.is_raw, least_side)?),
-        Input::File(path) if has_extension(path, "npy") => {
+        Input::File(path) if has_extension(path, &["npy"]) => {
             Box::new(array::Array::read(path, usize::MAX)?)
         }
-        Input::File(path) if !has_extension(path, "gguf") => {
+        Input::File(path) if !has_extension(path, &["gguf"]) => {
             bail!("cannot cut {}: only clips, GGUF and npy files can be", path.display())
         }
         Input::File(path) | Input::Gguf { path, .. } => {

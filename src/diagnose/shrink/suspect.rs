@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
+use crate::case::{Case, Feature, Input};
 use crate::formats::gguf::Model;
 use crate::gate::Gate;
-use crate::plan::{Case, Feature, Input, Pairing, Plan, Unit};
+use crate::plan::{Pairing, Plan, Suite, Unit};
 use crate::report::{Cell, Finding};
-use crate::suite::Suite;
 
 /// The runs in which a failure must come out the same to count as steady.
 pub const STEADY_RUNS: usize = 3;

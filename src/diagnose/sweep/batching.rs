@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 
+use crate::case::Feature;
 use crate::formats::video::Geometry;
-use crate::plan::{Feature, Unit};
+use crate::plan::Unit;
 use crate::report::Cell;
 
 #[derive(Default)]

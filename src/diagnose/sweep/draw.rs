@@ -8,6 +8,7 @@ use half::f16;
 
 use super::contrast::Fact;
 use super::random::Random;
+use crate::case::{Feature, Input, Video};
 use crate::diagnose::shrink::array::Array;
 use crate::diagnose::shrink::clip::{ClipCutter, clip_paths};
 use crate::diagnose::shrink::{Cutter, search};
@@ -17,7 +18,6 @@ use crate::fixtures::weights::{self, TensorRecipe};
 use crate::formats::gguf::TensorType;
 use crate::formats::tensor::Element;
 use crate::formats::video::Chroma;
-use crate::plan::{Feature, Input, Video};
 
 pub struct Drawn {
     pub recipe: Recipe,

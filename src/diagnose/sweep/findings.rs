@@ -8,8 +8,8 @@ use super::ledger::{Failed, Key, Ledger, Row, is_about_values};
 use super::{Sweep, Swept, Tried, contrast};
 use crate::diagnose::shrink::folder;
 use crate::diagnose::shrink::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
+use crate::engine::Backend;
 use crate::report::{Cell, Finding, Report, Status};
-use crate::suite::Backend;
 
 /// How many of a group's inputs run again, in search of one that fails steadily.
 const MOST_RETRIES: usize = 5;

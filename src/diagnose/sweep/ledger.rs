@@ -3,9 +3,8 @@
 use indexmap::IndexMap;
 
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
-use crate::plan::{Plan, Unit};
+use crate::plan::{Plan, Suite, Unit};
 use crate::report::{Cell, Finding, Status};
-use crate::suite::Suite;
 
 /// The feature of a failure that stops most of an input's features alike, such as in a reader.
 const MOST_FEATURES: &str = "most features";

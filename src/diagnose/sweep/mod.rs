@@ -22,8 +22,10 @@ use self::ledger::Ledger;
 use self::random::Random;
 pub use self::source::{Kind, Source};
 use super::shrink::{Commands, folder};
+use crate::case::{Case, Input};
+use crate::files::console::say;
 use crate::gate::Gate;
-use crate::plan::{Case, Input, Pairing, Plan, Selection};
+use crate::plan::{Pairing, Plan, Selection};
 use crate::report::{Cell, Report};
 
 /// The most inputs that are on disk and in one plan at a time.
@@ -78,11 +80,7 @@ impl Sweep<'_> {
         }
         drop(spinner);
         let Progress { tried, ledger, report: rounds, .. } = progress;
-        eprintln!(
-            "tried {0} inputs: --seed {1} --cases {0} tries them again",
-            tried.len(),
-            self.seed
-        );
+        say!("tried {0} inputs: --seed {1} --cases {0} tries them again", tried.len(), self.seed);
         let Report { backends, warnings, engine_seconds, .. } = rounds;
         let Swept { report, to_shrink } = findings::gather(self, &ledger, &tried)?;
         let seconds = started.elapsed().as_secs_f64();

@@ -5,12 +5,14 @@ use std::ops::RangeInclusive;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
+use crate::files::digest;
+
 pub struct Random(Xoshiro256PlusPlus);
 
 impl Random {
     /// Each input has its own stream, so that it is the same under any budget.
     pub fn for_input(seed: u64, number: usize) -> Self {
-        let key = blake3::hash(&[seed, number as u64].map(u64::to_le_bytes).concat());
+        let key = digest::of_bytes([seed, number as u64].map(u64::to_le_bytes).concat());
         Self(Xoshiro256PlusPlus::from_seed(key.into()))
     }
 

@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 
 use super::draw::{self, Drawn};
 use super::random::Random;
+use crate::case::{Case, Feature, Input};
 use crate::diagnose::shrink::array::Array;
-use crate::diagnose::shrink::has_extension;
+use crate::files::has_extension;
 use crate::formats::gguf::operation::Operation;
-use crate::plan::{Case, Feature, Input};
-use crate::suite::Suite;
+use crate::plan::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
@@ -62,8 +62,8 @@ impl Source {
         let shape = match &case.input {
             Input::Video(video) => Shape::Clips { as_y4m: !video.is_raw },
             Input::Gguf { .. } => Shape::Weights,
-            Input::File(path) if has_extension(path, "gguf") => Shape::Weights,
-            Input::File(path) if has_extension(path, "npy") => {
+            Input::File(path) if has_extension(path, &["gguf"]) => Shape::Weights,
+            Input::File(path) if has_extension(path, &["npy"]) => {
                 let like = Array::read(path, SAMPLES)?;
                 ensure!(!like.bytes.is_empty(), "{} has no values to draw from", path.display());
                 Shape::Array(like)

@@ -1,0 +1,161 @@
+//! A case: one input, checked and ready, and what to measure of it.
+
+mod digests;
+pub mod entries;
+mod model;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use regex::Regex;
+
+pub use self::digests::{Digests, Inputs};
+pub use self::model::{MODEL_FAMILY, VmafModel};
+use crate::formats::video::{ClipPair, Geometry, Stated};
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub name: String,
+    /// Which piece this is, from 1, of an input too large to run at once.
+    pub part: Option<usize>,
+    pub input: Input,
+    /// Left empty, the plan fills in what the engines measure by default.
+    pub features: Vec<Feature>,
+    /// The only backends that run it.
+    pub backends: Option<Vec<String>>,
+    pub exact: Option<ExactFiles>,
+}
+
+impl Case {
+    pub fn new(name: impl Into<String>, input: Input, features: Vec<Feature>) -> Self {
+        Self { name: name.into(), part: None, input, features, backends: None, exact: None }
+    }
+
+    /// Its name in reports.
+    pub fn label(&self) -> String {
+        self.part.map_or_else(|| self.name.clone(), |part| format!("{} (part {part})", self.name))
+    }
+
+    pub fn with_features(&self, features: Vec<Feature>) -> Self {
+        Self { features, ..self.clone() }
+    }
+
+    pub fn runs_on(&self, backend: &str) -> bool {
+        self.backends.as_ref().is_none_or(|only| only.iter().any(|name| name == backend))
+    }
+
+    pub fn geometry(&self) -> Option<Geometry> {
+        self.input.video().map(|video| video.geometry)
+    }
+}
+
+/// Paths are absolute, since engines run in folders of their own.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// The command needs none.
+    Nothing,
+    File(PathBuf),
+    Video(Video),
+    Gguf {
+        path: PathBuf,
+        tensors: Option<Regex>,
+    },
+}
+
+impl Input {
+    pub fn video(&self) -> Option<&Video> {
+        if let Self::Video(video) = self { Some(video) } else { None }
+    }
+
+    /// The files that it names. A split GGUF model has further shards beside this one.
+    pub fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::File(path) | Self::Gguf { path, .. } => vec![path],
+            Self::Video(video) => vec![&video.reference, &video.distorted],
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Video {
+    pub reference: PathBuf,
+    pub distorted: PathBuf,
+    pub geometry: Geometry,
+    /// The frames that every engine must report.
+    pub frames: usize,
+    /// Whether a file holds more than those.
+    pub is_limited: bool,
+    /// Whether a file has no header, so that engines must be told the geometry.
+    pub is_raw: bool,
+}
+
+impl Video {
+    pub fn open(
+        reference: &Path,
+        distorted: &Path,
+        stated: Stated,
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let clips = ClipPair::open(reference, distorted, stated, limit)?;
+        let sides = [&clips.reference, &clips.distorted];
+        Ok(Self {
+            reference: std::path::absolute(reference)?,
+            distorted: std::path::absolute(distorted)?,
+            geometry: clips.geometry(),
+            frames: clips.frames,
+            is_limited: sides.iter().any(|clip| clip.frame_count() > clips.frames),
+            is_raw: sides.iter().any(|clip| !clip.is_y4m()),
+        })
+    }
+}
+
+/// One thing that engines compute: an extractor with options, a model, or a tensor operation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Feature {
+    /// Its name in reports and in `--features`.
+    pub name: String,
+    /// The extractor or operation; `vmaf` for a model.
+    pub family: String,
+    /// `k=v:k=v`, or nothing.
+    pub options: String,
+    pub model: Option<VmafModel>,
+    /// Nobody asked for it by name, so it may be skipped where no backend can measure the input.
+    pub is_implied: bool,
+    /// For a tensor operation, the tensors that it runs on.
+    pub tensors: Vec<String>,
+    /// Another feature of the same case that each backend must also agree with.
+    pub twin: Option<String>,
+    /// Why it cannot run at all.
+    pub skip: Option<String>,
+}
+
+impl Feature {
+    /// From `NAME[=k=v:k=v]`.
+    pub fn named(name: &str) -> Self {
+        let (family, options) = name.split_once('=').unwrap_or((name, ""));
+        Self {
+            name: name.into(),
+            family: family.into(),
+            options: options.into(),
+            ..Self::default()
+        }
+    }
+
+    /// A model, as [`VmafModel::parse`] takes it.
+    pub fn of_model(text: &str, folder: &Path) -> Result<Self> {
+        let model = VmafModel::parse(text, folder)?;
+        let (name, family) = (model.name(), MODEL_FAMILY.into());
+        let options = model.file().map(|_| model.options()).unwrap_or_default();
+        Ok(Self { name, family, options, model: Some(model), ..Self::default() })
+    }
+}
+
+/// A user's exact results, and what bounds an engine's distance from them.
+#[derive(Clone, Debug)]
+pub struct ExactFiles {
+    pub values: PathBuf,
+    pub bounds: PathBuf,
+    /// What each element of `bounds` is multiplied by.
+    pub scale: f64,
+}

@@ -1,0 +1,148 @@
+//! One file against another.
+
+use std::path::Path;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::Comparison;
+use crate::case::Feature;
+use crate::config::tolerances::Subject;
+use crate::engine::{tensors, vmaf};
+use crate::files::has_extension;
+use crate::formats::output::Output;
+use crate::formats::scores::{self, ScoreLog};
+use crate::formats::tensor::Tensor;
+use crate::report::{BackendInfo, Cell};
+
+const LOG_EXTENSIONS: [&str; 3] = ["json", "xml", "csv"];
+
+pub(super) enum Content {
+    Log(Box<ScoreLog>),
+    Tensors(Vec<Tensor>),
+}
+
+impl Content {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        if tensors::holds_tensors(path)? {
+            tensors::read(path).map(Self::Tensors)
+        } else {
+            Ok(Self::Log(scores::read(path)?.into()))
+        }
+    }
+}
+
+pub(super) fn is_named_like_an_output(path: &Path) -> bool {
+    tensors::is_named_like_tensors(path) || has_extension(path, &LOG_EXTENSIONS)
+}
+
+pub(super) fn read_both([a, b]: [&Path; 2]) -> [Result<Content>; 2] {
+    rayon::join(|| Content::read(a), || Content::read(b)).into()
+}
+
+impl Comparison<'_> {
+    pub(super) fn two_files(&mut self, paths: [&Path; 2], names: [&str; 2]) -> Result<()> {
+        let [a, b] = read_both(paths);
+        let contents = [a?, b?];
+        for (content, name) in contents.iter().zip(names) {
+            if let Content::Log(log) = content {
+                let build = log.version.as_ref().map(|version| format!("version {version}"));
+                let device = log.device.clone();
+                self.sides.push(BackendInfo { name: name.into(), device, build, skipped: None });
+            }
+        }
+        let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
+        self.contents(&case, contents, names);
+        Ok(())
+    }
+
+    pub(super) fn contents(&mut self, case: &str, contents: [Content; 2], names: [&str; 2]) {
+        // As under `run`, the cases of one folder share a feature, and so a row and a limit.
+        let feature = case.split('/').next().unwrap_or(case);
+        match contents {
+            [Content::Log(a), Content::Log(b)] => self.logs(case, [*a, *b], names),
+            [Content::Tensors(a), Content::Tensors(b)] => {
+                let mut outputs = self.named_alike([a, b]).map(Output::of_tensors);
+                if self.narrow([feature; 2], &mut outputs) {
+                    let subject = subject(case, feature, names);
+                    self.cells.push(self.judge(subject, &outputs, self.tolerances));
+                }
+            }
+            _ => self.error(
+                Cell::new(case, feature, names),
+                "it is a score log on one side and tensors on the other",
+            ),
+        }
+    }
+
+    /// An npy file's array has no name, so it takes that of the other side's only selected tensor.
+    fn named_alike(&mut self, mut sides: [Vec<Tensor>; 2]) -> [Vec<Tensor>; 2] {
+        let is_nameless = |side: &Vec<Tensor>| matches!(&side[..], [only] if only.name == "value");
+        if let Some(nameless) = sides.iter().position(is_nameless) {
+            let others = &sides[1 - nameless];
+            let chosen =
+                others.iter().filter(|other| self.wants(&[&other.name]) || others.len() == 1);
+            if let [only] = chosen.collect::<Vec<_>>()[..] {
+                sides[nameless][0].name = only.name.clone();
+            }
+        }
+        sides
+    }
+
+    fn logs(&mut self, case: &str, mut logs: [ScoreLog; 2], names: [&str; 2]) {
+        if let Some(bare) = logs.iter().position(|log| log.is_per_frame_only) {
+            let other = &mut logs[1 - bare];
+            if other.pooled.drain(..).count() + other.aggregates.drain(..).count() > 0 {
+                self.warn(format!(
+                    "the pooled and aggregate scores of {} were not judged: {} is CSV, which has none",
+                    names[1 - bare],
+                    names[bare]
+                ));
+            }
+        }
+        let features = by_feature(logs.map(Output::of_log));
+        if features.values().all(|[a, _]| a.series.is_empty()) {
+            return self.error(Cell::new(case, case, names), format!("{} has no scores", names[0]));
+        }
+        for (feature, mut outputs) in features {
+            if !self.narrow([&feature; 2], &mut outputs) {
+                continue;
+            }
+            // What the user named must be compared; the rest of B's own is only listed.
+            if outputs[0].series.is_empty() && self.features.is_empty() {
+                let extra = outputs[1].series.keys().cloned().collect::<Vec<_>>().join(", ");
+                self.warn(format!("not judged, as only {} has them: {extra}", names[1]));
+            } else {
+                self.cells.push(self.judge(
+                    subject(case, &feature, names),
+                    &outputs,
+                    self.tolerances,
+                ));
+            }
+        }
+    }
+}
+
+fn subject<'a>(case: &'a str, feature: &'a str, backends: [&'a str; 2]) -> Subject<'a> {
+    Subject { case, feature, family: feature, backends, devices: [None; 2], geometry: None }
+}
+
+/// Sorts metrics under their extractors, so that a rule for `ciede` judges `ciede2000`. Any other
+/// metric, such as `vmaf`, is a feature of its own.
+fn by_feature(outputs: [Output; 2]) -> IndexMap<String, [Output; 2]> {
+    // A log does not say which options were set, so the suffix of any is accepted.
+    let extractors = vmaf::resolve(&[], &vmaf::Dialect::BUNDLED).into_iter();
+    let extractors: Vec<_> = extractors.map(|e| Feature { options: "any".into(), ..e }).collect();
+    let empty = outputs.each_ref().map(|output| output.subset(|_| false));
+    let mut features = IndexMap::new();
+    for (side, output) in outputs.into_iter().enumerate() {
+        for (metric, series) in output.series {
+            let extractor = extractors.iter().find(|extractor| vmaf::claims(extractor, &metric));
+            let feature = extractor.map_or(&metric, |extractor| &extractor.name).clone();
+            features.entry(feature).or_insert_with(|| empty.clone())[side]
+                .series
+                .insert(metric, series);
+        }
+    }
+    features
+}

@@ -1,0 +1,120 @@
+//! Judges outputs that are kept in files.
+
+mod file;
+mod folder;
+mod recording;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+
+use self::recording::Recording;
+use crate::assess::assess;
+use crate::config::tolerances::Subject;
+use crate::config::{Tolerances, selects};
+use crate::formats::output::Output;
+use crate::formats::scores::short_name;
+use crate::report::{BackendInfo, Cell, Finding, Report, Status};
+
+/// Judges `b` against `a`: two files, two folders of them, or two recordings.
+///
+/// `features` names the features, metrics or tensors to judge; empty, it selects all.
+pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, features: &[String]) -> Result<Report> {
+    let started = Instant::now();
+    let mut comparison = Comparison {
+        tolerances,
+        features,
+        used: HashSet::new(),
+        cells: Vec::new(),
+        sides: Vec::new(),
+        warnings: Vec::new(),
+    };
+    let real = |path: &Path| {
+        dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    if real(a)? == real(b)? {
+        comparison.warn(format!("{} is being compared with itself", a.display()));
+    }
+    let (paths, names) = ([a, b], names_of([a, b]));
+    let names = [&*names[0], &*names[1]];
+    match ([a.is_dir(), b.is_dir()], [Recording::open(a)?, Recording::open(b)?]) {
+        ([false, false], _) => comparison.two_files(paths, names)?,
+        ([true, true], [None, None]) => comparison.two_folders(paths, names)?,
+        (_, [Some(a), Some(b)]) => comparison.two_recordings([a, b])?,
+        ([true, true], [found, _]) => {
+            let [is, is_not] = if found.is_some() { [a, b] } else { [b, a] }.map(Path::display);
+            bail!("{is} is a recording and {is_not} is not, so its inputs are unknown")
+        }
+        _ => bail!("of {} and {}, one is a folder and one is a file", a.display(), b.display()),
+    }
+    Ok(Report { seconds: started.elapsed().as_secs_f64(), ..comparison.into_report() })
+}
+
+/// The last part of each path, where that tells them apart.
+fn names_of(paths: [&Path; 2]) -> [String; 2] {
+    match paths.map(Path::file_name) {
+        [Some(a), Some(b)] if a != b => [a, b].map(|name| name.display().to_string()),
+        _ => paths.map(|path| path.display().to_string()),
+    }
+}
+
+/// A report in the making.
+struct Comparison<'a> {
+    tolerances: &'a Tolerances,
+    features: &'a [String],
+    /// Those of `features` that selected something.
+    used: HashSet<&'a str>,
+    cells: Vec<Cell>,
+    sides: Vec<BackendInfo>,
+    warnings: Vec<String>,
+}
+
+impl Comparison<'_> {
+    /// Whether any of `names` is selected.
+    fn wants(&mut self, names: &[&str]) -> bool {
+        let matches = |word: &&String| names.iter().any(|name| selects(&short_name(word), name));
+        let matching: Vec<_> = self.features.iter().filter(matches).map(String::as_str).collect();
+        self.used.extend(&matching);
+        self.features.is_empty() || !matching.is_empty()
+    }
+
+    /// Narrows both outputs to what is selected. Returns whether the feature is to be judged.
+    fn narrow(&mut self, feature: [&str; 2], outputs: &mut [Output; 2]) -> bool {
+        for output in outputs.iter_mut() {
+            output.series.retain(|name, _| self.wants(&[name, feature[0], feature[1]]));
+        }
+        self.wants(&feature) || outputs.iter().any(|output| !output.series.is_empty())
+    }
+
+    fn judge(&self, subject: Subject<'_>, [a, b]: &[Output; 2], tolerances: &Tolerances) -> Cell {
+        let subject = Subject { devices: [a.device.as_deref(), b.device.as_deref()], ..subject };
+        let cell = assess(&subject, [a, b], tolerances, || Ok(None));
+        // What only B has is merely listed, unless the user asked for it by name.
+        let is_named =
+            |name: &&String| self.features.iter().any(|word| selects(&short_name(word), name));
+        let Some(name) = cell.extra_metrics.iter().find(is_named) else { return cell };
+        let note = format!("{name} was asked for, and is missing from {}", cell.backend_a);
+        cell.ended(Status::Error, Some(Finding::BadOutput), note)
+    }
+
+    fn error(&mut self, cell: Cell, note: impl AsRef<str>) {
+        self.cells.push(cell.ended(Status::Error, Some(Finding::BadOutput), note));
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn into_report(mut self) -> Report {
+        // A misspelt name among good ones must not leave its values out of a green result.
+        for word in self.features.iter().filter(|word| !self.used.contains(word.as_str())) {
+            let (cell, note) = (Cell::new("", word, ["", ""]), "it matches nothing on either side");
+            self.cells.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
+        }
+        Report { backends: self.sides, warnings: self.warnings, ..Report::new(self.cells) }
+    }
+}

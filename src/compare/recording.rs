@@ -1,0 +1,199 @@
+//! One recording against another.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+
+use super::Comparison;
+use crate::config::tolerances::Subject;
+use crate::config::{Tolerances, selects};
+use crate::files::digest;
+use crate::formats::output::Output;
+use crate::formats::scores::{self, ScoreLog};
+use crate::formats::tensor;
+use crate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
+use crate::report::{BackendInfo, Cell, Status};
+
+pub(super) enum Recording {
+    /// All that `run --record` wrote, by backend.
+    Whole(Vec<Side>),
+    Backend(Box<Side>),
+}
+
+/// What one backend left.
+pub(super) struct Side {
+    folder: PathBuf,
+    /// The folder as the user would type it, since both sides may be of one backend.
+    name: String,
+    provenance: Provenance,
+}
+
+impl Recording {
+    /// `None` if `folder` is something else.
+    pub(super) fn open(folder: &Path) -> Result<Option<Self>> {
+        let Some(index) = Index::read(folder)? else {
+            return Ok(Side::open(folder)?.map(|side| Self::Backend(side.into())));
+        };
+        let side = |backend: &String| {
+            let lacking = || format!("{} is incomplete: it has lost `{backend}`", folder.display());
+            Side::open(&folder_of(folder, backend))?.with_context(lacking)
+        };
+        Ok(Some(Self::Whole(index.backends.iter().map(side).collect::<Result<_>>()?)))
+    }
+}
+
+impl Side {
+    fn open(folder: &Path) -> Result<Option<Self>> {
+        let name = folder.components().as_path().display().to_string();
+        Ok(Provenance::read(folder)?.map(|provenance| Self {
+            folder: folder.into(),
+            name,
+            provenance,
+        }))
+    }
+
+    fn backend(&self) -> &str {
+        &self.provenance.backend.name
+    }
+
+    fn describe(&self) -> BackendInfo {
+        let Provenance { ulpgate_version, platform, environment, backend, .. } = &self.provenance;
+        let mut facts =
+            vec![format!("{} on {platform}, by ulpgate {ulpgate_version}", backend.name)];
+        facts.extend(backend.build.clone());
+        facts.extend(environment.iter().map(|(name, value)| format!("{name}={value}")));
+        BackendInfo { name: self.name.clone(), build: Some(facts.join("; ")), ..backend.clone() }
+    }
+
+    fn load(&self, entry: &Entry) -> Result<Output> {
+        let intact = |extension, blake3: &String| {
+            let path = entry.file_in(&self.folder, extension);
+            ensure!(
+                digest::of_file(&path)?.to_string() == *blake3,
+                "{} has changed since it was recorded",
+                path.display()
+            );
+            Ok(path)
+        };
+        let output = match &entry.outcome {
+            Kept::Scores { blake3, decimals } => {
+                let log = scores::read(&intact(Entry::SCORES, blake3)?)?;
+                Output::of_log(ScoreLog { decimals: *decimals, ..log })
+            }
+            Kept::Tensors { blake3 } => {
+                Output::of_tensors(tensor::open(&intact(Entry::TENSORS, blake3)?)?)
+            }
+            Kept::Failed(what) => bail!("when it was recorded, {} {what}", self.name),
+            Kept::Skipped(why) => bail!("only {} skipped it: {why}", self.name),
+        };
+        Ok(Output { device: entry.device.clone(), ..output })
+    }
+}
+
+impl Comparison<'_> {
+    pub(super) fn two_recordings(&mut self, recordings: [Recording; 2]) -> Result<()> {
+        let (a, b) = match recordings {
+            [Recording::Backend(a), Recording::Backend(b)] => {
+                self.two_backends([&a, &b]);
+                return Ok(());
+            }
+            [Recording::Whole(a), Recording::Whole(b)] => (a, b),
+            _ => bail!("one is a whole recording and one a backend's folder; name two of a kind"),
+        };
+        let mut pairs = IndexMap::<_, Vec<_>>::new();
+        a.iter().chain(&b).for_each(|side| pairs.entry(side.backend()).or_default().push(side));
+        for (backend, sides) in pairs {
+            match sides[..] {
+                [a, b] => self.two_backends([a, b]),
+                _ => self.error(
+                    Cell::new("", backend, [&sides[0].name, ""]),
+                    "the other recording has no such backend; name two backends' folders instead",
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    fn two_backends(&mut self, sides: [&Side; 2]) {
+        let names = sides.map(|side| &*side.name);
+        self.sides.extend(sides.map(Side::describe));
+        if let Some(side) = sides.iter().find(|side| !side.provenance.complete) {
+            let note =
+                format!("{} is incomplete: its run did not do all that was asked", side.name);
+            return self.error(Cell::new("", "recording", names), note);
+        }
+        let mut pairs = IndexMap::<_, [Option<&Entry>; 2]>::new();
+        for (at, side) in sides.iter().enumerate() {
+            for entry in &side.provenance.results {
+                pairs.entry((&entry.label, &entry.feature)).or_default()[at] = Some(entry);
+            }
+        }
+        let tolerances = for_folders(self.tolerances, sides);
+        for pair in pairs.into_values() {
+            let Some(entry) = pair[0].or(pair[1]) else { continue };
+            let feature = [&*entry.feature, &entry.family];
+            let cell = Cell::new(&entry.label, &entry.feature, names);
+            let outcomes = pair.map(|entry| entry.map(|entry| &entry.outcome));
+            if let [Some(Kept::Skipped(why)), Some(Kept::Skipped(_))] = outcomes {
+                if self.wants(&feature) {
+                    self.cells.push(cell.ended(Status::Skip, None, why));
+                }
+                continue;
+            }
+            match load(sides, pair) {
+                Ok(mut outputs) => {
+                    if self.narrow(feature, &mut outputs) {
+                        let Entry { case, feature, family, geometry, .. } = entry;
+                        let (backends, devices, geometry) = (names, [None; 2], *geometry);
+                        let subject =
+                            Subject { case, feature, family, backends, devices, geometry };
+                        self.cells.push(Cell {
+                            case: cell.case,
+                            ..self.judge(subject, &outputs, &tolerances)
+                        });
+                    }
+                }
+                Err(cause) if self.wants(&feature) || self.may_name_a_metric(sides) => {
+                    self.error(cell, format!("{cause:#}"));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// A result that cannot be read does not say which metrics it would have held.
+    fn may_name_a_metric(&self, sides: [&Side; 2]) -> bool {
+        let entries = || sides.into_iter().flat_map(|side| &side.provenance.results);
+        let names_a_feature =
+            |word: &String| entries().any(|e| *word == e.feature || *word == e.family);
+        !self.features.iter().all(names_a_feature)
+    }
+}
+
+fn load(sides: [&Side; 2], pair: [Option<&Entry>; 2]) -> Result<[Output; 2]> {
+    let [Some(a), Some(b)] = pair else {
+        bail!("it was not recorded in {}", sides[usize::from(pair[0].is_some())].name)
+    };
+    let mut roles = a.inputs.keys().chain(b.inputs.keys());
+    if let Some(role) = roles.find(|&role| a.inputs.get(role) != b.inputs.get(role)) {
+        let [first, second] = [a, b].map(|entry| entry.inputs.get(role).map_or("none", |v| v));
+        bail!("the recordings are of other inputs: {role} {first:.40} against {second:.40}");
+    }
+    Ok([sides[0].load(a)?, sides[1].load(b)?])
+}
+
+/// Rules select backends by name, and the sides here go by their folders.
+fn for_folders(tolerances: &Tolerances, sides: [&Side; 2]) -> Tolerances {
+    let mut renamed = Tolerances::with_default(tolerances.rules()[0].clone());
+    for mut rule in tolerances.rules()[1..].iter().cloned() {
+        if let Some(selector) = &mut rule.selectors.backend {
+            let Some(side) = sides.iter().find(|side| selects(selector, side.backend())) else {
+                continue;
+            };
+            selector.clone_from(&side.name);
+        }
+        renamed.push(rule);
+    }
+    renamed
+}

@@ -1,0 +1,7 @@
+//! Keeps a run's outputs with their provenance, for `compare`.
+
+mod log;
+pub mod provenance;
+mod recorder;
+
+pub use self::recorder::Recorder;
