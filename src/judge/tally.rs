@@ -1,10 +1,12 @@
 //! Judges one series against its reference, a value or a slice at a time.
 
 mod batch;
+mod sums;
 #[cfg(test)]
 mod tests;
 
 use self::batch::{BATCH, Columns, Float};
+use self::sums::Sums;
 use super::limit::share;
 use super::{Limit, Profile, UlpWidth, ulp_distance};
 
@@ -61,24 +63,6 @@ impl Judgement {
     }
 }
 
-#[derive(Default)]
-struct Sums {
-    error: f64,
-    reference: f64,
-    squared_error: f64,
-    squared_reference: f64,
-}
-
-impl Sums {
-    #[inline(always)]
-    fn add(&mut self, a: f64, abs: f64) {
-        self.error += abs;
-        self.reference += a.abs();
-        self.squared_error += abs * abs;
-        self.squared_reference += a * a;
-    }
-}
-
 pub struct Tally {
     limit: Limit,
     width: UlpWidth,
@@ -111,15 +95,15 @@ impl Tally {
     pub fn add(&mut self, a: f64, b: f64) {
         let (a, b) = (self.as_printed(a), self.as_printed(b));
         if a.is_nan() && b.is_nan() && self.limit.allow_nan {
-            self.count(a, 0.0, false);
+            self.count(a, b, 0.0, false);
         } else if !a.is_finite() || !b.is_finite() {
             let agree = a == b;
-            self.count(a, 0.0, a.to_bits() != b.to_bits());
+            self.count(a, b, 0.0, a.to_bits() != b.to_bits());
             if !agree {
                 self.note(a, b, f64::INFINITY, f64::INFINITY, f64::INFINITY);
             }
         } else if a.to_bits() == b.to_bits() {
-            self.count(a, 0.0, false);
+            self.count(a, b, 0.0, false);
         } else {
             // 0.000051 - 0.000001 is a little over 0.00005 in binary.
             let abs = self.as_printed((b - a).abs());
@@ -131,7 +115,7 @@ impl Tally {
     pub fn add_integers(&mut self, a: i128, b: i128) {
         let abs = a.abs_diff(b) as f64;
         if a == b {
-            self.count(a as f64, 0.0, false)
+            self.count(a as f64, b as f64, 0.0, false)
         } else {
             self.differs(a as f64, b as f64, abs, abs)
         }
@@ -171,8 +155,8 @@ impl Tally {
         let mut found = self.found;
         found.share = found.worst.map_or(0.0, |worst| worst.share);
         if let Some(sums) = self.sums {
-            found.nmse = Some(share(sums.squared_error, sums.squared_reference));
-            found.rel_l1 = Some(share(sums.error, sums.reference));
+            found.nmse = Some(sums.nmse());
+            found.rel_l1 = Some(sums.rel_l1());
         }
         let series = [found.nmse.zip(self.limit.nmse), found.rel_l1.zip(self.limit.rel_l1)];
         for (used, allowed) in series.into_iter().flatten() {
@@ -195,17 +179,17 @@ impl Tally {
     }
 
     fn differs(&mut self, a: f64, b: f64, abs: f64, ulp: f64) {
-        self.count(a, abs, true);
+        self.count(a, b, abs, true);
         self.note(a, b, abs, ulp, self.limit.share_used(a, abs, ulp));
     }
 
-    fn count(&mut self, a: f64, abs: f64, differs: bool) {
+    fn count(&mut self, a: f64, b: f64, abs: f64, differs: bool) {
         self.found.compared += 1;
         self.found.differing += u64::from(differs);
         self.found.reference_is_zero &= a == 0.0;
         // One infinity in the sums would excuse every error.
         if let Some(sums) = self.sums.as_mut().filter(|_| a.is_finite()) {
-            sums.add(a, abs);
+            sums.add(a, b, abs);
         }
     }
 

@@ -131,6 +131,22 @@ fn series_limits_hold_besides() {
 }
 
 #[test]
+fn norms_are_the_same_at_every_scale() {
+    let limit = Limit { nmse: Some(5e-4), ..Limit::exact() };
+    for exponent in [-1074, -1030, -565, 0, 565, 1021, 1022] {
+        let scaled = |values: [f64; 2]| values.map(|value| libm::scalbn(value, exponent));
+        let found = judged(limit, &scaled([1.0, 2.0]), &scaled([3.0, -2.0]));
+        let measured = (found.passed(), found.nmse, found.rel_l1);
+        assert_eq!(measured, (false, Some(4.0), Some(2.0)), "2^{exponent}");
+    }
+    // The reference's sums alone overflow, which once excused any error.
+    let found = judged(limit, &[1e308; 4], &[1e308, 1e308, 1e308, 0.0]);
+    assert_eq!((found.nmse, found.rel_l1), (Some(0.25), Some(0.25)));
+    let none = Limit { nmse: Some(0.0), ..Limit::exact() };
+    assert!(!judged(none, &[1e300, 1e-300], &[1e300, 2e-300]).passed());
+}
+
+#[test]
 fn printed_values_are_judged_at_their_precision() {
     assert!(printed(Limit::exact(), 0.123457, 0.12345678));
     assert!(printed(Limit::exact(), 0.0, -1e-9));

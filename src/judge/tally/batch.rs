@@ -98,7 +98,9 @@ impl Tally {
                 (*reference, *abs) = (a.into().abs(), (b.into() - a.into()).abs());
             }
             if let Some(sums) = &mut self.sums {
-                reference.iter().zip(abs).for_each(|(&a, abs)| sums.add(a, *abs));
+                for ((&a, &b), &abs) in a.iter().zip(b).zip(&*abs) {
+                    sums.add(a.into(), b.into(), abs);
+                }
             }
         }
         if differing > 0 {
