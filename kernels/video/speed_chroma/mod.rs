@@ -5,6 +5,7 @@ mod eigenvalues;
 mod mixture;
 mod scalar;
 mod simd;
+mod similarity;
 mod solver;
 pub mod speed;
 

@@ -1,4 +1,5 @@
-//! Solves with the covariance by Householder QR, for many right-hand sides at once.
+//! Solves `Ax = b` for many `b` at once. An orthogonal `Q` makes `QA` triangular, and then
+//! `QAx = Qb` gives one unknown after another.
 
 use super::mixture::{Matrix, PATCH, SINGULAR};
 
@@ -9,9 +10,8 @@ type Row = [f32; LANES];
 type Rows = [Row; PATCH];
 
 pub struct Solver {
-    /// The product of the reflections.
-    rotation: Rows,
-    /// `rotation` times the covariance. What lies below the diagonal is rounding error.
+    q: Rows,
+    /// `QA`. What lies below the diagonal is rounding error.
     triangle: Rows,
 }
 
@@ -19,73 +19,70 @@ impl Solver {
     /// There is none for a singular matrix.
     #[inline(always)]
     pub fn new(matrix: &Matrix) -> Option<Self> {
-        let (mut original, mut rotation) = ([[0.0; LANES]; PATCH], [[0.0; LANES]; PATCH]);
-        for n in 0..PATCH {
-            original[n][..PATCH].copy_from_slice(&matrix[n]);
-            rotation[n][n] = 1.0;
+        // Whatever is done to the rows of `[A | I]` leaves its record in the right half.
+        let mut augmented = [[0.0; 2 * LANES]; PATCH];
+        for (n, row) in augmented.iter_mut().enumerate() {
+            row[..PATCH].copy_from_slice(&matrix[n]);
+            row[LANES + n] = 1.0;
         }
-        let mut remainder = original;
-        for step in 0..PATCH - 1 {
-            let reflection = reflection(&remainder[step..], step);
-            for rows in [&mut remainder, &mut rotation] {
-                let reflected = multiply(&reflection[..PATCH - step], &rows[step..]);
-                rows[step..].copy_from_slice(&reflected[..PATCH - step]);
-            }
+        let original = augmented;
+        for column in 0..PATCH - 1 {
+            clear_below(&mut augmented, column);
         }
-        let triangle = multiply(&rotation, &original);
-        let singular = (0..PATCH).any(|n| f64::from(triangle[n][n].abs()) < SINGULAR);
-        (!singular).then_some(Self { rotation, triangle })
+        let mut solver = Self { q: [[0.0; LANES]; PATCH], triangle: [[0.0; LANES]; PATCH] };
+        for (n, row) in augmented.iter().enumerate() {
+            solver.q[n].copy_from_slice(&row[LANES..]);
+            // The left half is this too, but for roundings that libvmaf's scores do not have.
+            solver.triangle[n].copy_from_slice(&mix(&solver.q[n], &original)[..LANES]);
+        }
+        let singular = (0..PATCH).any(|n| f64::from(solver.triangle[n][n].abs()) < SINGULAR);
+        (!singular).then_some(solver)
     }
 
     #[inline(always)]
-    pub fn solve(&self, columns: &Rows) -> Rows {
-        let mut solved = multiply(&self.rotation, columns);
-        for (n, factors) in self.triangle.iter().enumerate().rev() {
-            let mut row = solved[n];
-            for (known, factor) in solved.iter().zip(factors).skip(n + 1) {
+    pub fn solve(&self, b: &Rows) -> Rows {
+        let mut x = [[0.0; LANES]; PATCH];
+        for (n, equation) in self.triangle.iter().enumerate().rev() {
+            let mut rest = mix(&self.q[n], b);
+            for (known, factor) in x.iter().zip(equation).skip(n + 1) {
                 for lane in 0..LANES {
-                    row[lane] -= known[lane] * factor;
+                    rest[lane] -= known[lane] * factor;
                 }
             }
             for lane in 0..LANES {
-                solved[n][lane] = row[lane] / factors[n];
+                x[n][lane] = rest[lane] / equation[n];
             }
         }
-        solved
+        x
     }
 }
 
-/// The reflection that clears `column` in all of `rows` but the first.
+/// Reflects the rows from `column` down by `I − 2uuᵀ`, where the unit vector `u` halves the angle
+/// between that column and its first axis.
 #[inline(always)]
-fn reflection(rows: &[Row], column: usize) -> Rows {
-    let length = |vector: &Row| vector[..rows.len()].iter().map(|x| x * x).sum::<f32>().sqrt();
-    let mut normal = [0.0; LANES];
-    normal.iter_mut().zip(rows).for_each(|(value, row)| *value = row[column]);
-    // libvmaf takes the sign from the covariance's own diagonal, which is never negative.
-    normal[0] += length(&normal);
-    let length = length(&normal);
-    normal.iter_mut().for_each(|value| *value /= length);
-    let mut reflection = [[0.0; LANES]; PATCH];
-    for (n, row) in reflection[..rows.len()].iter_mut().enumerate() {
-        for lane in 0..LANES {
-            row[lane] = -2.0 * normal[n] * normal[lane];
-        }
-        row[n] += 1.0;
+fn clear_below(matrix: &mut [[f32; 2 * LANES]; PATCH], column: usize) {
+    let before = &{ *matrix }[column..];
+    let length = |vector: &Row| vector[..before.len()].iter().map(|x| x * x).sum::<f32>().sqrt();
+    let mut bisector = [0.0; LANES];
+    bisector.iter_mut().zip(before).for_each(|(value, row)| *value = row[column]);
+    bisector[0] += length(&bisector);
+    let length = length(&bisector);
+    let u = bisector.map(|value| value / length);
+    for (n, row) in matrix[column..].iter_mut().enumerate() {
+        let mut shares = u.map(|value| -2.0 * u[n] * value);
+        shares[n] += 1.0;
+        *row = mix(&shares, before);
     }
-    reflection
 }
 
+/// The sum of `rows`, each times its share.
 #[inline(always)]
-fn multiply(left: &[Row], right: &[Row]) -> Rows {
-    let mut product = [[0.0; LANES]; PATCH];
-    for (out, factors) in product.iter_mut().zip(left) {
-        let mut sums = [0.0; LANES];
-        for (factor, row) in factors.iter().zip(right) {
-            for lane in 0..LANES {
-                sums[lane] += factor * row[lane];
-            }
+fn mix<const WIDTH: usize>(shares: &Row, rows: &[[f32; WIDTH]]) -> [f32; WIDTH] {
+    let mut sums = [0.0; WIDTH];
+    for (share, row) in shares.iter().zip(rows) {
+        for lane in 0..WIDTH {
+            sums[lane] += share * row[lane];
         }
-        *out = sums;
     }
-    product
+    sums
 }
