@@ -7,7 +7,7 @@ use ulpgate::internal::formats::video::Geometry;
 use super::args::{Args, Feature};
 use super::extractor::{Entry, Measure};
 use super::log::Log;
-use super::model::Model;
+use super::model::{Ensemble, Model};
 use super::options::Options;
 use super::{Measured, REGISTRY};
 use crate::backend::BackendName;
@@ -31,8 +31,8 @@ struct Instance {
 pub struct Request {
     pub backend: BackendName,
     instances: Vec<Instance>,
-    /// Each model with the keys of its inputs.
-    models: Vec<(Model, Vec<String>)>,
+    /// Each `--model`, with the keys of each member's inputs.
+    models: Vec<(Ensemble, Vec<Vec<String>>)>,
 }
 
 impl Request {
@@ -44,20 +44,33 @@ impl Request {
             request.add(entry_named(feature.extractor)?, &feature.settings, geometry)?;
         }
         for text in args.models.iter().filter(|_| !args.no_prediction) {
-            let model = Model::load(text)?;
-            let mut keys = Vec::new();
-            for input in &model.inputs {
-                let provides = |entry: &&Entry| entry.model_inputs.contains(&&*input.metric);
-                let entry = REGISTRY.iter().find(provides).with_context(|| {
-                    format!("model {text}: no extractor gives `{}`", input.metric)
-                })?;
-                let suffix = request.add(entry, &input.settings_for(entry.name), geometry)?;
-                keys.push(format!("{}{suffix}", input.metric));
-            }
-            request.models.push((model, keys));
+            let ensemble = Ensemble::load(text)?;
+            let inputs = |member| request.add_inputs(member, text, geometry);
+            let keys = ensemble.members.iter().map(inputs).collect::<Result<_>>()?;
+            request.models.push((ensemble, keys));
         }
         ensure!(!request.instances.is_empty(), "nothing to measure: give --feature or --model");
         Ok(request)
+    }
+
+    /// Adds the extractors that a model reads, and returns the keys of its inputs.
+    fn add_inputs(
+        &mut self,
+        model: &Model,
+        flag: &str,
+        geometry: &Geometry,
+    ) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        for input in &model.inputs {
+            let provides = |entry: &&Entry| entry.model_inputs.contains(&&*input.metric);
+            let entry = REGISTRY
+                .iter()
+                .find(provides)
+                .with_context(|| format!("model {flag}: no extractor gives `{}`", input.metric))?;
+            let suffix = self.add(entry, &input.settings_for(entry.name), geometry)?;
+            keys.push(format!("{}{suffix}", input.metric));
+        }
+        Ok(keys)
     }
 
     /// Adds an extractor unless it is there with the same options, and returns its key suffix.
@@ -91,12 +104,20 @@ impl Request {
             aggregates.extend(scores.aggregates.into_iter().map(|(name, v)| (key(name), v)));
         }
         let frames = measured[0].len();
-        for (model, keys) in &self.models {
+        for (ensemble, keys) in &self.models {
             let series = |key| metrics.get(key).with_context(|| format!("no `{key}` was measured"));
-            let inputs = keys.iter().map(series).collect::<Result<Vec<_>>>()?;
-            let predict = |frame: usize| model.predict(inputs.iter().map(|input| input[frame]));
-            let predicted = (0..frames).map(predict).collect();
-            insert_once(&mut metrics, model.name.clone(), predicted)?;
+            let inputs = keys.iter().map(|keys| keys.iter().map(series).collect());
+            let inputs: Vec<Vec<_>> = inputs.collect::<Result<_>>()?;
+            let scores_at = |frame: usize| {
+                let members = ensemble.members.iter().zip(&inputs);
+                let predictions = members
+                    .map(|(member, inputs)| member.predict(inputs.iter().map(|all| all[frame])));
+                ensemble.scores(&predictions.collect::<Vec<_>>())
+            };
+            let scores: Vec<_> = (0..frames).map(scores_at).collect();
+            for (n, key) in ensemble.keys().into_iter().enumerate() {
+                insert_once(&mut metrics, key, scores.iter().map(|frame| frame[n]).collect())?;
+            }
         }
         let extractors = self.instances.iter().map(|instance| instance.extractor).collect();
         Ok(Log { frames, metrics, aggregates, extractors, backend: self.backend.as_str(), device })

@@ -20,7 +20,7 @@ fn limit_of(feature: &str) -> f64 {
 }
 
 /// Each metric's scores by frame.
-fn columns(log: &Value) -> Map<String, Value> {
+pub fn columns(log: &Value) -> Map<String, Value> {
     let frames = log["frames"].as_array().unwrap();
     let column =
         |name: &String| frames.iter().map(|frame| frame["metrics"][name].clone()).collect();

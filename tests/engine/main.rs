@@ -1,5 +1,6 @@
 //! The bundled video engine, driven as a user's `vmaf` would be.
 
+mod bootstrap;
 #[path = "../common/mod.rs"]
 mod common;
 mod libvmaf;

@@ -1,23 +1,21 @@
 //! libvmaf's JSON models: rescaled features, a support vector regression, and a final mapping.
 
+mod bootstrap;
+mod ensemble;
 mod svm;
 mod transform;
-
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use ulpgate::internal::formats::{scores, text};
+use ulpgate::internal::formats::scores;
 
+pub use self::ensemble::Ensemble;
 use self::svm::Svm;
 use self::transform::Transform;
-use super::args::settings;
 
-#[derive(Deserialize)]
-struct File {
-    model_dict: Description,
-}
+/// They differ in how they were trained, and predict alike.
+const TYPES: [&str; 3] = ["LIBSVMNUSVR", "BOOTSTRAP_LIBSVMNUSVR", "RESIDUEBOOTSTRAP_LIBSVMNUSVR"];
 
 #[derive(Deserialize)]
 struct Description {
@@ -78,8 +76,6 @@ struct ChromaCorrection {
 }
 
 pub struct Model {
-    /// The key of its score.
-    pub name: String,
     pub inputs: Vec<Input>,
     svm: Svm,
     rescale: Rescale,
@@ -89,33 +85,23 @@ pub struct Model {
 }
 
 impl Model {
-    /// Loads the value of a `--model` flag.
-    pub fn load(flag: &str) -> Result<Self> {
-        let (overrides, own): (Vec<_>, Vec<_>) =
-            settings(flag).into_iter().partition(|(key, _)| key.contains('.'));
-        let mut own: IndexMap<_, _> = own.into_iter().collect();
-        let path = own.swap_remove("path").with_context(|| {
-            format!("--model {flag}: no model is built in; give one as path=FILE")
-        })?;
-        let content = text::read_configuration(Path::new(&path))?;
-        let parse = || Self::new(serde_json::from_str::<File>(&content)?.model_dict, &overrides);
-        let mut model = parse().with_context(|| format!("{path} is not a usable model"))?;
-        for (key, value) in own {
-            match (key.as_str(), value == "true") {
-                ("name", _) => model.name = value,
-                ("disable_clip", disable) => model.clip = model.clip.filter(|_| !disable),
-                ("enable_transform", enable) => {
-                    model.transform.iter_mut().for_each(|transform| transform.enabled |= enable);
-                }
-                _ => bail!("--model {flag}: unknown option `{key}`"),
-            }
+    /// Takes the options of a `--model` flag that change the last mapping.
+    fn set(&mut self, option: &str, on: bool) -> Result<()> {
+        match option {
+            "disable_clip" => self.clip = self.clip.filter(|_| !on),
+            "enable_transform" => self.transform.iter_mut().for_each(|t| t.enabled |= on),
+            _ => bail!("unknown option `{option}`"),
         }
-        Ok(model)
+        Ok(())
     }
 
     fn new(description: Description, overrides: &[(String, String)]) -> Result<Self> {
         let Description { model_type, feature_names: names, slopes, intercepts, .. } = &description;
-        ensure!(model_type == "LIBSVMNUSVR", "its type is {model_type}, not LIBSVMNUSVR");
+        ensure!(
+            TYPES.contains(&&**model_type),
+            "its type is {model_type}, not {}",
+            TYPES.join(" or ")
+        );
         ensure!(!names.is_empty(), "it names no feature");
         let rescales: Vec<_> = match description.norm_type.as_str() {
             "none" => vec![Rescale { slope: 1.0, intercept: 0.0 }; names.len() + 1],
@@ -151,7 +137,6 @@ impl Model {
         });
         description.score_transform.iter().try_for_each(Transform::check)?;
         Ok(Self {
-            name: "vmaf".into(),
             inputs: names.iter().enumerate().map(input).collect(),
             svm: Svm::parse(&description.model, names.len())?,
             rescale: rescales[0],
@@ -161,6 +146,7 @@ impl Model {
         })
     }
 
+    /// The regression's value, before the last mapping.
     pub fn predict(&self, features: impl Iterator<Item = f64>) -> f64 {
         let rescale = |input: usize| self.inputs[input].rescale;
         let mut point: Vec<_> = features.enumerate().map(|(n, v)| rescale(n).apply(v)).collect();
@@ -170,7 +156,11 @@ impl Model {
             let detail = rescale(luma_input).undo(point[luma_input]);
             point[chroma_input] = rescale(chroma_input).apply(strength - strength * detail);
         }
-        let raw = self.rescale.undo(self.svm.predict(&point));
+        self.rescale.undo(self.svm.predict(&point))
+    }
+
+    /// A prediction as the log has it: transformed and clipped.
+    fn score(&self, raw: f64) -> f64 {
         let transform = self.transform.as_ref().filter(|transform| transform.enabled);
         let score = transform.map_or(raw, |transform| transform.apply(raw));
         // Not `f64::min` and `max`, which would turn NaN into a score.
