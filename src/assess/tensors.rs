@@ -8,6 +8,7 @@ use crate::formats::tensor::{Element, Tensor, Values};
 use crate::judge::{Limit, Rounding, Tally, UlpWidth};
 
 pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) -> Result<Judged> {
+    a.check().and(b.check())?;
     ensure!(
         a.shape == b.shape,
         "the shapes differ: {first} has {:?} and {second} has {:?}",

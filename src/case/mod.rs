@@ -6,12 +6,12 @@ mod model;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::Regex;
 
 pub use self::digests::{Digests, Inputs};
 pub use self::model::{MODEL_FAMILY, VmafModel};
-use crate::formats::video::{ClipPair, Geometry, Stated};
+use crate::formats::video::{Clip, ClipPair, Geometry, Stated};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -99,6 +99,13 @@ impl Video {
     ) -> Result<Self> {
         let clips = ClipPair::open(reference, distorted, stated, limit)?;
         let sides = [&clips.reference, &clips.distorted];
+        let (asked, held) = (limit.unwrap_or(clips.frames), clips.frames);
+        ensure!(
+            asked == held,
+            "{asked} frames were asked for, but {} and {} hold only {held}",
+            reference.display(),
+            distorted.display()
+        );
         Ok(Self {
             reference: std::path::absolute(reference)?,
             distorted: std::path::absolute(distorted)?,
@@ -107,6 +114,13 @@ impl Video {
             is_limited: sides.iter().any(|clip| clip.frame_count() > clips.frames),
             is_raw: sides.iter().any(|clip| !clip.is_y4m()),
         })
+    }
+
+    /// Reads every frame that counts, so it is for the cases that are going to run.
+    pub fn check_samples(&self) -> Result<()> {
+        [&self.reference, &self.distorted]
+            .into_iter()
+            .try_for_each(|path| Clip::open(path, self.geometry.into())?.check_samples(self.frames))
     }
 }
 

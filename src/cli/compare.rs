@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::limits::LimitFlags;
 use super::outputs::OutputFlags;
-use crate::compare::compare;
+use crate::compare::{Choices, compare};
 use crate::config::{Manifest, Tolerances};
 use crate::files::console::show;
 use crate::plan::suite;
@@ -15,13 +15,16 @@ use crate::report::{Grouping, Report, wording};
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
 pub struct Args {
-    /// The reference: vmaf JSON, XML or CSV; npy, npz, safetensors or GGUF; or a folder
+    /// The reference: vmaf JSON, XML, CSV or sub; npy, npz, safetensors or GGUF; or a folder
     a: PathBuf,
     /// The candidate, in any format of the same kind
     b: PathBuf,
     /// Judge only these features, metrics or tensors; `*` and `?` are wildcards
     #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
     features: Vec<String>,
+    /// Leave out the files of two folders whose name, path or folder matches, such as '*.log'
+    #[arg(long, value_name = "PATTERN")]
+    ignore: Vec<glob::Pattern>,
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
@@ -31,8 +34,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<i32> {
     let tolerances = args.limits.resolve(of_nearest_manifest)?;
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
-    let features: Vec<_> = features.map(String::from).collect();
-    let report = compare([&args.a, &args.b], &tolerances, &features)?;
+    let choices = Choices { features: features.map(String::from).collect(), ignored: args.ignore };
+    let report = compare([&args.a, &args.b], &tolerances, &choices)?;
     for line in origins(&report).chain(worst(&report)) {
         show!("{}", wording::one_line(&line));
     }

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::Comparison;
-use crate::case::Feature;
+use super::{Comparison, logs};
+use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
 use crate::engine::{tensors, vmaf};
 use crate::files::has_extension;
@@ -15,7 +15,7 @@ use crate::formats::scores::{self, ScoreLog};
 use crate::formats::tensor::Tensor;
 use crate::report::{BackendInfo, Cell};
 
-const LOG_EXTENSIONS: [&str; 3] = ["json", "xml", "csv"];
+const LOG_EXTENSIONS: [&str; 4] = ["json", "xml", "csv", "sub"];
 
 pub(super) enum Content {
     Log(Box<ScoreLog>),
@@ -90,17 +90,18 @@ impl Comparison<'_> {
     }
 
     fn logs(&mut self, case: &str, mut logs: [ScoreLog; 2], names: [&str; 2]) {
-        if let Some(bare) = logs.iter().position(|log| log.is_per_frame_only) {
-            let other = &mut logs[1 - bare];
-            if other.pooled.drain(..).count() + other.aggregates.drain(..).count() > 0 {
-                self.warn(format!(
-                    "the pooled and aggregate scores of {} were not judged: {} is CSV, which has none",
-                    names[1 - bare],
-                    names[bare]
-                ));
+        let extractors = extractors();
+        logs::spell_alike(&mut logs, |metric| {
+            metric == MODEL_FAMILY || extractors.iter().any(|known| vmaf::claims(known, metric))
+        });
+        logs::set_aside(&mut logs, names).into_iter().for_each(|warning| self.warn(warning));
+        for metric in logs[0].unjudged.iter().filter(|&name| logs[1].metrics.contains_key(name)) {
+            let note = format!("{metric} is text in {} and numbers in {}", names[0], names[1]);
+            if self.wants(&[metric]) {
+                self.error(Cell::new(case, metric, names), note);
             }
         }
-        let features = by_feature(logs.map(Output::of_log));
+        let features = by_feature(logs.map(Output::of_log), &extractors);
         if features.values().all(|[a, _]| a.series.is_empty()) {
             return self.error(Cell::new(case, case, names), format!("{} has no scores", names[0]));
         }
@@ -127,12 +128,15 @@ fn subject<'a>(case: &'a str, feature: &'a str, backends: [&'a str; 2]) -> Subje
     Subject { case, feature, family: feature, backends, devices: [None; 2], geometry: None }
 }
 
+/// A log does not say which options were set, so the suffix of any is accepted.
+fn extractors() -> Vec<Feature> {
+    let all = vmaf::resolve(&[], &vmaf::Dialect::BUNDLED).into_iter();
+    all.map(|extractor| Feature { options: "any".into(), ..extractor }).collect()
+}
+
 /// Sorts metrics under their extractors, so that a rule for `ciede` judges `ciede2000`. Any other
 /// metric, such as `vmaf`, is a feature of its own.
-fn by_feature(outputs: [Output; 2]) -> IndexMap<String, [Output; 2]> {
-    // A log does not say which options were set, so the suffix of any is accepted.
-    let extractors = vmaf::resolve(&[], &vmaf::Dialect::BUNDLED).into_iter();
-    let extractors: Vec<_> = extractors.map(|e| Feature { options: "any".into(), ..e }).collect();
+fn by_feature(outputs: [Output; 2], extractors: &[Feature]) -> IndexMap<String, [Output; 2]> {
     let empty = outputs.each_ref().map(|output| output.subset(|_| false));
     let mut features = IndexMap::new();
     for (side, output) in outputs.into_iter().enumerate() {

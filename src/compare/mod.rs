@@ -1,7 +1,9 @@
 //! Judges outputs that are kept in files.
 
+mod bytes;
 mod file;
 mod folder;
+mod logs;
 mod recording;
 
 use std::collections::HashSet;
@@ -18,14 +20,20 @@ use crate::formats::output::Output;
 use crate::formats::scores::short_name;
 use crate::report::{BackendInfo, Cell, Finding, Report, Status};
 
+#[derive(Default)]
+pub struct Choices {
+    /// The features, metrics or tensors to judge; empty, it selects all.
+    pub features: Vec<String>,
+    /// The files of two folders to leave out.
+    pub ignored: Vec<glob::Pattern>,
+}
+
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
-///
-/// `features` names the features, metrics or tensors to judge; empty, it selects all.
-pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, features: &[String]) -> Result<Report> {
+pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Report> {
     let started = Instant::now();
     let mut comparison = Comparison {
         tolerances,
-        features,
+        features: &choices.features,
         used: HashSet::new(),
         cells: Vec::new(),
         sides: Vec::new(),
@@ -40,8 +48,9 @@ pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, features: &[String])
     let (paths, names) = ([a, b], names_of([a, b]));
     let names = [&*names[0], &*names[1]];
     match ([a.is_dir(), b.is_dir()], [Recording::open(a)?, Recording::open(b)?]) {
+        ([true, true], [None, None]) => comparison.two_folders(paths, names, &choices.ignored)?,
+        _ if !choices.ignored.is_empty() => bail!("--ignore is for two folders of plain files"),
         ([false, false], _) => comparison.two_files(paths, names)?,
-        ([true, true], [None, None]) => comparison.two_folders(paths, names)?,
         (_, [Some(a), Some(b)]) => comparison.two_recordings([a, b])?,
         ([true, true], [found, _]) => {
             let [is, is_not] = if found.is_some() { [a, b] } else { [b, a] }.map(Path::display);

@@ -260,6 +260,14 @@ impl BackendEntry {
         ensure!(is_command == self.output.is_some(), "`command` and `output` go together");
         ensure!(!is_command || self.args.is_empty(), "a command's arguments go in `command`");
         ensure!(self.mode.is_none() || self.vmaf.is_some(), "`mode` goes with `vmaf`");
+        if let Some(name) = self.bundled.as_deref() {
+            let known = ["scalar", "cpu", "sycl"];
+            ensure!(
+                known.contains(&name),
+                "no bundled engine `{name}`{}",
+                did_you_mean(name, known)
+            );
+        }
         let captures = matches!(self.output, Some(OutputKind::Stdout | OutputKind::Stderr));
         ensure!(
             captures == self.capture.is_some(),

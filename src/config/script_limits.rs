@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -70,7 +70,8 @@ fn hvs_terms(frame: &Geometry) -> f64 {
 fn find(id: &str, path: &Path) -> Result<Option<Gpu>> {
     let content = text::read_configuration(path)?;
     let parse = || -> Result<CalibrationTable> {
-        let table: CalibrationTable = serde_norway::from_str(&content)?;
+        let table: CalibrationTable = serde_saphyr::from_str(&content)
+            .map_err(|cause| anyhow!("{}", cause.without_snippet()))?;
         for (feature, &abs) in table.gpus.iter().flat_map(|gpu| gpu.features.iter().flatten()) {
             check_limit(&Limit::exact().or_abs(abs)).with_context(|| feature.clone())?;
         }

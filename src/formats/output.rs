@@ -101,6 +101,8 @@ impl Series {
             Self::Scores(Scores { frames, values, pooled, .. }) => {
                 hasher.update(format!("{frames:?}{values:?}{pooled:?}").as_bytes());
             }
+            // The judge reports it, while it goes on to the tensors beside it.
+            Self::Tensor(tensor) if tensor.check().is_err() => {}
             Self::Tensor(tensor) => {
                 hasher.update(format!("{:?}", tensor.shape).as_bytes());
                 let mut reader = tensor.reader()?;

@@ -86,6 +86,9 @@ impl Plan {
                 self.settled.extend(cells.map(|cell| cell.ended(Status::Skip, None, note)));
                 continue;
             }
+            if let Some(video) = part.input.video().filter(|_| !part.features.is_empty()) {
+                video.check_samples()?;
+            }
             let batches = engine::batches(&part, &backends).into_iter();
             self.units.extend(batches.map(|case| Unit { case, backends: indices.clone() }));
         }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use crate::case::{Case, Feature, Input};
 use crate::formats::gguf::operation::{Kernel, Layer, Operation, Part};
-use crate::formats::gguf::{Model, TensorInfo};
+use crate::formats::gguf::{Model, StoredType, TensorInfo};
 
 /// What a model's weights go through. The last brings its twins with it.
 const DEFAULTS: [&str; 4] =
@@ -169,10 +169,12 @@ fn features(model: &Model, tensors: &[&TensorInfo], requests: &[Request]) -> Vec
             if let Err(misfit) = plan {
                 // A cell of its own, so that the report counts and names each tensor left out.
                 feature.name = format!("{} of {}", feature.name, tensor.name);
-                features.insert(
-                    feature.name.clone(),
-                    Feature { skip: Some(format!("{misfit:#}")), ..feature },
-                );
+                // A type newer than this release is a skip. A broken tensor of a known one is not.
+                match (tensor.stored, tensor.known_type()) {
+                    (StoredType::Known(_), Err(_)) => feature.name += &format!(" ({misfit})"),
+                    _ => feature.skip = Some(format!("{misfit:#}")),
+                }
+                features.insert(feature.name.clone(), feature);
                 continue;
             }
             let typed = format!("{}.{type_name}", feature.family);

@@ -11,7 +11,8 @@ const MAX_HEADER_BYTES: u64 = 256 << 20;
 /// Of tensors, and of metadata keys.
 const MAX_ENTRIES: u64 = 1 << 20;
 const MAX_NAME_BYTES: u64 = 65_535;
-const MAX_DIMENSIONS: u32 = 4;
+/// ggml stops at 4, but converters write the 5 of a video model's convolutions.
+const MAX_DIMENSIONS: u32 = 32;
 const MAX_NESTING: u32 = 8;
 
 const STRING: u32 = 8;
@@ -122,22 +123,14 @@ impl Cursor<'_> {
 
     fn tensor(&mut self, name: &str) -> Result<TensorInfo> {
         let rank = self.u32()?;
-        ensure!(rank <= MAX_DIMENSIONS, "it has {rank} dimensions; GGUF allows {MAX_DIMENSIONS}");
+        ensure!(rank <= MAX_DIMENSIONS, "it has {rank} dimensions; the limit is {MAX_DIMENSIONS}");
         let dimensions = (0..rank).map(|_| self.u64()).collect::<Result<Vec<_>>>()?;
         let stored = StoredType::from_id(self.u32()?);
         // Zeros are left out so that any product of some of the dimensions fits, even in bytes.
         let most_bytes = dimensions.iter().try_fold(8u64, |size, &n| size.checked_mul(n.max(1)));
         ensure!(most_bytes.is_some(), "its dimensions {dimensions:?} overflow");
         let offset = self.u64()?;
-        let tensor = TensorInfo { name: name.to_owned(), dimensions, stored, shard: 0, offset };
-        if let StoredType::Known(known) = stored {
-            let (row, block) = (tensor.row_length(), known.block_values() as u64);
-            ensure!(
-                row.is_multiple_of(block),
-                "its rows of {row} values are not whole {known} blocks of {block}"
-            );
-        }
-        Ok(tensor)
+        Ok(TensorInfo { name: name.to_owned(), dimensions, stored, shard: 0, offset })
     }
 
     fn skip_values(&mut self, kind: u32, count: u64, depth: u32) -> Result<()> {

@@ -50,16 +50,24 @@ impl TensorInfo {
         self.dimensions.iter().skip(1).product()
     }
 
+    /// Fails for a tensor that cannot be decoded.
     pub fn known_type(&self) -> Result<TensorType> {
-        match self.stored {
-            StoredType::Known(known) => Ok(known),
+        let known = match self.stored {
+            StoredType::Known(known) => known,
             StoredType::Unknown(id) => bail!("tensor {:?} has the unknown type {id}", self.name),
-        }
+        };
+        let (row, block) = (self.row_length(), known.block_values() as u64);
+        ensure!(
+            row.is_multiple_of(block),
+            "tensor {:?} has rows of {row} values, which are not whole {known} blocks of {block}",
+            self.name
+        );
+        Ok(known)
     }
 
-    /// `None` for an unknown type.
+    /// `None` for a tensor that cannot be decoded.
     pub fn bytes(&self) -> Option<u64> {
-        let StoredType::Known(known) = self.stored else { return None };
+        let known = self.known_type().ok()?;
         Some(self.values() / known.block_values() as u64 * known.block_bytes() as u64)
     }
 }

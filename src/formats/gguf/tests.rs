@@ -81,8 +81,7 @@ fn impossible_tensors_are_refused_with_the_cause() {
     let one = |dimensions: &[u64], id, offset| by_hand(1, 0, &[info("t", dimensions, id, offset)]);
     refused(&one(&[4, 1_073_741_823, 1_073_741_825, 1], 0, 0), "overflow");
     refused(&one(&[0, 1 << 40, 1 << 40], 0, 0), "overflow");
-    refused(&one(&[1; 5], 0, 0), "5 dimensions");
-    refused(&one(&[33], 2, 0), "not whole Q4_0 blocks");
+    refused(&one(&[1; 33], 0, 0), "33 dimensions");
     refused(&one(&[1 << 30], 0, 0), "past the end");
     refused(&one(&[1], 0, u64::MAX - 31), "past the end");
     refused(&one(&[1], 999, 1 << 20), "past the end");
@@ -104,6 +103,18 @@ fn metadata_of_every_kind_is_passed_over() {
     body.push(info("t", &[3, 2], 0, 0));
     opened(&by_hand(1, keys, &body), |model| {
         assert_eq!(model.unwrap().tensor("t").unwrap().shape(), [2, 3]);
+    });
+}
+
+#[test]
+fn an_odd_shape_costs_at_most_its_own_tensor() {
+    let infos = [info("ragged", &[33], 2, 0), info("deep", &[2, 1, 1, 1, 3], 0, 32)];
+    opened(&by_hand(2, 0, &infos), |model| {
+        let model = model.unwrap();
+        let deep = model.tensor("deep").unwrap();
+        assert_eq!((deep.shape(), model.read(deep).unwrap().len()), (vec![3, 1, 1, 1, 2], 24));
+        let error = model.read(model.tensor("ragged").unwrap()).unwrap_err();
+        assert!(error.to_string().contains("not whole Q4_0 blocks"), "{error}");
     });
 }
 

@@ -1,6 +1,7 @@
 //! Gathers what a parser finds into a [`ScoreLog`], with the checks that all formats share.
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 
 use super::{Score, ScoreLog, short_name};
 
@@ -15,6 +16,11 @@ const CELLS_ALWAYS_ALLOWED: usize = 1 << 20;
 #[derive(Default)]
 pub struct Collector {
     pub log: ScoreLog,
+    /// The method of the scores that are pooled one way, if the log names it.
+    pub pooling: Option<String>,
+    one_way: Vec<(String, String)>,
+    /// The first words found under each name.
+    words: IndexMap<String, String>,
     /// The column after the last one filled: frames list their metrics in one order.
     likely_column: usize,
     scores: usize,
@@ -25,7 +31,13 @@ pub struct Collector {
 impl Collector {
     /// Adds a score to the frame being read.
     pub fn score(&mut self, metric: &str, text: &str) -> Result<()> {
-        let score = self.parse(metric, text)?;
+        let score = match self.parse(metric, text) {
+            Err(_) if !is_meant_as_number(text) => {
+                self.words.entry(short_name(metric).into_owned()).or_insert_with(|| text.into());
+                return Ok(());
+            }
+            parsed => parsed?,
+        };
         let column = match self.log.metrics.get_index(self.likely_column) {
             Some((name, _)) if name == metric => self.likely_column,
             _ => self.column(metric)?,
@@ -80,6 +92,13 @@ impl Collector {
         Ok(())
     }
 
+    /// The method may come later in the log.
+    pub fn pooled_one_way(&mut self, metric: &str, text: &str) -> Result<()> {
+        self.parse(metric, text)?;
+        self.one_way.push((metric.into(), text.into()));
+        Ok(())
+    }
+
     pub fn aggregate(&mut self, metric: &str, text: &str) -> Result<()> {
         let score = self.parse(metric, text)?;
         let earlier = self.log.aggregates.insert(short_name(metric).into_owned(), score);
@@ -120,8 +139,24 @@ impl Collector {
         self.seen_longer |= decimals > 6 && !tiny_fraction;
     }
 
-    pub fn finish(self) -> Result<ScoreLog> {
+    pub fn finish(mut self) -> Result<ScoreLog> {
+        self.log.is_pooled_one_way = self.log.pooled.is_empty() && !self.one_way.is_empty();
+        let method = self.pooling.take().unwrap_or_else(|| "mean".into());
+        for (metric, text) in std::mem::take(&mut self.one_way) {
+            match self.log.pooled.get(&metric).is_some_and(|pooled| pooled.contains_key(&method)) {
+                true => self.aggregate(&metric, &text)?,
+                false => self.pooled(&metric, &method, &text)?,
+            }
+        }
         let mut log = self.log;
+        for (name, words) in self.words {
+            // Among numbers, a word is a score that went wrong.
+            ensure!(
+                !log.metrics.contains_key(&name),
+                "{name} is {words:.40?}, which is not a number, though it holds numbers elsewhere"
+            );
+            log.unjudged.insert(name);
+        }
         log.decimals = (self.seen_rounded && !self.seen_longer).then_some(6);
         for series in log.metrics.values_mut() {
             series.resize(log.frames.len(), Score::Absent);
@@ -139,4 +174,14 @@ impl Collector {
         }
         Ok(log)
     }
+}
+
+/// Whether `text` is a number, or one spoilt by separators or a unit, as against words.
+pub fn is_meant_as_number(text: &str) -> bool {
+    let bare = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '%');
+    let digits = bare.trim_start_matches(['+', '-', '\u{2212}', '\'', '=']);
+    let is_spoilt = text.len() - bare.len() <= 3
+        && digits.contains(|c: char| c.is_ascii_digit())
+        && digits.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || ".,'".contains(c));
+    is_spoilt || text.replacen(',', ".", 1).parse::<f64>().is_ok() || text.contains("nan(")
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 
 use super::ScoreLog;
-use super::collector::{Collector, DECIMAL_COMMA};
+use super::collector::{Collector, DECIMAL_COMMA, is_meant_as_number};
 
 /// How far into the file the header is looked for, past titles and empty rows.
 const HEADER_WITHIN: u64 = 1 << 16;
@@ -15,7 +15,7 @@ pub fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
     let mut start = Vec::new();
     input.by_ref().take(HEADER_WITHIN).read_to_end(&mut start)?;
     let (delimiter, titles) = find_header(&start).context(
-        "it is not a vmaf score log: not JSON, not XML, and not CSV with a column named Frame",
+        "it is not a vmaf score log: not JSON, XML or subtitles, and not CSV with a column named Frame",
     )?;
     let mut reader = dialect(delimiter).from_reader(start.as_slice().chain(input));
     let header = reader.records().nth(titles).context("the header is missing")??;
@@ -102,6 +102,9 @@ impl Table {
                 _ if column == self.frame_column || cell.is_empty() => {}
                 // The row numbers that pandas and R put first.
                 "" if column == 0 => {}
+                "" if !is_meant_as_number(cell) => {
+                    self.found.log.unjudged.insert(format!("column {}", column + 1));
+                }
                 "" if self.marks.is_none() => {
                     bail!("the row has more cells than the header, as when {DECIMAL_COMMA}")
                 }
@@ -143,6 +146,9 @@ struct DecimalMarks {
 impl DecimalMarks {
     /// `cell` with a point for its comma, if it has one.
     fn with_point(&mut self, cell: &str) -> Option<String> {
+        if !is_meant_as_number(cell) {
+            return None;
+        }
         self.point |= cell.contains('.');
         let (whole, fraction) = cell.split_once(',')?;
         self.comma.get_or_insert_with(|| cell.to_owned());

@@ -1,4 +1,4 @@
-//! `vmaf --json`.
+//! `vmaf --json`, and the JSON of libvmaf 1 and of `run_vmaf`.
 
 use std::io::BufRead;
 
@@ -38,7 +38,12 @@ fn section(lexer: &mut Lexer<impl BufRead>, key: &str, found: &mut Collector) ->
         }
         "device" => lexer.optional_text().map(|text| found.log.device = text),
         "version" => lexer.optional_text().map(|text| found.log.version = text),
-        _ => lexer.skip_value(),
+        "aggregate" => lexer.leaves("", |path, text| match path.strip_prefix('.') {
+            Some(name) => found.aggregate_of_run_vmaf(name, text),
+            None => found.stray(key, text),
+        }),
+        "params" => lexer.skip_value(),
+        _ => lexer.leaves(key, |name, text| found.stray(name, text)),
     }
 }
 
@@ -49,8 +54,9 @@ fn frame(lexer: &mut Lexer<impl BufRead>, found: &mut Collector) -> Result<()> {
             ensure!(number.is_none(), "a frame has two numbers");
             lexer.optional_text().map(|text| number = text)
         }
-        "metrics" => lexer.object(|lexer, metric| found.score(metric, lexer.scalar()?)),
-        _ => lexer.skip_value(),
+        "metrics" => lexer
+            .object(|lexer, metric| lexer.leaves(metric, |metric, text| found.score(metric, text))),
+        _ => lexer.leaves(key, |name, text| found.stray_in_frame(name, text)),
     })?;
     found.end_frame(&number.context("a frame has no \"frameNum\"")?)
 }

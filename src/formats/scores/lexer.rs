@@ -27,7 +27,7 @@ impl<R: BufRead> Lexer<R> {
         self.sequence(b'{', b'}', |lexer| {
             match lexer.peek()? {
                 b'"' => lexer.scalar()?.clone_into(&mut key),
-                b'0'..=b'9' => bail!("{key} has a comma in it: {DECIMAL_COMMA}"),
+                b'0'..=b'9' if !key.is_empty() => bail!("{key} has a comma in it: {DECIMAL_COMMA}"),
                 other => bail!("expected a name in double quotes, found {:?}", other as char),
             }
             lexer.expect(b':')?;
@@ -103,15 +103,41 @@ impl<R: BufRead> Lexer<R> {
     }
 
     pub fn skip_value(&mut self) -> Result<()> {
-        self.skip_nested(0)
+        self.nested(&mut String::new(), 0, &mut |_, _| Ok(()))
     }
 
-    fn skip_nested(&mut self, depth: usize) -> Result<()> {
-        ensure!(depth < DEEPEST_NESTING, "values are nested past the limit of {DEEPEST_NESTING}");
+    /// Calls `leaf` with every number and string in the next value, and its path from `name`.
+    pub fn leaves(
+        &mut self,
+        name: &str,
+        mut leaf: impl FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()> {
         match self.peek()? {
-            b'{' => self.object(|lexer, _| lexer.skip_nested(depth + 1)),
-            b'[' => self.array(|lexer| lexer.skip_nested(depth + 1)),
-            _ => self.scalar().map(drop),
+            b'{' | b'[' => self.nested(&mut name.into(), 0, &mut leaf),
+            _ => leaf(name, self.scalar()?),
+        }
+    }
+
+    fn nested(
+        &mut self,
+        path: &mut String,
+        depth: usize,
+        leaf: &mut impl FnMut(&str, &str) -> Result<()>,
+    ) -> Result<()> {
+        ensure!(depth < DEEPEST_NESTING, "values are nested past the limit of {DEEPEST_NESTING}");
+        let opening = self.peek()?;
+        if !matches!(opening, b'{' | b'[') {
+            return leaf(path, self.scalar()?);
+        }
+        let (length, mut items) = (path.len(), 0u64..);
+        let mut inside = |lexer: &mut Self, step: &str| {
+            path.truncate(length);
+            path.extend([".", step]);
+            lexer.nested(path, depth + 1, leaf)
+        };
+        match opening {
+            b'{' => self.object(inside),
+            _ => self.array(|lexer| inside(lexer, &items.next().unwrap_or(0).to_string())),
         }
     }
 

@@ -1,10 +1,12 @@
-//! libvmaf's score logs: JSON, XML and CSV.
+//! libvmaf's score logs: JSON, XML, CSV and subtitles.
 
 mod alias;
 mod collector;
 mod csv;
 mod json;
 mod lexer;
+mod strays;
+mod sub;
 #[cfg(test)]
 mod tests;
 mod xml;
@@ -13,7 +15,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 pub use alias::short_name;
 
@@ -50,6 +52,10 @@ pub struct ScoreLog {
     pub aggregates: IndexMap<String, Score>,
     /// Whether the format has no place for those two, as against this log lacking them.
     pub is_per_frame_only: bool,
+    /// Whether the format pools only some metrics, and by one method: libvmaf 1 and `run_vmaf`.
+    pub is_pooled_one_way: bool,
+    /// What it holds that is no score: columns of text, and timings.
+    pub unjudged: IndexSet<String>,
     /// The decimals that the scores were rounded to; `None` at full precision.
     pub decimals: Option<u32>,
     pub feature_backends: Option<Vec<FeatureBackend>>,
@@ -57,7 +63,7 @@ pub struct ScoreLog {
     pub version: Option<String>,
 }
 
-/// Reads a log in any of the three formats. The content decides which, because `vmaf` writes XML
+/// Reads a log in any of the four formats. The content decides which, because `vmaf` writes XML
 /// unless told otherwise, whatever the file is called.
 pub fn read(path: &Path) -> Result<ScoreLog> {
     let input = BufReader::with_capacity(1 << 16, text::open(path, LOG_LIMIT)?);
@@ -65,10 +71,11 @@ pub fn read(path: &Path) -> Result<ScoreLog> {
 }
 
 fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
-    match input.fill_buf()?.trim_ascii_start().first() {
-        None => bail!("the log is empty"),
-        Some(b'{') => json::parse(input),
-        Some(b'<') => xml::parse(input),
-        Some(_) => csv::parse(input),
+    match input.fill_buf()?.trim_ascii_start() {
+        [] => bail!("the log is empty"),
+        [b'{', b'0'..=b'9', ..] => sub::parse(input),
+        [b'{', ..] => json::parse(input),
+        [b'<', ..] => xml::parse(input),
+        _ => csv::parse(input),
     }
 }

@@ -26,6 +26,9 @@ const XML: &str = r#"<VMAF version="3.2.0">
   <aggregate_metrics apsnr_y="7.671924" />
 </VMAF>"#;
 const CSV: &str = "Frame,psnr_y,cambi,\n0,7.676808,-0.002910,\n2,60.000000,0.006900,\n";
+const SUB: &str = "{0}{1}frame: 0|psnr_y: 7.676808|cambi: -0.002910|
+{2}{3}frame: 2|psnr_y: 60.000000|cambi: 0.006900|
+";
 
 #[track_caller]
 fn log(text: &str) -> ScoreLog {
@@ -44,7 +47,7 @@ fn csv_of(scores: &[&str]) -> String {
 }
 
 #[test]
-fn the_three_formats_give_one_log() {
+fn the_four_formats_give_one_log() {
     let json = log(JSON);
     assert_eq!(json.frames, [0, 2]);
     assert_eq!(json.metrics["psnr_y"], [Number(7.676808), Number(60.0)]);
@@ -54,8 +57,74 @@ fn the_three_formats_give_one_log() {
     assert_eq!((json.decimals, json.version.as_deref()), (Some(6), Some("3.2.0")));
     assert_eq!(log(XML), json);
     let csv = log(CSV);
+    assert_eq!(log(SUB), csv);
     assert_eq!((csv.frames, csv.metrics, csv.decimals), (json.frames, json.metrics, Some(6)));
     assert!(csv.is_per_frame_only && !json.is_per_frame_only);
+}
+
+#[test]
+fn older_layouts_give_the_same_scores() {
+    for text in [
+        r#"{"params": {"subsample": 1}, "metrics": ["vmaf"], "VMAF score": 82.3, "ExecFps": 9.5,
+            "frames": [{"frameNum": 0, "metrics": {"vmaf": 81.2}}]}"#,
+        r#"<VMAF><params subsample="1"/><fyi numOfFrames="1" aggregateVMAF="82.3" execFps="9.5"/>
+            <frames><frame frameNum="0" vmaf="81.2"/></frames></VMAF>"#,
+        r#"{"executorId": "VMAF_F0.2.7", "frames": [{"frameNum": 0, "VMAF_score": 81.2}],
+            "aggregate": {"VMAF_score": 82.3, "method": "mean"}}"#,
+        r#"<?xml version="1.0" ?><result executorId="VMAF_F0.2.7"><asset identifier="a_vs_b"/>
+            <frames><frame VMAF_score="81.2" frameNum="0"/></frames>
+            <aggregate VMAF_score="82.3" method="mean"/></result>"#,
+    ] {
+        let expected = ScoreLog {
+            frames: vec![0],
+            metrics: [("vmaf".into(), vec![Number(81.2)])].into(),
+            pooled: [("vmaf".into(), [("mean".into(), Number(82.3))].into())].into(),
+            is_pooled_one_way: true,
+            ..ScoreLog::default()
+        };
+        assert_eq!(log(text), expected, "{text}");
+    }
+    let least = log(r#"<VMAF><fyi aggregateMS_SSIM="0.5" poolMethod="min"/></VMAF>"#);
+    assert_eq!(least.pooled["ms_ssim"]["min"], Number(0.5));
+}
+
+#[test]
+fn a_number_in_an_unknown_place_is_a_score() {
+    for text in [
+        r#"{"mine": {"best": 3, "by": "me"}, "wall_time": 0.2,
+            "frames": [{"frameNum": 0, "more": {"edge": 2}, "type": "I", "metrics": {"a": 1}}]}"#,
+        r#"<VMAF><mine best="3" by="me"/><wall_time>0.2</wall_time>
+            <frame frameNum="0" type="I"><more edge="2"/><a>1</a></frame></VMAF>"#,
+    ] {
+        let found = log(text);
+        assert_eq!(found.aggregates, IndexMap::from([("mine.best".to_owned(), Number(3.0))]));
+        assert_eq!(found.metrics["more.edge"], [Number(2.0)]);
+        assert_eq!(found.metrics["a"], [Number(1.0)]);
+        assert_eq!(Vec::from_iter(found.unjudged), ["wall_time", "type"]);
+    }
+    assert_eq!(log(r#"{"frames": [], "ci": [1, 2]}"#).aggregates["ci.1"], Number(2.0));
+    refused(&format!(r#"{{"frames": [], "{}": [1]}}"#, "n".repeat(600)), "past the limit");
+}
+
+#[test]
+fn words_are_listed_unless_they_stand_among_numbers() {
+    let clean = log(CSV);
+    for (saved, name) in [
+        (
+            "Frame,psnr_y,cambi,Remarks\n0,7.676808,-0.002910,\"low, see 2.\"\n2,60,0.0069,\n",
+            "Remarks",
+        ),
+        ("Frame;When;psnr_y;cambi\n0;2024-01-02;7,676808;-0,00291\n2;ca. now;60;0,0069\n", "When"),
+        ("Frame,psnr_y,cambi,\n0,7.676808,-0.002910,odd\n2,60,0.0069,\n", "column 4"),
+    ] {
+        assert_eq!(log(saved), ScoreLog { unjudged: [name.into()].into(), ..clean.clone() });
+    }
+    for text in [JSON, XML, CSV, SUB] {
+        refused(&text.replace("-0.002910", "oops"), "cambi is \"oops\", which is not a number");
+    }
+    for spoilt in ["41.2 dB", "45%", "\"1,234.5\"", "\u{2212}1.5"] {
+        refused(&csv_of(&[spoilt]), "not a number");
+    }
 }
 
 #[test]
@@ -71,7 +140,7 @@ fn says_where_each_extractor_ran() {
 
 #[test]
 fn reads_scores_that_are_not_finite() {
-    for text in [JSON, XML, CSV] {
+    for text in [JSON, XML, CSV, SUB] {
         let first = |word| log(&text.replace("-0.002910", word)).metrics["cambi"][0];
         assert_eq!(first("null"), Null);
         assert_eq!(first("inf"), Number(f64::INFINITY));
@@ -85,7 +154,7 @@ fn reads_scores_that_are_not_finite() {
 
 #[test]
 fn a_decimal_comma_is_named() {
-    for text in [JSON, XML, CSV] {
+    for text in [JSON, XML, CSV, SUB] {
         refused(&text.replace("7.676808", "76,667"), "decimal comma");
     }
     refused(&JSON.replace("1857.01", "1857,01"), "line 3: fps has a comma");
@@ -106,6 +175,7 @@ fn a_log_cut_anywhere_is_never_misread() {
             assert!(cut.metrics.iter().all(|(name, got)| whole.metrics[name].starts_with(got)));
         }
     }
+    refused(&SUB[..SUB.len() - 4], "line 2: the log is cut short");
     refused("", "empty");
 }
 
@@ -122,7 +192,7 @@ fn frames_are_sorted_and_gaps_are_marked() {
 fn what_is_doubled_or_foreign_is_refused() {
     refused(&JSON.replace("\"frameNum\": 2", "\"frameNum\": 0"), "frame 0 appears twice");
     refused(&JSON.replace("\"max\"", "\"min\""), "min of psnr_y appears twice");
-    for text in [JSON, XML, CSV] {
+    for text in [JSON, XML, CSV, SUB] {
         refused(&text.replace("psnr_y", "Cambi_feature_cambi_score"), "twice in one frame");
     }
     refused(&JSON.repeat(2), "more text follows");
@@ -173,7 +243,7 @@ fn csv_survives_a_spreadsheet() {
 fn byte_order_marks_change_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scores");
-    for text in [JSON, XML, CSV] {
+    for text in [JSON, XML, CSV, SUB] {
         let marked = format!("\u{feff}{text}");
         let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [marked.into_bytes(), utf16] {
@@ -209,7 +279,7 @@ proptest! {
     fn every_double_keeps_its_bits(bits: u64, buffer in 2..40usize) {
         let value = f64::from_bits(bits);
         prop_assume!(!value.is_nan());
-        for text in [JSON, XML, CSV] {
+        for text in [JSON, XML, CSV, SUB] {
             let text = text.replace("-0.002910", &format!("{value:.16e}"));
             let found = parse(BufReader::with_capacity(buffer, text.as_bytes())).unwrap();
             prop_assert!(matches!(found.metrics["cambi"][0], Number(got) if got.to_bits() == bits));
@@ -218,7 +288,7 @@ proptest! {
 
     #[test]
     fn a_damaged_log_is_refused_or_well_formed(damage: [(prop::sample::Index, u8); 2]) {
-        for text in [JSON, XML, CSV] {
+        for text in [JSON, XML, CSV, SUB] {
             let mut bytes = text.as_bytes().to_vec();
             damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
             if let Ok(found) = parse(bytes.as_slice()) {

@@ -1,4 +1,4 @@
-//! `vmaf --xml`.
+//! `vmaf --xml`, and the XML of libvmaf 1 and of `run_vmaf`.
 
 use std::io::BufRead;
 
@@ -8,6 +8,8 @@ use quick_xml::{Reader, XmlVersion};
 
 use super::ScoreLog;
 use super::collector::Collector;
+
+const DEEPEST_NESTING: usize = 64;
 
 pub fn parse(input: impl BufRead) -> Result<ScoreLog> {
     let mut reader = Reader::from_reader(input);
@@ -19,8 +21,11 @@ pub fn parse(input: impl BufRead) -> Result<ScoreLog> {
 
 fn document(reader: &mut Reader<impl BufRead>, found: &mut Collector) -> Result<()> {
     let mut buffer = Vec::new();
-    let mut depth = 0usize;
+    // The elements that are open, from the root.
+    let mut open = Vec::<String>::new();
     let mut has_root = false;
+    // A frame ends with its element, which may hold more of its scores.
+    let mut frame = None;
     loop {
         buffer.clear();
         let event = match reader.read_event_into(&mut buffer) {
@@ -28,37 +33,66 @@ fn document(reader: &mut Reader<impl BufRead>, found: &mut Collector) -> Result<
             other => other?,
         };
         if let Event::Start(tag) | Event::Empty(tag) = &event {
-            if depth == 0 {
+            let name = tag.name().0;
+            if open.is_empty() {
                 ensure!(!has_root, "more text follows the end of the log");
-                ensure!(tag.name().0 == "VMAF", "it has no <VMAF>, so it is not a vmaf score log");
+                let is_log = matches!(name, "VMAF" | "result");
+                ensure!(is_log, "it has no <VMAF>, so it is not a vmaf score log");
                 has_root = true;
             }
-            element(tag, found)?;
+            ensure!(
+                open.len() < DEEPEST_NESTING,
+                "elements are nested past the limit of {DEEPEST_NESTING}"
+            );
+            open.push(name.into());
+            if name == "frame" {
+                ensure!(frame.is_none(), "a frame is inside another");
+                frame = Some(attribute(tag, "frameNum")?.context("a frame has no frameNum")?);
+            }
+            element(tag, &open[0], frame.is_some(), found)?;
         }
         match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth = depth.saturating_sub(1),
-            Event::Eof if has_root && depth == 0 => return Ok(()),
-            Event::Eof => bail!("the log is cut short: it ends before </VMAF>"),
+            Event::End(_) | Event::Empty(_) => {
+                let closes_frame = open.pop().is_some_and(|name| name == "frame");
+                frame.take_if(|_| closes_frame).map_or(Ok(()), |at| found.end_frame(&at))?;
+            }
+            Event::Text(text) => match (open.last(), text.trim()) {
+                (None, _) | (_, "") => {}
+                (Some(name), text) if frame.is_some() => found.stray_in_frame(name, text)?,
+                (Some(name), text) => found.stray(name, text)?,
+            },
+            Event::Eof if has_root && open.is_empty() => return Ok(()),
+            Event::Eof => bail!("the log is cut short: it ends before its root element does"),
             _ => {}
         }
     }
 }
 
-fn element(tag: &BytesStart, found: &mut Collector) -> Result<()> {
+fn element(tag: &BytesStart, root: &str, in_frame: bool, found: &mut Collector) -> Result<()> {
     match tag.name().0 {
-        "VMAF" => attribute(tag, "version").map(|text| found.log.version = text),
-        "frame" => {
-            let number = attribute(tag, "frameNum")?.context("a frame has no frameNum")?;
-            attributes(tag, "frameNum", |metric, text| found.score(metric, text))?;
-            found.end_frame(&number)
+        "frame" if root == "VMAF" => {
+            attributes(tag, "frameNum", |metric, text| found.score(metric, text))
+        }
+        "frame" => attributes(tag, "frameNum", |name, text| found.stray_in_frame(name, text)),
+        inner if in_frame => {
+            attributes(tag, "", |name, text| found.stray_in_frame(&format!("{inner}.{name}"), text))
+        }
+        "VMAF" => {
+            found.log.version = attribute(tag, "version")?;
+            attributes(tag, "version", |name, text| found.stray(name, text))
         }
         "metric" => {
             let metric = attribute(tag, "name")?.context("a pooled metric has no name")?;
             attributes(tag, "name", |method, text| found.pooled(&metric, method, text))
         }
         "aggregate_metrics" => attributes(tag, "", |metric, text| found.aggregate(metric, text)),
-        _ => Ok(()),
+        "aggregate" => attributes(tag, "", |name, text| found.aggregate_of_run_vmaf(name, text)),
+        "fyi" => {
+            found.pooling = attribute(tag, "poolMethod")?.or(found.pooling.take());
+            attributes(tag, "", |name, text| found.stray(name, text))
+        }
+        "params" => Ok(()),
+        other => attributes(tag, "", |name, text| found.stray(&format!("{other}.{name}"), text)),
     }
 }
 

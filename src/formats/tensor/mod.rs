@@ -1,5 +1,6 @@
 //! Tensors in npy, npz and safetensors files, read a piece at a time.
 
+mod archive;
 mod element;
 mod fortran;
 mod npy;
@@ -11,7 +12,7 @@ mod tests;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -31,6 +32,18 @@ pub struct Tensor {
     pub element: Element,
     place: Place,
     layout: Layout,
+    /// Why it cannot be read, if so. Finding out may take a pass over its bytes.
+    fault: Option<Fault>,
+}
+
+#[derive(Clone)]
+struct Fault(Arc<LazyLock<Option<String>, Box<FindFault>>>);
+type FindFault = dyn FnOnce() -> Option<String> + Send;
+
+impl fmt::Debug for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("..")
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -60,14 +73,31 @@ struct Layout {
 }
 
 impl Tensor {
-    pub fn from_values(name: impl Into<String>, values: Vec<f64>) -> Self {
-        Self {
-            name: name.into(),
-            shape: vec![values.len() as u64],
-            element: Element::F64,
-            place: Place::Memory(Arc::new(values)),
-            layout: Layout::default(),
+    fn new(name: impl Into<String>, shape: Vec<u64>, element: Element, place: Place) -> Self {
+        Self { name: name.into(), shape, element, place, layout: Layout::default(), fault: None }
+    }
+
+    /// An entry of a file whose other entries may still be read.
+    pub fn unreadable(name: impl Into<String>, cause: anyhow::Error) -> Self {
+        Self::from_values(name, Vec::new()).checked_by(|| Err(cause))
+    }
+
+    /// `check` runs once, before any value is read.
+    fn checked_by(self, check: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        let find = Box::new(|| check().err().map(|cause| format!("{cause:#}")));
+        Self { fault: Some(Fault(Arc::new(LazyLock::new(find)))), ..self }
+    }
+
+    /// Fails for a tensor that cannot be read, whose shape and type then mean nothing.
+    pub fn check(&self) -> Result<()> {
+        match self.fault.as_ref().and_then(|Fault(fault)| fault.as_deref()) {
+            Some(cause) => bail!("{cause}"),
+            None => Ok(()),
         }
+    }
+
+    pub fn from_values(name: impl Into<String>, values: Vec<f64>) -> Self {
+        Self::new(name, vec![values.len() as u64], Element::F64, Place::Memory(Arc::new(values)))
     }
 
     /// Plain little-endian values that start at `offset` in any file.
@@ -79,7 +109,7 @@ impl Tensor {
         offset: u64,
     ) -> Self {
         let layout = Layout { offset, ..Layout::default() };
-        Self { name: name.into(), shape, element, place: Place::File(path.into()), layout }
+        Self { layout, ..Self::new(name, shape, element, Place::File(path.into())) }
     }
 
     /// Values that have to be unpacked or decoded. Each reader has `write_npy` put them in a
@@ -90,8 +120,7 @@ impl Tensor {
         element: Element,
         write_npy: impl Fn(&Path) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let place = Place::Deferred(Deferred(Arc::new(write_npy)));
-        Self { name: name.into(), shape, element, place, layout: Layout::default() }
+        Self::new(name, shape, element, Place::Deferred(Deferred(Arc::new(write_npy))))
     }
 
     /// The number of elements. A shape too large to count saturates, and cannot be read.
@@ -104,6 +133,7 @@ impl Tensor {
     }
 
     pub fn reader(&self) -> Result<Reader> {
+        self.check()?;
         Reader::new(self)
     }
 
@@ -124,7 +154,7 @@ pub fn open(path: &Path) -> Result<Vec<Tensor>> {
     let list = || match start {
         _ if known == 0 => bail!("the file is empty"),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(vec![npy::open(path, file.size())?]),
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::open(path),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::open(archive::open(path)?, path),
         [.., b'{'] => safetensors::open(&file),
         _ => bail!("it is not an npy, npz or safetensors file"),
     };

@@ -59,8 +59,7 @@ pub(super) fn describe(name: &str, mut input: impl Read, size: u64, path: &Path)
         big_endian: descr.starts_with('>'),
         fortran_order: find(&ORDER).context("its header has no fortran_order")? == "True",
     };
-    let place = Place::File(path.to_owned());
-    let tensor = Tensor { name: name.to_owned(), shape, element, place, layout };
+    let tensor = Tensor { layout, ..Tensor::new(name, shape, element, Place::File(path.into())) };
     check_size(tensor.end()?, size)?;
     Ok(tensor)
 }

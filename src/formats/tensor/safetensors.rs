@@ -1,15 +1,26 @@
 //! Hugging Face's format: a length, a JSON header, then the values.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use safetensors::tensor::Metadata;
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Element, Tensor, check_size};
 use crate::formats::positioned::PositionedFile;
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
+
+/// The type is text, so that one newer than this reader costs only its own tensor.
+#[derive(Deserialize)]
+struct Entry {
+    dtype: String,
+    shape: Vec<u64>,
+    data_offsets: [u64; 2],
+}
 
 pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
     let mut length = [0; 8];
@@ -20,24 +31,42 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
     ensure!(start <= file.size(), "it is cut short inside its header");
     let mut header = vec![0; length as usize];
     file.read_exact_at(&mut header, 8)?;
-    // Deserialising also checks that the tensors tile the data and that no size overflows.
-    let metadata: Metadata = serde_json::from_slice(&header).context("its header is not valid")?;
-    check_size(start.saturating_add(metadata.data_len() as u64), file.size())?;
-
-    let mut entries: Vec<_> = metadata.tensors().into_iter().collect();
-    entries.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
-    let mut tensors = Vec::new();
-    for (name, info) in entries {
-        let dtype = info.dtype.to_string().to_lowercase();
-        let element = (Element::ALL.into_iter().find(|element| element.to_string() == dtype))
-            .with_context(|| {
-                format!("tensor {name} is {dtype}, which is not read; save it as f32")
-            })?;
-        let shape = info.shape.iter().map(|&axis| axis as u64).collect();
-        let offset = start + info.data_offsets.0 as u64;
-        tensors.push(Tensor::stored_at(name, shape, element, file.path(), offset));
+    let mut entries = entries(&header).context("its header is not valid")?;
+    entries.sort_by_key(|(_, entry)| entry.data_offsets);
+    let mut end = 0;
+    for (name, Entry { data_offsets: [from, to], .. }) in &entries {
+        ensure!(
+            *from == end && to >= from,
+            "its header is not valid: tensor {name} does not start where the one before it ends"
+        );
+        end = *to;
     }
-    Ok(tensors)
+    check_size(start.saturating_add(end), file.size())?;
+    let tensor = |(name, entry): (String, Entry)| {
+        let described = describe(&name, entry, file.path(), start);
+        (described.with_context(|| file.path().display().to_string()))
+            .unwrap_or_else(|cause| Tensor::unreadable(name, cause))
+    };
+    Ok(entries.into_iter().map(tensor).collect())
+}
+
+fn entries(header: &[u8]) -> Result<Vec<(String, Entry)>> {
+    let mut all: IndexMap<String, &RawValue> = serde_json::from_slice(header)?;
+    all.shift_remove("__metadata__");
+    let entry = |(name, text): (String, &RawValue)| {
+        let entry = serde_json::from_str(text.get()).with_context(|| format!("tensor {name}"))?;
+        Ok((name, entry))
+    };
+    all.into_iter().map(entry).collect()
+}
+
+fn describe(name: &str, entry: Entry, path: &Path, start: u64) -> Result<Tensor> {
+    let (dtype, [from, to]) = (entry.dtype.to_lowercase(), entry.data_offsets);
+    let element = (Element::ALL.into_iter().find(|element| element.to_string() == dtype))
+        .with_context(|| format!("its type {dtype} is not read; save it as f32"))?;
+    let tensor = Tensor::stored_at(name, entry.shape, element, path, start + from);
+    check_size(tensor.end()? - (start + from), to - from)?;
+    Ok(tensor)
 }
 
 /// Copies tensors of any origin into one file, a piece at a time.

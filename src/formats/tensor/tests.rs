@@ -154,9 +154,42 @@ fn what_cannot_be_read_is_named() {
     let one = |dtype, end| {
         format!(r#"{{"w":{{"dtype":"{dtype}","shape":[1],"data_offsets":[0,{end}]}}}}"#)
     };
-    refused(&safetensors(&one("C64", 8), &[0; 8]), "tensor w is c64");
-    refused(&safetensors(&one("F32", 2), &[0; 2]), "header is not valid");
+    refused(&safetensors(&one("F4", 1), &[0]), "its type f4 is not read");
+    refused(&safetensors(&one("F32", 2), &[0; 2]), "2 bytes of the 4 described");
+    refused(&safetensors(&one("F32", 4).replace("[0,", "[1,"), &[0; 4]), "header is not valid");
     refused(&[&[0xff; 8][..], b"{}"].concat(), "past the limit");
+}
+
+#[test]
+fn a_member_that_fails_its_checksum_is_refused() {
+    let array = npy("'|u1'", "(4096,)", &[7; 4096]);
+    for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+        let mut archive = npz(method, &[("a.npy", &array)]);
+        assert!(contents(&archive, 99).is_ok());
+        let listed = archive.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
+        archive[listed + 16] ^= 1;
+        refused(&archive, "checksum");
+    }
+    let mut archive = npz(CompressionMethod::Stored, &[("a.npy", &array)]);
+    archive[2000] ^= 1;
+    refused(&archive, "checksum");
+    let doubled = npz(CompressionMethod::Stored, &[("a.npy", &array), ("a", &array)]);
+    refused(&doubled, "appears twice");
+}
+
+#[test]
+fn an_odd_entry_costs_only_itself() {
+    let members =
+        [("odd.npy", &npy("'|O'", "()", &[0; 8])[..]), ("plain.npy", &npy("'|i1'", "()", &[3]))];
+    let header = r#"{"odd": {"dtype": "F9_NEW", "shape": [1], "data_offsets": [0, 2]},
+        "plain": {"dtype": "I8", "shape": [], "data_offsets": [2, 3]}}"#;
+    for bytes in [npz(CompressionMethod::Stored, &members), safetensors(header, &[0, 0, 3])] {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(&bytes).unwrap();
+        let [odd, plain] = open(file.path()).unwrap().try_into().unwrap();
+        assert!(odd.name == "odd" && odd.reader().is_err());
+        assert_eq!(values(&plain, 1).unwrap(), [3.0]);
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 
 pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
 use super::positioned::PositionedFile;
@@ -86,6 +87,23 @@ impl Clip {
             );
         }
         Ok(())
+    }
+
+    /// Fails for the earliest of the first `frames` frames that has a sample above its depth's peak.
+    pub fn check_samples(&self, frames: usize) -> Result<()> {
+        // Small enough to stay in the cache between the read and the check.
+        const PIECE: usize = 1 << 17;
+        if !matches!(self.geometry.bit_depth, 10 | 12) {
+            return Ok(());
+        }
+        let size = self.geometry.frame_bytes();
+        let check = |piece: &mut Vec<u8>, frame| {
+            (0..size).step_by(PIECE).try_for_each(|skip| {
+                self.read_stored(frame, skip, &mut piece[..PIECE.min(size - skip)])
+            })
+        };
+        let checked = (0..frames).into_par_iter().map_init(|| vec![0; PIECE], check);
+        checked.find_first(Result::is_err).unwrap_or(Ok(()))
     }
 
     /// Fills `samples` with one plane, at 16 bits a sample whatever the depth.
