@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::{Judged, Place};
 use crate::formats::output::PIECE;
 use crate::formats::tensor::{Element, Tensor, Values};
-use crate::judge::{Limit, Rounding, Tally, UlpWidth};
+use crate::judge::{Fp8, Limit, Rounding, Tally, UlpWidth};
 
 pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) -> Result<Judged> {
     a.check().and(b.check())?;
@@ -15,9 +15,10 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
         a.shape,
         b.shape
     );
-    let own_width = width_of(a.element).or(width_of(b.element));
+    let own = if fp8_of(a.element).is_some() || width_of(a.element).is_some() { a } else { b };
+    let own_width = width_of(own.element);
     let limit = Limit { ulp_width: limit.ulp_width.or(own_width), ..*limit };
-    let mut tally = Tally::new(&limit, UlpWidth::F64, &a.shape);
+    let mut tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(fp8_of(own.element));
     let (mut from_a, mut from_b) = (a.reader()?, b.reader()?);
     for _ in 0..a.len().div_ceil(PIECE as u64) {
         match (from_a.next(PIECE)?, from_b.next(PIECE)?) {
@@ -71,6 +72,14 @@ fn width_of(element: Element) -> Option<UlpWidth> {
         Element::Bf16 => Some(UlpWidth::Bf16),
         Element::F32 => Some(UlpWidth::F32),
         Element::F64 => Some(UlpWidth::F64),
+        _ => None,
+    }
+}
+
+fn fp8_of(element: Element) -> Option<Fp8> {
+    match element {
+        Element::E4m3 => Some(Fp8::E4m3),
+        Element::E5m2 => Some(Fp8::E5m2),
         _ => None,
     }
 }

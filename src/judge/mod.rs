@@ -12,4 +12,4 @@ pub use limit::Limit;
 pub use profile::Profile;
 pub use rounding::{Cause, Rounding, summation_bound};
 pub use tally::{Deviation, Judgement, Tally};
-pub use ulp::{UlpWidth, ulp_distance};
+pub use ulp::{Fp8, UlpWidth, ulp_distance};

@@ -8,7 +8,7 @@ mod tests;
 use self::batch::{BATCH, Columns, Float};
 use self::sums::Sums;
 use super::limit::share;
-use super::{Limit, Profile, UlpWidth, ulp_distance};
+use super::{Fp8, Limit, Profile, UlpWidth, ulp_distance};
 
 /// One pair of values and how far apart they are.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +68,7 @@ pub struct Tally {
     width: UlpWidth,
     shape: Vec<u64>,
     decimals: Option<u32>,
+    fp8: Option<Fp8>,
     sums: Option<Sums>,
     skipped: u64,
     found: Judgement,
@@ -81,6 +82,7 @@ impl Tally {
             width: limit.ulp_width.unwrap_or(own_width),
             shape: shape.to_vec(),
             decimals: None,
+            fp8: None,
             skipped: 0,
             sums: limit.bounds_series().then(Sums::default),
             found: Judgement { reference_is_zero: true, ..Judgement::default() },
@@ -90,6 +92,11 @@ impl Tally {
     /// Judges values as they read when printed to this many decimals.
     pub fn at_decimals(self, decimals: Option<u32>) -> Self {
         Self { decimals, ..self }
+    }
+
+    /// Counts ULP in an FP8, unless the limit names a width.
+    pub fn in_steps_of(self, fp8: Option<Fp8>) -> Self {
+        Self { fp8: fp8.filter(|_| self.limit.ulp_width.is_none()), ..self }
     }
 
     pub fn add(&mut self, a: f64, b: f64) {
@@ -107,7 +114,9 @@ impl Tally {
         } else {
             // 0.000051 - 0.000001 is a little over 0.00005 in binary.
             let abs = self.as_printed((b - a).abs());
-            self.differs(a, b, abs, ulp_distance(a, b, self.width));
+            let ulp =
+                self.fp8.map_or_else(|| ulp_distance(a, b, self.width), |fp8| fp8.distance(a, b));
+            self.differs(a, b, abs, ulp);
         }
     }
 
@@ -140,7 +149,7 @@ impl Tally {
     fn add_batches<T: Float>(&mut self, a: &[T], b: &[T]) {
         let mut room = Columns::new();
         for (a, b) in a.chunks(BATCH).zip(b.chunks(BATCH)) {
-            if self.decimals.is_some() || !self.add_batch(a, b, &mut room) {
+            if self.decimals.is_some() || self.fp8.is_some() || !self.add_batch(a, b, &mut room) {
                 a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
             }
         }

@@ -61,6 +61,27 @@ impl fmt::Display for UlpWidth {
 /// assert_eq!(ulp_distance(1.0, 1.0f32.next_up().into(), UlpWidth::F32), 1.0);
 /// ```
 pub fn ulp_distance(a: f64, b: f64, width: UlpWidth) -> f64 {
+    distance(a, b, width.least_normal(), width.steps_per_binade())
+}
+
+/// The 8-bit floats. Their own tensors count in their steps, but no rule names them.
+#[derive(Clone, Copy, Debug)]
+pub enum Fp8 {
+    E4m3,
+    E5m2,
+}
+
+impl Fp8 {
+    pub(super) fn distance(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::E4m3 => distance(a, b, 1.0 / 64.0, 8.0),
+            Self::E5m2 => distance(a, b, 1.0 / 16384.0, 4.0),
+        }
+    }
+}
+
+#[inline(always)]
+fn distance(a: f64, b: f64, normal: f64, steps_per_binade: f64) -> f64 {
     if a == b {
         return 0.0;
     }
@@ -68,12 +89,11 @@ pub fn ulp_distance(a: f64, b: f64, width: UlpWidth) -> f64 {
         return f64::INFINITY;
     }
     // Below the least normal number steps are equal; above it, they follow f64's bit patterns.
-    let normal = width.least_normal();
     let even_part = (a.clamp(-normal, normal) - b.clamp(-normal, normal)).abs() / normal;
     let rank = |value: f64| {
         let above = (value.abs().max(normal).to_bits() - normal.to_bits()) as i64;
         if value < 0.0 { -above } else { above }
     };
     let binades = rank(a).abs_diff(rank(b)) as f64 / UlpWidth::F64.steps_per_binade();
-    even_part * width.steps_per_binade() + binades * width.steps_per_binade()
+    even_part * steps_per_binade + binades * steps_per_binade
 }

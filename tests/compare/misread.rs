@@ -84,7 +84,7 @@ fn a_tensor_that_cannot_be_read_leaves_the_others_judged() {
         folder.put(file, [&length[..], header.as_bytes(), &[0, last]].concat());
     }
     let ran = folder.run("compare a.safetensors b.safetensors --json-out report.json");
-    ran.exits(1).says("odd: a.safetensors: its type f4 is not read");
+    ran.exits(1).says("odd: a.safetensors: the type f4 is not read");
     let report = read_json(&folder.path("report.json"));
     assert_eq!(report["cells"][0]["per_metric_mismatches"]["plain"], 1);
 }

@@ -215,6 +215,7 @@ impl Stored<'_> {
 
 fn encode(element: Element, value: f64) -> Vec<u8> {
     match element {
+        Element::E4m3 | Element::E5m2 => Vec::from_iter(element.nearest_byte(value)),
         Element::F16 => f16::from_f64(value).to_le_bytes().into(),
         Element::Bf16 => bf16::from_f64(value).to_le_bytes().into(),
         Element::F32 => (value as f32).to_le_bytes().into(),

@@ -23,6 +23,7 @@ pub(super) struct Member {
     directory: Arc<ZipArchiveMetadata>,
     index: usize,
     pub size: u64,
+    pub checksum: u32,
     /// Where its bytes are in the file, unless they are compressed.
     pub stored_at: Option<u64>,
 }
@@ -33,7 +34,8 @@ impl Member {
         let entry = archive.by_index(index)?;
         let is_stored = entry.compression() == CompressionMethod::Stored;
         let stored_at = entry.data_start().filter(|_| is_stored);
-        Ok(Self { path: path.into(), directory, index, size: entry.size(), stored_at })
+        let (size, checksum) = (entry.size(), entry.crc32());
+        Ok(Self { path: path.into(), directory, index, size, checksum, stored_at })
     }
 
     pub fn verify(&self) -> Result<()> {

@@ -1,27 +1,39 @@
-//! Tensors in npy, npz and safetensors files, read a piece at a time.
+//! Tensors in npy, npz, safetensors, PyTorch and raw files, read a piece at a time.
 
 mod archive;
+mod dump;
 mod element;
-mod fortran;
 mod npy;
 mod npz;
+mod raw;
 mod reader;
 mod safetensors;
+mod shards;
+mod strided;
 #[cfg(test)]
 mod tests;
+mod torch;
+mod view;
 
 use std::fmt;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use element::Element;
-pub use npy::write_npy_header;
-pub use reader::{Reader, Values};
-pub use safetensors::write_safetensors;
+pub use self::dump::{Dump, has_signature, open, read, undo_alphabetical_order};
+use self::dump::{read_one, sort_naturally};
+pub use self::element::{Dtype, Element};
+pub use self::npy::write_npy_header;
+pub use self::raw::Raw;
+pub use self::reader::{Reader, Values};
+pub use self::safetensors::write_safetensors;
+pub use self::shards::Shards;
+use self::view::Step;
 
-use super::positioned::PositionedFile;
+/// What a file's only tensor is called where the format gives it no name.
+pub const NAMELESS: &str = "value";
 
 /// Says where a tensor's values are. It holds neither them nor an open file.
 #[derive(Clone, Debug)]
@@ -30,6 +42,8 @@ pub struct Tensor {
     /// Row-major: the last axis varies fastest.
     pub shape: Vec<u64>,
     pub element: Element,
+    /// Whether the file had complex numbers, whose parts are now a last axis of two.
+    pub is_complex: bool,
     place: Place,
     layout: Layout,
     /// Why it cannot be read, if so. Finding out may take a pass over its bytes.
@@ -46,35 +60,45 @@ impl fmt::Debug for Fault {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Place {
-    Memory(Arc<Vec<f64>>),
+    Memory(Shared),
     File(PathBuf),
     Deferred(Deferred),
 }
 
-/// Writes an npy file at the path given.
-#[derive(Clone)]
-struct Deferred(Arc<WriteNpy>);
-type WriteNpy = dyn Fn(&Path) -> Result<()> + Send + Sync;
+pub type Shared = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
-impl fmt::Debug for Deferred {
+/// Writes a file at the path given, and says how the values lie in it.
+#[derive(Clone)]
+struct Deferred(Arc<Make>);
+type Make = dyn Fn(&Path) -> Result<Tensor> + Send + Sync;
+
+impl Place {
+    fn deferred(make: impl Fn(&Path) -> Result<Tensor> + Send + Sync + 'static) -> Self {
+        Self::Deferred(Deferred(Arc::new(make)))
+    }
+}
+
+impl fmt::Debug for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("..")
+        if let Self::File(path) = self { path.fmt(out) } else { out.write_str("..") }
     }
 }
 
 /// How the values lie in their place.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Layout {
     offset: u64,
     big_endian: bool,
-    fortran_order: bool,
+    /// The axes to walk for row-major order, unless the values are stored in it. None has length 1.
+    steps: Option<Vec<Step>>,
 }
 
 impl Tensor {
     fn new(name: impl Into<String>, shape: Vec<u64>, element: Element, place: Place) -> Self {
-        Self { name: name.into(), shape, element, place, layout: Layout::default(), fault: None }
+        let (name, layout) = (name.into(), Layout::default());
+        Self { name, shape, element, is_complex: false, place, layout, fault: None }
     }
 
     /// An entry of a file whose other entries may still be read.
@@ -97,7 +121,18 @@ impl Tensor {
     }
 
     pub fn from_values(name: impl Into<String>, values: Vec<f64>) -> Self {
-        Self::new(name, vec![values.len() as u64], Element::F64, Place::Memory(Arc::new(values)))
+        let bytes: Vec<_> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        Self::in_memory(name, vec![values.len() as u64], Element::F64, Arc::new(bytes))
+    }
+
+    /// Little-endian values in bytes that something else owns.
+    pub fn in_memory(
+        name: impl Into<String>,
+        shape: Vec<u64>,
+        element: Element,
+        bytes: Shared,
+    ) -> Self {
+        Self::new(name, shape, element, Place::Memory(bytes))
     }
 
     /// Plain little-endian values that start at `offset` in any file.
@@ -120,7 +155,11 @@ impl Tensor {
         element: Element,
         write_npy: impl Fn(&Path) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, shape, element, Place::Deferred(Deferred(Arc::new(write_npy))))
+        let make = move |path: &Path| {
+            write_npy(path)?;
+            open(path)?.pop().context("it holds no array")
+        };
+        Self::new(name, shape, element, Place::deferred(make))
     }
 
     /// The number of elements. A shape too large to count saturates, and cannot be read.
@@ -137,28 +176,27 @@ impl Tensor {
         Reader::new(self)
     }
 
+    /// Little-endian, in row-major order.
+    fn write_values(&self, out: &mut dyn Write) -> Result<()> {
+        const PIECE: usize = 1 << 16;
+        let mut reader = self.reader()?;
+        for _ in 0..self.len().div_ceil(PIECE as u64) {
+            out.write_all(reader.next_bytes(PIECE)?)?;
+        }
+        Ok(())
+    }
+
     /// Where the values end in their place.
     fn end(&self) -> Result<u64> {
-        (self.len().checked_mul(self.element.size() as u64))
+        let reach = |step: &Step| (step.len - 1).saturating_mul(step.stride);
+        let span = match &self.layout.steps {
+            Some(steps) => steps.iter().map(reach).fold(1, u64::saturating_add),
+            None => self.len(),
+        };
+        (span.checked_mul(self.element.size() as u64))
             .and_then(|bytes| bytes.checked_add(self.layout.offset))
             .with_context(|| format!("the shape {:?} is too large for any file", self.shape))
     }
-}
-
-/// Lists the tensors of an npy, npz or safetensors file. An npy's only one is named `value`.
-pub fn open(path: &Path) -> Result<Vec<Tensor>> {
-    let file = PositionedFile::open(path)?;
-    let mut start = [0; 9];
-    let known = file.size().min(9) as usize;
-    file.read_exact_at(&mut start[..known], 0)?;
-    let list = || match start {
-        _ if known == 0 => bail!("the file is empty"),
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(vec![npy::open(path, file.size())?]),
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => npz::open(archive::open(path)?, path),
-        [.., b'{'] => safetensors::open(&file),
-        _ => bail!("it is not an npy, npz or safetensors file"),
-    };
-    list().with_context(|| path.display().to_string())
 }
 
 /// Bytes left over are refused as well: they would be values that nobody compared.

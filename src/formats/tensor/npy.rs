@@ -9,9 +9,10 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Element, Layout, Place, Tensor, check_size};
+use super::view::packed;
+use super::{Element, NAMELESS, Tensor, check_size};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: u32 = 1 << 16;
 const CUT: &str = "it is cut short inside its header";
 
@@ -24,7 +25,7 @@ fn field(key: &str, value: &str) -> Regex {
 }
 
 pub(super) fn open(path: &Path, size: u64) -> Result<Tensor> {
-    describe("value", File::open(path)?, size, path)
+    describe(NAMELESS, File::open(path)?, size, path)
 }
 
 /// Reads the header of an array that takes `size` bytes with it, at the start of `path`.
@@ -46,27 +47,33 @@ pub(super) fn describe(name: &str, mut input: impl Read, size: u64, path: &Path)
     let find = |pattern: &Regex| Some(pattern.captures(&header)?.get(1)?.as_str());
     let descr = find(&DESCR).context("its type is structured or missing; save plain numbers")?;
     let code = descr.trim_start_matches(['<', '>', '|', '=']);
-    let element = (Element::ALL.into_iter().find(|&element| type_code(element) == Some(code)))
+    let of_parts = [("c8", "f4"), ("c16", "f8")].into_iter().find(|&(whole, _)| whole == code);
+    let plain = of_parts.map_or(code, |(_, part)| part);
+    let element = (Element::ALL.into_iter().find(|&element| type_code(element) == Some(plain)))
         .with_context(|| format!("its type {descr} is not read; {}", advice(code)))?;
     // Python 2 wrote `3L`.
     let shape = (find(&SHAPE).context("its header has no valid shape")?.split(','))
         .map(|axis| axis.trim().trim_end_matches('L'))
         .filter(|axis| !axis.is_empty())
         .map(|axis| axis.parse().with_context(|| format!("its shape has an axis of {axis}")))
-        .collect::<Result<_>>()?;
-    let layout = Layout {
-        offset: (start.len() + length_bytes) as u64 + u64::from(length),
-        big_endian: descr.starts_with('>'),
-        fortran_order: find(&ORDER).context("its header has no fortran_order")? == "True",
-    };
-    let tensor = Tensor { layout, ..Tensor::new(name, shape, element, Place::File(path.into())) };
+        .collect::<Result<Vec<u64>>>()?;
+    let offset = (start.len() + length_bytes) as u64 + u64::from(length);
+    let column_major = packed(shape.iter());
+    let mut tensor = Tensor::stored_at(name, shape, element, path, offset);
+    tensor.layout.big_endian = descr.starts_with('>');
+    if find(&ORDER).context("its header has no fortran_order")? == "True" {
+        tensor = tensor.with_strides(&column_major);
+    }
+    let tensor = tensor.in_parts(of_parts.is_some());
     check_size(tensor.end()?, size)?;
     Ok(tensor)
 }
 
 fn type_code(element: Element) -> Option<&'static str> {
     Some(match element {
-        Element::Bf16 => return None,
+        Element::E4m3 | Element::Bf16 => return None,
+        // Of the types that ml_dtypes adds, only this one has a code of its own.
+        Element::E5m2 => "f1",
         Element::F16 => "f2",
         Element::F32 => "f4",
         Element::F64 => "f8",
@@ -84,11 +91,12 @@ fn type_code(element: Element) -> Option<&'static str> {
 
 fn advice(code: &str) -> &'static str {
     match code.chars().next() {
-        Some('c') => "save complex numbers as pairs of floats, with .view()",
-        Some('f') => "a long double differs between platforms, so save it as float64",
-        Some('V') => "npy does not record bfloat16, so save it as safetensors or float32",
+        Some('f' | 'c') => "a long double differs between platforms, so save it as float64",
+        Some('V') => {
+            "npy does not say whether that is bfloat16 or an FP8, so save it as safetensors or float32"
+        }
         Some('O') => "it holds pickled objects, not numbers",
-        _ => "only floats, integers and booleans are",
+        _ => "only floats, complex numbers, integers and booleans are",
     }
 }
 

@@ -1,23 +1,21 @@
 //! NumPy's zip archive of arrays.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::archive::{Archive, Member};
 use super::{Tensor, npy};
 
 pub(super) fn open(mut archive: Archive, path: &Path) -> Result<Vec<Tensor>> {
-    let (mut tensors, mut names) = (Vec::new(), HashSet::new());
+    let mut tensors = Vec::new();
     for index in 0..archive.len() {
         let member = archive.name_for_index(index).context("a member has no name")??.into_owned();
         if member.ends_with('/') {
             continue;
         }
         let name = member.strip_suffix(".npy").unwrap_or(&member);
-        ensure!(names.insert(name.to_owned()), "the array {name} appears twice");
         let described = describe(&mut archive, index, name, path)
             .with_context(|| format!("{}: member {member}", path.display()));
         tensors.push(described.unwrap_or_else(|cause| Tensor::unreadable(name, cause)));

@@ -1,21 +1,19 @@
 //! A tensor's values in row-major order, whatever the file's order and endianness.
 
-use std::sync::Arc;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use tempfile::TempDir;
 
-use super::fortran::Transposer;
-use super::{Deferred, Element, Place, Tensor};
+use super::strided::Gatherer;
+use super::{Deferred, Element, Place, Shared, Tensor};
 use crate::formats::positioned::PositionedFile;
 
 /// Every element, exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Values<'a> {
-    /// f16, bf16 and f32.
+    /// FP8, f16, bf16 and f32.
     F32(&'a [f32]),
     F64(&'a [f64]),
     /// Integers, and booleans as 0 and 1.
@@ -51,19 +49,40 @@ pub struct Reader {
 }
 
 enum Source {
-    Memory(Arc<Vec<f64>>),
-    RowMajor { file: PositionedFile, offset: u64 },
-    Fortran(Transposer),
+    RowMajor { from: Bytes, offset: u64 },
+    Strided(Gatherer),
+}
+
+pub(super) enum Bytes {
+    Memory(Shared),
+    File(PositionedFile),
+}
+
+impl Bytes {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Memory(all) => (**all).as_ref().len() as u64,
+            Self::File(file) => file.size(),
+        }
+    }
+
+    pub fn read_exact_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        match self {
+            Self::Memory(all) => {
+                out.copy_from_slice(&(**all).as_ref()[offset as usize..][..out.len()])
+            }
+            Self::File(file) => file.read_exact_at(out, offset)?,
+        }
+        Ok(())
+    }
 }
 
 impl Reader {
     pub(super) fn new(tensor: &Tensor) -> Result<Self> {
         let source = match &tensor.place {
-            Place::Memory(values) => {
-                ensure!(values.len() as u64 == tensor.len(), "{}: wrong shape", tensor.name);
-                Source::Memory(values.clone())
-            }
-            Place::File(path) => Source::of(tensor, PositionedFile::open(path)?)?,
+            Place::Memory(all) => Source::of(tensor, Bytes::Memory(all.clone()))?,
+            Place::File(path) => Source::of(tensor, Bytes::File(PositionedFile::open(path)?))
+                .with_context(|| path.display().to_string())?,
             Place::Deferred(deferred) => return Self::of_deferred(tensor, deferred),
         };
         Ok(Self {
@@ -79,16 +98,15 @@ impl Reader {
         })
     }
 
-    fn of_deferred(tensor: &Tensor, Deferred(write_npy): &Deferred) -> Result<Self> {
+    fn of_deferred(tensor: &Tensor, Deferred(make): &Deferred) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let path = folder.path().join("tensor.npy");
-        write_npy(&path)?;
-        match &super::open(&path)?[..] {
-            [made] if (made.len(), made.element) == (tensor.len(), tensor.element) => {
-                Ok(Self { _folder: Some(folder), ..Self::new(made)? })
-            }
-            _ => bail!("{} came out with another size or type than described", tensor.name),
-        }
+        let made = make(&folder.path().join("tensor.npy"))?;
+        ensure!(
+            (made.len(), made.element) == (tensor.len(), tensor.element),
+            "{} came out with another size or type than described",
+            tensor.name
+        );
+        Ok(Self { _folder: Some(folder), ..made.reader()? })
     }
 
     /// The next `most` elements, or all that remain, as they are stored but in little-endian order.
@@ -106,14 +124,10 @@ impl Reader {
         self.raw.resize((count * size).div_ceil(8), 0);
         let bytes = &mut cast_slice_mut::<u64, u8>(&mut self.raw)[..count * size];
         match &mut self.source {
-            Source::Memory(values) => {
-                let pairs = bytes.as_chunks_mut().0.iter_mut().zip(&values[first as usize..]);
-                pairs.for_each(|(bytes, value)| *bytes = value.to_le_bytes());
+            Source::RowMajor { from, offset } => {
+                from.read_exact_at(bytes, *offset + first * size as u64)?
             }
-            Source::RowMajor { file, offset } => {
-                file.read_exact_at(bytes, *offset + first * size as u64)?
-            }
-            Source::Fortran(transposer) => transposer.fill(bytes)?,
+            Source::Strided(gatherer) => gatherer.fill(bytes)?,
         }
         if self.big_endian != big_endian {
             match size {
@@ -136,6 +150,12 @@ impl Reader {
             Element::F64 => Values::F64(cast_slice(bytes)),
             Element::F16 => widen_floats(cast_slice::<_, f16>(bytes), &mut self.floats),
             Element::Bf16 => widen_floats(cast_slice::<_, bf16>(bytes), &mut self.floats),
+            Element::E4m3 | Element::E5m2 => {
+                let table = self.element.table().expect("each FP8 has a table");
+                self.floats.clear();
+                self.floats.extend(bytes.iter().map(|&byte| table[usize::from(byte)]));
+                Values::F32(&self.floats)
+            }
             Element::I8 => widen::<i8>(bytes, integers),
             Element::I16 => widen::<i16>(bytes, integers),
             Element::I32 => widen::<i32>(bytes, integers),
@@ -153,20 +173,16 @@ impl Reader {
 }
 
 impl Source {
-    fn of(tensor: &Tensor, file: PositionedFile) -> Result<Self> {
-        let (end, offset) = (tensor.end()?, tensor.layout.offset);
+    fn of(tensor: &Tensor, from: Bytes) -> Result<Self> {
+        let (end, offset, size) = (tensor.end()?, tensor.layout.offset, from.size());
         ensure!(
-            end <= file.size(),
-            "{}: it is cut short: tensor {} ends at byte {end} of {}",
-            file.path().display(),
-            tensor.name,
-            file.size()
+            end <= size,
+            "it is cut short: tensor {} ends at byte {end} of {size}",
+            tensor.name
         );
-        let axes: Vec<u64> = tensor.shape.iter().copied().filter(|&axis| axis != 1).collect();
-        Ok(if tensor.layout.fortran_order && axes.len() > 1 && !tensor.is_empty() {
-            Self::Fortran(Transposer::new(file, offset, axes, tensor.element.size()))
-        } else {
-            Self::RowMajor { file, offset }
+        Ok(match &tensor.layout.steps {
+            Some(steps) => Self::Strided(Gatherer::new(from, offset, steps, tensor.element.size())),
+            None => Self::RowMajor { from, offset },
         })
     }
 }

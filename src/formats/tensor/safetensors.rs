@@ -8,11 +8,15 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Element, Tensor, check_size};
+use super::{Dtype, Tensor, check_size, sort_naturally};
 use crate::formats::positioned::PositionedFile;
 
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
+
+const METADATA: &str = "__metadata__";
+/// The format's own writers sort by type and name. This says that a file's order means something.
+const ORDERED: &str = r#"{"ulpgate.order":"recorded"}"#;
 
 /// The type is text, so that one newer than this reader costs only its own tensor.
 #[derive(Deserialize)]
@@ -31,7 +35,7 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
     ensure!(start <= file.size(), "it is cut short inside its header");
     let mut header = vec![0; length as usize];
     file.read_exact_at(&mut header, 8)?;
-    let mut entries = entries(&header).context("its header is not valid")?;
+    let (mut entries, is_ordered) = entries(&header).context("its header is not valid")?;
     entries.sort_by_key(|(_, entry)| entry.data_offsets);
     let mut end = 0;
     for (name, Entry { data_offsets: [from, to], .. }) in &entries {
@@ -47,32 +51,36 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
         (described.with_context(|| file.path().display().to_string()))
             .unwrap_or_else(|cause| Tensor::unreadable(name, cause))
     };
-    Ok(entries.into_iter().map(tensor).collect())
+    let mut tensors: Vec<_> = entries.into_iter().map(tensor).collect();
+    if !is_ordered {
+        sort_naturally(&mut tensors);
+    }
+    Ok(tensors)
 }
 
-fn entries(header: &[u8]) -> Result<Vec<(String, Entry)>> {
+/// With whether their order is meant.
+fn entries(header: &[u8]) -> Result<(Vec<(String, Entry)>, bool)> {
     let mut all: IndexMap<String, &RawValue> = serde_json::from_slice(header)?;
-    all.shift_remove("__metadata__");
+    let is_ordered = all.shift_remove(METADATA).is_some_and(|text| text.get() == ORDERED);
     let entry = |(name, text): (String, &RawValue)| {
         let entry = serde_json::from_str(text.get()).with_context(|| format!("tensor {name}"))?;
         Ok((name, entry))
     };
-    all.into_iter().map(entry).collect()
+    Ok((all.into_iter().map(entry).collect::<Result<_>>()?, is_ordered))
 }
 
 fn describe(name: &str, entry: Entry, path: &Path, start: u64) -> Result<Tensor> {
-    let (dtype, [from, to]) = (entry.dtype.to_lowercase(), entry.data_offsets);
-    let element = (Element::ALL.into_iter().find(|element| element.to_string() == dtype))
-        .with_context(|| format!("its type {dtype} is not read; save it as f32"))?;
-    let tensor = Tensor::stored_at(name, entry.shape, element, path, start + from);
+    let (Dtype { element, is_complex }, [from, to]) = (entry.dtype.parse()?, entry.data_offsets);
+    let tensor =
+        Tensor::stored_at(name, entry.shape, element, path, start + from).in_parts(is_complex);
     check_size(tensor.end()? - (start + from), to - from)?;
     Ok(tensor)
 }
 
 /// Copies tensors of any origin into one file, a piece at a time.
 pub fn write_safetensors(out: &mut dyn Write, tensors: &[Tensor]) -> Result<()> {
-    const PIECE: usize = 1 << 16;
     let (mut header, mut end) = (serde_json::Map::new(), 0u64);
+    header.insert(METADATA.into(), serde_json::from_str(ORDERED)?);
     for tensor in tensors {
         let start = end;
         end = end.saturating_add(tensor.len().saturating_mul(tensor.element.size() as u64));
@@ -86,11 +94,5 @@ pub fn write_safetensors(out: &mut dyn Write, tensors: &[Tensor]) -> Result<()> 
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;
-    for tensor in tensors {
-        let mut reader = tensor.reader()?;
-        for _ in 0..tensor.len().div_ceil(PIECE as u64) {
-            out.write_all(reader.next_bytes(PIECE)?)?;
-        }
-    }
-    Ok(())
+    tensors.iter().try_for_each(|tensor| tensor.write_values(out))
 }

@@ -8,10 +8,10 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::*;
 
-type Contents = Vec<(String, Vec<u64>, Element, Vec<f64>)>;
+pub(super) type Contents = Vec<(String, Vec<u64>, Element, Vec<f64>)>;
 
 /// Everything in a file, read `step` elements at a time.
-fn contents(bytes: &[u8], step: usize) -> Result<Contents> {
+pub(super) fn contents(bytes: &[u8], step: usize) -> Result<Contents> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(bytes)?;
     let whole = |tensor: Tensor| {
@@ -21,7 +21,7 @@ fn contents(bytes: &[u8], step: usize) -> Result<Contents> {
     open(file.path())?.into_iter().map(whole).collect()
 }
 
-fn values(tensor: &Tensor, step: usize) -> Result<Vec<f64>> {
+pub(super) fn values(tensor: &Tensor, step: usize) -> Result<Vec<f64>> {
     let mut reader = tensor.reader()?;
     let mut all = Vec::new();
     loop {
@@ -37,7 +37,7 @@ fn values(tensor: &Tensor, step: usize) -> Result<Vec<f64>> {
 }
 
 #[track_caller]
-fn refused(bytes: &[u8], cause: &str) {
+pub(super) fn refused(bytes: &[u8], cause: &str) {
     let message = format!("{:#}", contents(bytes, 7).unwrap_err());
     assert!(message.contains(cause), "{message}");
 }
@@ -47,7 +47,7 @@ fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     [b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes(), data].concat()
 }
 
-fn npz(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
+pub(super) fn npz(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
         let options = SimpleFileOptions::default().compression_method(method).large_file(true);
@@ -110,10 +110,10 @@ fn another_reader_accepts_our_header() {
 }
 
 #[test]
-fn reads_safetensors_in_the_order_stored() {
+fn reads_safetensors_in_the_order_of_their_names() {
     let expected = [
-        ("z".to_owned(), vec![1, 2], Element::Bf16, vec![1.5, -2.0]),
         ("a".to_owned(), vec![1], Element::I8, vec![-3.0]),
+        ("z".to_owned(), vec![1, 2], Element::Bf16, vec![1.5, -2.0]),
     ];
     assert_eq!(contents(&two_safetensors(), 1).unwrap(), expected);
 }
@@ -134,6 +134,50 @@ fn written_safetensors_hold_tensors_of_any_origin() {
 }
 
 #[test]
+fn fp8_has_the_values_of_its_specification() {
+    let bytes = [0x01, 0x08, 0x38, 0xc4, 0x7b, 0x7c, 0x7e, 0x7f, 0x80];
+    let read = |dtype: &str| {
+        let header = format!(r#"{{"w":{{"dtype":"{dtype}","shape":[9],"data_offsets":[0,9]}}}}"#);
+        format!("{:?}", contents(&safetensors(&header, &bytes), 4).unwrap()[0].3)
+    };
+    let (two, nan) = (|power| 2f64.powi(power), f64::NAN);
+    let e4m3 = [two(-9), two(-6), 1.0, -3.0, 352.0, 384.0, 448.0, nan, -0.0];
+    let e5m2 = [two(-16), two(-13), 0.5, -4.0, 57344.0, f64::INFINITY, nan, nan, -0.0];
+    assert_eq!(read("F8_E4M3"), format!("{e4m3:?}"));
+    assert_eq!(read("F8_E5M2"), format!("{e5m2:?}"));
+    assert_eq!(
+        [-2.9, 1e9].map(|value| Element::E4m3.nearest_byte(value)),
+        [Some(0xc4), Some(0x7e)]
+    );
+}
+
+#[test]
+fn a_complex_number_is_a_last_axis_of_two() {
+    let parts = [1f32, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0];
+    let little = parts.map(f32::to_le_bytes).concat();
+    let header = r#"{"value": {"dtype": "C64", "shape": [2, 2], "data_offsets": [0, 32]}}"#;
+    let expected = [("value".into(), vec![2, 2, 2], Element::F32, parts.map(f64::from).into())];
+    let by_columns = [1f32, -1.0, 3.0, -3.0, 2.0, -2.0, 4.0, -4.0].map(f32::to_be_bytes).concat();
+    let mut fortran = npy("'>c8'", "(2, 2)", &by_columns);
+    let order = fortran.windows(5).position(|bytes| bytes == b"False").unwrap();
+    fortran[order..][..5].copy_from_slice(b"True ");
+    for bytes in [npy("'<c8'", "(2, 2)", &little), safetensors(header, &little), fortran] {
+        assert_eq!(contents(&bytes, 3).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_recorded_order_is_kept_and_an_alphabetical_one_is_made_natural() {
+    let array = npy("'|i1'", "()", &[3]);
+    let order = |names: [&str; 3]| {
+        let archive = npz(CompressionMethod::Stored, &names.map(|name| (name, &array[..])));
+        contents(&archive, 1).unwrap().into_iter().map(|found| found.0).collect::<Vec<_>>()
+    };
+    assert_eq!(order(["embed", "blk.10", "blk.2"]), ["embed", "blk.10", "blk.2"]);
+    assert_eq!(order(["blk.10", "blk.2", "out"]), ["blk.2", "blk.10", "out"]);
+}
+
+#[test]
 fn values_in_memory_read_like_any_others() {
     let tensor = Tensor::from_values("printed", vec![1.0, 2.0, 3.0]);
     assert_eq!(values(&tensor, 2).unwrap(), [1.0, 2.0, 3.0]);
@@ -142,19 +186,19 @@ fn values_in_memory_read_like_any_others() {
 #[test]
 fn what_cannot_be_read_is_named() {
     refused(b"", "empty");
-    refused(b"GGUF and so on", "not an npy, npz or safetensors");
+    refused(b"GGUF and so on", "not an npy, npz, safetensors or PyTorch");
     refused(&npy("'<f4'", "(2,)", &[0; 7]), "cut short");
     refused(&npy("'<f4'", "(2,)", &[0; 9]), "1 bytes follow");
     refused(&npy("'<f4'", "(4294967296, 4294967296)", &[]), "too large");
     refused(&npy("'<f4'", "(-1,)", &[]), "no valid shape");
-    refused(&npy("'<c8'", "()", &[0; 8]), "complex");
+    refused(&npy("'<c32'", "()", &[0; 32]), "long double");
     refused(&npy("'|O'", "()", &[0; 8]), "pickled");
     refused(&npy("[('x', '<f4')]", "()", &[0; 4]), "structured");
     refused(&npz(CompressionMethod::Stored, &[("notes.txt", b"not an array")]), "member notes.txt");
     let one = |dtype, end| {
         format!(r#"{{"w":{{"dtype":"{dtype}","shape":[1],"data_offsets":[0,{end}]}}}}"#)
     };
-    refused(&safetensors(&one("F4", 1), &[0]), "its type f4 is not read");
+    refused(&safetensors(&one("F4", 1), &[0]), "the type f4 is not read");
     refused(&safetensors(&one("F32", 2), &[0; 2]), "2 bytes of the 4 described");
     refused(&safetensors(&one("F32", 4).replace("[0,", "[1,"), &[0; 4]), "header is not valid");
     refused(&[&[0xff; 8][..], b"{}"].concat(), "past the limit");
@@ -239,6 +283,30 @@ proptest! {
         for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
             let archive = npz(method, &[("a.npy", &array), ("b/c.npy", &array)]);
             prop_assert_eq!(contents(&archive, step).unwrap(), [named("a"), named("b/c")]);
+        }
+    }
+
+    #[test]
+    fn a_chain_of_views_reads_as_if_each_were_copied(
+        shape in prop::collection::vec(1..7u64, 3),
+        orders in prop::collection::vec((Just(vec![0, 1, 2]).prop_shuffle(), any::<bool>()), 1..4),
+    ) {
+        let signed = |shape: &[u64]| shape.iter().map(|&axis| axis as i64).collect::<Vec<_>>();
+        let mut expected: Vec<_> = (0..shape.iter().product::<u64>()).map(|n| n as f64).collect();
+        let mut tensor = Tensor::from_values("t", expected.clone()).reshaped(&signed(&shape)).unwrap();
+        for (order, is_reshaped) in orders {
+            let old = tensor.shape.clone();
+            tensor = tensor.transposed(&order).unwrap();
+            let (new, strides) = (&tensor.shape, [old[1] * old[2], old[2], 1]);
+            let source = |n: u64| {
+                let index = [n / (new[1] * new[2]), n / new[2] % new[1], n % new[2]];
+                (0..3).map(|axis| index[axis] * strides[order[axis]]).sum::<u64>() as usize
+            };
+            expected = (0..tensor.len()).map(|n| expected[source(n)]).collect();
+            prop_assert_eq!(&values(&tensor, 5).unwrap(), &expected);
+            if is_reshaped {
+                tensor = tensor.reshaped(&signed(&shape)).unwrap();
+            }
         }
     }
 
