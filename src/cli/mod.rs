@@ -72,6 +72,7 @@ enum Command {
 
 /// Runs the command line and returns its exit status.
 pub fn main() -> i32 {
+    crate::test_runner::stand_in_if_asked();
     let Cli { command, verbose } = Cli::parse();
     if verbose {
         console::be_verbose();

@@ -94,9 +94,9 @@ pub fn run(args: Args) -> Result<i32> {
     let limits = TimeLimits { multiplier: args.timeout_multiplier, longest: args.timeout };
     let jobs = args.jobs.unwrap_or_else(|| suite.default_jobs());
     let mut done = 0;
-    let outcomes = suite.run(&planned, jobs, &limits, |test, outcome| {
+    let outcomes = suite.run(&planned, jobs, &limits, |test, how| {
         done += 1;
-        say!("[{done}/{}] {:5} {}", planned.len(), outcome.verdict, one_line(&test.name));
+        say!("[{done}/{}] {}: {}", planned.len(), one_line(&test.name), one_line(how));
     })?;
 
     let mut report = test_runner::report(&suite, &planned, outcomes, &unmatched);

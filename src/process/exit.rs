@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 /// The true status of a child and all that it started.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Exit {
     /// It exited by itself. Windows has 32 bits of status, and reports crashes this way too.
     Status(i32),

@@ -28,9 +28,9 @@ use anyhow::{Context, Result};
 pub use exit::Exit;
 pub use lock::DeviceLock;
 pub use output::{Captured, Streams};
-pub use supervise::{LINGER, Supervision};
+pub use supervise::{Daemons, LINGER, Supervision};
 
-use crate::files::console::detail;
+use crate::files::console::{detail, say};
 
 /// A program to run, never through a shell.
 #[derive(Clone, Debug)]
@@ -105,12 +105,27 @@ impl Launch {
 
     /// Runs a user's own command, whose locale is left alone.
     pub fn run_with(&self, supervision: &Supervision) -> Result<Finished> {
+        let (finished, daemons) = self.run_and_list_daemons(supervision)?;
+        if let Some(Daemons { names, .. }) = daemons {
+            say!(
+                "note: {} left {names} running; it ends when ulpgate does",
+                self.program.display()
+            );
+        }
+        Ok(finished)
+    }
+
+    /// Like [`Self::run_with`], but leaves it to the caller to tell of what still runs.
+    pub fn run_and_list_daemons(
+        &self,
+        supervision: &Supervision,
+    ) -> Result<(Finished, Option<Daemons>)> {
         detail!("running: {}", self.command_line());
-        let finished = (self.command())
+        let (finished, daemons) = (self.command())
             .and_then(|command| Ok(supervise::run(command, self.timeout, supervision)?))
             .with_context(|| format!("cannot start {}", self.program.display()))?;
         detail!("{} {} after {:.2?}", self.program.display(), finished.exit, finished.elapsed);
-        Ok(finished)
+        Ok((finished, daemons))
     }
 
     /// A line for this platform's shell (PowerShell on Windows) that does the same.

@@ -38,6 +38,13 @@ impl Default for Supervision {
     }
 }
 
+/// What a child left running, and what was taken for daemons. They end when this process does.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Daemons {
+    pub names: String,
+    pub keep_output: bool,
+}
+
 pub(super) enum Event {
     ChildEnded(Exit),
     /// A process ended that no parent was left to wait for.
@@ -59,16 +66,15 @@ pub(super) fn run(
     mut command: Command,
     timeout: Option<Duration>,
     supervision: &Supervision,
-) -> io::Result<Finished> {
+) -> io::Result<(Finished, Option<Daemons>)> {
     os::catch_interrupts();
     let started = Instant::now();
-    let finished = |exit, [stdout, stderr]: [Captured; 2]| {
-        Ok(Finished { exit, stdout, stderr, elapsed: started.elapsed() })
+    let finished = |exit, [stdout, stderr]: [Captured; 2], daemons| {
+        Ok((Finished { exit, stdout, stderr, elapsed: started.elapsed() }, daemons))
     };
     if interrupted() {
-        return finished(Exit::Interrupted, Default::default());
+        return finished(Exit::Interrupted, Default::default(), None);
     }
-    let program = command.get_program().to_string_lossy().into_owned();
     let (sender, events) = mpsc::channel();
     let outputs = Outputs::connect(&mut command, supervision.streams, &sender)?;
     let tree = Tree::spawn(command, supervision.streams == Streams::Shared, sender)?;
@@ -84,10 +90,10 @@ pub(super) fn run(
     let exit = match watch.wait(started, timeout, supervision) {
         Waited::AllEnded => watch.status(),
         Waited::Daemons(names) => {
-            say!("note: {program} left {names} running; it ends when ulpgate does");
+            let daemons = Daemons { names, keep_output: watch.open_pipes > 0 };
             let (status, outputs) = (watch.status(), watch.outputs.take());
             watch.tree.end_with_this_process();
-            return finished(status, outputs);
+            return finished(status, outputs, Some(daemons));
         }
         Waited::GaveUp(reason) => {
             // Read first: the statuses of the processes that are ended now mean nothing.
@@ -98,7 +104,7 @@ pub(super) fn run(
         }
     };
     // Ctrl-C at a terminal may reach the child first; how it then ended says nothing about it.
-    finished(if interrupted() { Exit::Interrupted } else { exit }, watch.outputs.take())
+    finished(if interrupted() { Exit::Interrupted } else { exit }, watch.outputs.take(), None)
 }
 
 enum Waited {

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{Outcome, Suite, Test};
+use super::{Outcome, Ran, Suite, Test};
 use crate::report::{Cell, Finding, Report, Status};
 
 /// A cell for each planned test, and one for each reason to doubt the run as a whole.
 pub fn report(
     suite: &Suite,
     planned: &[Test],
-    outcomes: Vec<Outcome>,
+    Ran { outcomes, objection }: Ran,
     unmatched: &[&str],
 ) -> Report {
     let new_cell = |name: &str| Cell::new("", name, [suite.system_name(), ""]);
@@ -20,13 +20,12 @@ pub fn report(
             1 => test.name.clone(),
             nth => format!("{} ({nth})", test.name),
         };
-        let reproducible = outcome.verdict.fails() && test.has_program();
         Cell {
             status: outcome.verdict,
             note: outcome.note,
             seconds: outcome.elapsed.as_secs_f64(),
             engine_output: Some(outcome.output).filter(|output| !output.is_empty()),
-            reproduce: reproducible.then(|| test.launch.command_line()),
+            reproduce: outcome.command_line,
             ..new_cell(&name)
         }
     };
@@ -41,14 +40,16 @@ pub fn report(
     if all_skipped && cells.iter().any(|cell| cell.status == Status::Ok) {
         cells.push(doubt("the suite", "only fixtures passed; every other test was skipped"));
     }
+    if let Some(Outcome { note, output, .. }) = objection {
+        let cell = new_cell("the run as a whole").ended(Status::Error, None, &note);
+        cells.push(Cell { engine_output: Some(output), ..cell });
+    }
     for filter in unmatched {
         cells.push(doubt(&format!("the filter {filter}"), "no test matches it"));
     }
 
     let mut report = Report::new(cells);
     report.engine_seconds = report.cells.iter().map(|cell| cell.seconds).sum();
-    let warning = |test: &Test| Some(format!("{}: {} is not applied", test.name, test.unapplied?));
-    report.warnings = planned.iter().filter_map(warning).collect();
     if planned.is_empty() {
         report.warnings.push(format!("no test to run in {}", suite.folder.display()));
     }

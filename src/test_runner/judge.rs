@@ -1,13 +1,13 @@
-//! From a finished test to its verdict.
+//! The tool's verdict on a test and ulpgate's own account of it, joined into one outcome.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
 
-use super::cmake_regex::Pattern;
+use super::exchange::{Ended, Witnessed};
 use super::tap;
-use crate::process::{Exit, Finished};
+use crate::process::Exit;
 use crate::report::Status;
 
 /// How much of the end of a failed test's output goes into reports.
@@ -20,99 +20,132 @@ pub struct Outcome {
     pub note: String,
     /// Empty unless the verdict fails the run.
     pub output: String,
+    /// The command that it ran as, if the verdict fails the run.
+    pub command_line: Option<String>,
     pub elapsed: Duration,
 }
 
 impl Outcome {
     pub(super) fn new(verdict: Status, note: impl Into<String>) -> Self {
-        Self { verdict, note: note.into(), output: String::new(), elapsed: Duration::ZERO }
+        let (output, elapsed) = Default::default();
+        Self { verdict, note: note.into(), output, command_line: None, elapsed }
     }
 }
 
-/// How a build system reads one test's status and output.
+/// What CTest or Meson says of a test.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub status: Status,
+    /// In the tool's words, if it gave any.
+    pub reason: String,
+}
+
+/// What ulpgate needs to know of a test to find more wrong with it than its tool does.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub must_fail: bool,
-    /// Whether a crash satisfies `must_fail`.
-    pub crash_is_a_failure: bool,
-    pub pass_status: i32,
     pub skip_status: Option<i32>,
-    /// The status of a test that could not do its job, which `must_fail` does not excuse.
-    pub error_status: Option<i32>,
-    /// If there are any, one must match, and the status does not count.
-    pub pass_patterns: Vec<Pattern>,
-    pub fail_patterns: Vec<Pattern>,
-    pub skip_patterns: Vec<Pattern>,
     pub speaks_tap: bool,
 }
 
-pub fn judge(rules: &Rules, finished: &Finished) -> Outcome {
-    let (verdict, note) = verdict_of(rules, finished);
-    let mut outcome = Outcome { elapsed: finished.elapsed, ..Outcome::new(verdict, note) };
-    if verdict.fails() {
-        for text in [&finished.stdout.text, &finished.stderr.text] {
-            let start = text.len().saturating_sub(OUTPUT_KEPT);
-            outcome.output.extend((start..).find_map(|boundary| text.get(boundary..)));
+/// `tool` is the tool's verdict; `seen` is what the stand-in saw, if the tool started one.
+pub fn judge(rules: &Rules, tool: Option<Verdict>, seen: Option<Witnessed>) -> Outcome {
+    let Some(tool) = tool else {
+        let outcome = Outcome::new(Status::Error, "not run to its end: the tool gave no verdict");
+        return with_evidence(outcome, seen);
+    };
+    let (own, note) = match &seen {
+        Some(Witnessed { ended: Some(ended), stdout, stderr, is_whole, .. }) => {
+            own_verdict(rules, &tool, ended, [stdout, stderr], *is_whole)
         }
+        Some(_) => {
+            (Status::Error, format!("the tool ended it, as at a time limit. {}", tool.reason))
+        }
+        None if tool.status == Status::Skip => (Status::Skip, tool.reason),
+        None => (Status::Error, format!("not run. {}", tool.reason)),
+    };
+    // Whatever ulpgate makes of a test, it ends no better than its tool says.
+    let verdict = match tool.status {
+        Status::Ok => own,
+        _ if own == Status::Ok => tool.status,
+        _ => own.max(tool.status),
+    };
+    with_evidence(Outcome::new(verdict, note.trim_end_matches(['.', ' '])), seen)
+}
+
+fn with_evidence(mut outcome: Outcome, seen: Option<Witnessed>) -> Outcome {
+    let Some(seen) = seen else { return outcome };
+    outcome.elapsed = seen.ended.map(|ended| ended.elapsed).unwrap_or_default();
+    if outcome.verdict.fails() {
+        outcome.command_line = seen.command_line;
+        outcome.output = [end_of(&seen.stdout), end_of(&seen.stderr)].concat();
     }
     outcome
 }
 
-fn verdict_of(rules: &Rules, finished: &Finished) -> (Status, String) {
-    let exit = &finished.exit;
-    let Some(status) = exit.code().filter(|status| Some(*status) != rules.error_status) else {
-        let crashed = exit.code().is_none() && matches!(exit, Exit::Signal(_) | Exit::Status(_));
-        if crashed && rules.must_fail && rules.crash_is_a_failure {
-            return (Status::Ok, format!("failed as expected: {exit}"));
-        }
-        return (Status::Error, exit.to_string());
-    };
-    // CTest's patterns see each line with a plain newline at its end.
-    let output: String = finished.stdout.text.lines().flat_map(|line| [line, "\n"]).collect();
-    let (verdict, note) = if Some(status) == rules.skip_status {
-        let reason = output.lines().rfind(|line| !line.trim().is_empty());
-        (
-            Status::Skip,
-            reason.map_or(exit.to_string(), |reason| format!("{exit}: {}", brief(reason))),
-        )
-    } else if let Some(pattern) = first_match(&rules.skip_patterns, &output) {
-        (Status::Skip, format!("its output matches {pattern:?}"))
-    } else if rules.speaks_tap && status != rules.pass_status {
-        (Status::Error, exit.to_string())
-    } else if finished.stdout.dropped > 0 && (rules.speaks_tap || !rules.fail_patterns.is_empty()) {
-        (Status::Error, "its output is past the limit of 16 MiB, and may hide a failure".into())
-    } else if rules.speaks_tap {
-        tap::judge(&output)
-    } else {
-        by_status_and_patterns(rules, exit, &output)
-    };
-    match (verdict, rules.must_fail) {
-        (Status::Ok, true) => (Status::Fail, "passed, but was expected to fail".into()),
-        (Status::Fail, true) => (Status::Ok, format!("failed as expected: {note}")),
-        (Status::Ok, false) if !rules.speaks_tap => {
-            announced_skip(&output).unwrap_or((verdict, note))
-        }
-        _ => (verdict, note),
-    }
+pub fn end_of(output: &str) -> &str {
+    let start = output.len().saturating_sub(OUTPUT_KEPT);
+    (start..).find_map(|boundary| output.get(boundary..)).unwrap_or_default()
 }
 
-fn first_match<'a>(patterns: &'a [Pattern], output: &str) -> Option<&'a str> {
-    patterns.iter().find(|pattern| pattern.regex.is_match(output)).map(|pattern| &*pattern.written)
-}
-
-fn by_status_and_patterns(rules: &Rules, exit: &Exit, output: &str) -> (Status, String) {
-    if let Some(pattern) = first_match(&rules.fail_patterns, output) {
-        return (Status::Fail, format!("its output matches {pattern:?}"));
-    }
-    let status_passes = exit.code() == Some(rules.pass_status);
-    match first_match(&rules.pass_patterns, output) {
-        None if !rules.pass_patterns.is_empty() => {
-            let wanted: Vec<_> = rules.pass_patterns.iter().map(|p| &p.written).collect();
-            (Status::Fail, format!("its output matches none of {wanted:?}"))
+fn own_verdict(
+    rules: &Rules,
+    tool: &Verdict,
+    ended: &Ended,
+    [stdout, stderr]: [&str; 2],
+    is_whole: bool,
+) -> (Status, String) {
+    let exit = match &ended.exit {
+        Ok(exit) => exit,
+        Err(obstacle) => return (Status::Error, obstacle.clone()),
+    };
+    let skips = exit.code().is_some() && exit.code() == rules.skip_status;
+    let described = || match (exit.success(), tool.reason.as_str()) {
+        (_, "") => exit.to_string(),
+        (true, reason) => reason.to_owned(),
+        (false, reason) => format!("{exit}: {reason}"),
+    };
+    let last_words = || {
+        let line = stdout.lines().chain(stderr.lines()).rfind(|line| !line.trim().is_empty());
+        line.map_or(exit.to_string(), |line| format!("{exit}: {}", brief(line)))
+    };
+    // The tool was told 0 for a test that handed its work over, so this much is ours to judge.
+    match exit {
+        Exit::Status(_) | Exit::Signal(_) => {}
+        Exit::HandedOver(_) if skips && !tool.status.fails() => {
+            return (Status::Skip, last_words());
         }
-        _ if status_passes => (Status::Ok, String::new()),
-        Some(pattern) => (Status::Ok, format!("{exit}, but its output matches {pattern:?}")),
-        None => (Status::Fail, exit.to_string()),
+        Exit::HandedOver(_) if exit.code().is_some() => return (Status::Fail, exit.to_string()),
+        _ => return (Status::Error, exit.to_string()),
+    }
+    if rules.speaks_tap && exit.success() {
+        if !is_whole {
+            return (Status::Error, "its output is past the limit of 16 MiB".into());
+        }
+        match tap::judge(stdout) {
+            (Status::Fail, note) if rules.must_fail && tool.status == Status::Ok => {
+                return (Status::Ok, format!("failed as expected: {note}"));
+            }
+            (status, note) if status.fails() || !tool.status.fails() => return (status, note),
+            _ => {}
+        }
+    }
+    match tool.status {
+        Status::Skip if skips => (Status::Skip, last_words()),
+        Status::Skip => (Status::Skip, described()),
+        Status::Ok if rules.must_fail => (Status::Ok, format!("failed as expected: {exit}")),
+        Status::Ok => announced_skip(&format!("{stdout}\n{stderr}")).unwrap_or_else(|| {
+            let note = (!exit.success()).then(|| format!("{exit}, which its properties allow"));
+            (Status::Ok, note.unwrap_or_default())
+        }),
+        _ if exit.code().is_none() => (Status::Error, exit.to_string()),
+        status if rules.must_fail && exit.success() && tool.reason.is_empty() => {
+            (status, "passed, but was expected to fail".into())
+        }
+        status if exit.success() && tool.reason.is_empty() => {
+            (status, format!("{exit}, but the tool fails it by its output"))
+        }
+        status => (status, described()),
     }
 }
 
@@ -147,6 +180,36 @@ fn brief(line: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_account_of_a_test_improves_on_its_tools_verdict() {
+        let handed_over = |code| Exit::HandedOver(Box::new(Exit::Status(code)));
+        let exits = [Exit::Status(0), Exit::Status(77), Exit::Signal(6), handed_over(77)];
+        for (exit, flags) in exits.iter().flat_map(|exit| (0..4).map(move |flags| (exit, flags))) {
+            let rules =
+                Rules { must_fail: flags & 1 > 0, skip_status: Some(77), speaks_tap: flags > 1 };
+            for stdout in ["", "SKIP", "1..1\nok", "1..1\nnot ok", "1..0"] {
+                let outcome = |status: Option<Status>| {
+                    let ended = Ended { exit: Ok(exit.clone()), elapsed: Duration::ZERO };
+                    let seen = Witnessed {
+                        ended: Some(ended),
+                        stdout: stdout.into(),
+                        stderr: String::new(),
+                        is_whole: true,
+                        command_line: None,
+                    };
+                    let tool = status.map(|status| Verdict { status, reason: String::new() });
+                    judge(&rules, tool, Some(seen)).verdict
+                };
+                for status in [None, Some(Status::Fail), Some(Status::Error)] {
+                    assert!(outcome(status).fails(), "{exit} {rules:?} {stdout:?} {status:?}");
+                }
+                assert_ne!(outcome(Some(Status::Skip)), Status::Ok);
+            }
+        }
+        let unseen_pass = Verdict { status: Status::Ok, reason: String::new() };
+        assert!(judge(&Rules::default(), Some(unseen_pass), None).verdict.fails());
+    }
 
     #[test]
     fn a_skip_is_told_from_talk_of_skipping() {

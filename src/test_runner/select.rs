@@ -21,11 +21,11 @@ impl Selection {
         let mut pending: Vec<&Test> = listed.iter().filter(|test| self.chooses(test)).collect();
         let mut provided = HashSet::new();
         while let Some(test) = pending.pop() {
-            let required = test.needs.fixtures_required.iter().filter(|_| test.disabled.is_none());
-            for fixture in required.filter(|fixture| provided.insert(*fixture)) {
+            for fixture in test.fixtures.required.iter().filter(|fixture| provided.insert(*fixture))
+            {
                 for (other, planned) in listed.iter().zip(&mut planned) {
-                    let serves = other.needs.fixtures_set_up.contains(fixture)
-                        || other.needs.fixtures_cleaned_up.contains(fixture);
+                    let serves = other.fixtures.set_up.contains(fixture)
+                        || other.fixtures.cleaned_up.contains(fixture);
                     if serves && !std::mem::replace(planned, true) {
                         pending.push(other);
                     }
@@ -33,7 +33,13 @@ impl Selection {
             }
         }
         let planned = listed.iter().zip(planned).filter(|(_, planned)| *planned);
-        planned.map(|(test, _)| test.clone()).collect()
+        let as_asked = |test: &Test| {
+            // As in Meson, naming a suite overrides the test setup's `exclude_suites`.
+            let excluded = test.excluded_by_setup && self.suites.is_empty();
+            let excuse = excluded.then(|| "the test setup excludes its suite".to_owned());
+            Test { disabled: test.disabled.clone().or(excuse), ..test.clone() }
+        };
+        planned.map(|(test, _)| as_asked(test)).collect()
     }
 
     /// The filters that ask for tests which do not exist: a typing error, or a test that is gone.
@@ -53,8 +59,15 @@ impl Selection {
     }
 }
 
-/// Meson writes a suite as `project:suite`, and lets either half stand for it.
-pub fn is_among(wanted: &str, suites: &[String]) -> bool {
-    let wanted = wanted.trim_matches(':');
-    suites.iter().any(|suite| suite == wanted || suite.split(':').any(|half| half == wanted))
+/// Meson writes a suite as `project:suite`. Either half stands for it, and a colon says which.
+fn is_among(wanted: &str, suites: &[String]) -> bool {
+    suites.iter().any(|whole| {
+        let (project, suite) = whole.split_once(':').unwrap_or((whole, ""));
+        whole == wanted
+            || match wanted.split_once(':') {
+                Some((wanted, "")) => wanted == project,
+                Some(("", wanted)) => wanted == suite,
+                _ => whole.split(':').any(|half| half == wanted),
+            }
+    })
 }

@@ -8,12 +8,12 @@ use serde_json::Value;
 use crate::common::{Ran, read_json, run};
 use crate::{Scratch, fake_child};
 
-struct Project(Scratch);
+pub struct Project(pub Scratch);
 
 /// A finished `ulpgate test` and its report.
-struct Tested {
-    ran: Ran,
-    cells: Vec<Value>,
+pub struct Tested {
+    pub ran: Ran,
+    pub cells: Vec<Value>,
 }
 
 impl Project {
@@ -39,11 +39,11 @@ impl Project {
         Self(scratch)
     }
 
-    fn ctest(tests: &str) -> Self {
+    pub fn ctest(tests: &str) -> Self {
         Self::cmake("Ninja", tests)
     }
 
-    fn meson(tests: &str) -> Self {
+    pub fn meson(tests: &str) -> Self {
         let scratch = Scratch::new();
         let head =
             format!("project('suite')\nchild = find_program('''{}''')", fake_child().display());
@@ -52,13 +52,13 @@ impl Project {
         Self(scratch)
     }
 
-    fn command(&self, flags: &str) -> Command {
+    pub fn command(&self, flags: &str) -> Command {
         let mut command = self.0.ulpgate(&format!("test build --json-out report.json {flags}"));
         command.env("INHERITED", "outer");
         command
     }
 
-    fn test(&self, flags: &str) -> Tested {
+    pub fn test(&self, flags: &str) -> Tested {
         let ran = run(&mut self.command(flags));
         assert!(self.0.file("report.json").exists(), "{ran:?}");
         let cells = self.cells();
@@ -108,7 +108,7 @@ fn ctest_statuses_and_patterns_decide_each_verdict() {
         fake(fail_pattern_absent "say a" PASS_REGULAR_EXPRESSION b)
         fake(error_pattern_then_crash "say a crash" PASS_REGULAR_EXPRESSION a)
         fake(fail_pattern "warn mismatch" FAIL_REGULAR_EXPRESSION mism)
-        fake(error_flood "flood 17000000" FAIL_REGULAR_EXPRESSION mism)
+        fake(fail_flood "flood 9000000 say mismatch flood 9000000" FAIL_REGULAR_EXPRESSION mism)
         fake(skip_pattern "say no-gpu exit 1" SKIP_REGULAR_EXPRESSION no-gpu)
         fake(skip_status "exit 77" SKIP_RETURN_CODE 77)
         fake(fail_77 "exit 77")
@@ -116,14 +116,16 @@ fn ctest_statuses_and_patterns_decide_each_verdict() {
         fake(fail_printed_skip "say SKIP exit 1")
         fake(skip_disabled "exit 1" DISABLED ON)
         fake(error_needs_file "exit 0" REQUIRED_FILES absent.yuv)
+        fake(skip_handed_over "spawn { sleep 300 exit 77 }" SKIP_RETURN_CODE 77)
+        fake(fail_handed_over_will_fail "spawn { sleep 300 exit 3 }" WILL_FAIL ON)
         add_test(NAME error_not_built COMMAND ${CMAKE_BINARY_DIR}/absent)
         "#,
     );
     let tested = project.test("-j 4 --junit-out report.xml --md-out report.md");
-    tested.verdicts_are_as_named(22).exits(1).says("| last-words").says("is it built?");
+    tested.verdicts_are_as_named(24).exits(1).says("| last-words").says("is it built?");
     tested.ran.says("a process that it started exited with status 3");
     let read = |name| fs::read_to_string(project.0.file(name)).unwrap();
-    assert!(read("report.xml").contains(r#"tests="22""#));
+    assert!(read("report.xml").contains(r#"tests="24""#));
     assert!(read("report.md").contains("timed out after 0.3 s"));
 }
 
@@ -141,9 +143,12 @@ fn ctest_gives_each_test_its_environment_and_folder() {
              PASS_REGULAR_EXPRESSION "<in.outermost>.<1>")
         fake(ok_folder "need CMakeLists.txt" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
         fake(ok_default_folder "need CMakeCache.txt")
+        fake(ok_relative_folder "need CMakeLists.txt" WORKING_DIRECTORY ..)
+        add_test(NAME ok_words COMMAND ${CHILD} say "" say "a\;b" say [[\${c}]] say d)
+        set_tests_properties(ok_words PROPERTIES PASS_REGULAR_EXPRESSION "^\na.+b\n.+\nd")
         "#,
     );
-    project.test("").verdicts_are_as_named(6).exits(0);
+    project.test("").verdicts_are_as_named(8).exits(0);
 }
 
 #[test]
@@ -216,7 +221,7 @@ fn a_run_that_proves_nothing_fails() {
     project.test("-R slow --timeout-multiplier 0.002").verdicts_are_as_named(1).says("after 0.2 s");
     project.test("-R typo").ran.exits(1).says("no test matches");
     project.test("-R ok -R typo").ran.exits(1).says("no test matches");
-    run(&mut project.command("")).exits(2).says("cycle of dependencies: hen, egg");
+    run(&mut project.command("")).exits(2).says("ctest ran no test").says("cycle");
     assert_eq!(run(&mut project.command("--list -R e.g|ok")).exits(0).stdout, "ok\negg\n");
     Project::ctest("").test("").verdicts_are_as_named(0).exits(1);
 }
@@ -265,6 +270,7 @@ fn meson_statuses_and_tap_decide_each_verdict() {
 test('ok', child, suite: 'quick')
 test('ok', child, args: ['need', 'meson.build'], workdir: meson.current_source_dir())
 test('ok_default_folder', child, args: ['need', 'build.ninja'], suite: 'quick')
+test('fail_handed_over', child, args: ['spawn', '{', 'sleep', '300', 'exit', '3', '}'])
 test('fail', child, args: ['exit', '1'])
 test('skip_77', child, args: ['exit', '77'])
 test('skip_printed', child, args: ['warn', 'SKIP: no GPU'])
@@ -283,7 +289,7 @@ test('ok_early', child, args: ['sleep', '200', 'create', 'early'], priority: 9, 
 ",
     );
     let tested = project.test("-j 20");
-    tested.verdicts_are_as_named(18).exits(1).says("planned 169 subtests and ran 1").says("ok (2)");
+    tested.verdicts_are_as_named(19).exits(1).says("planned 169 subtests and ran 1").says("ok (2)");
     for suite in ["quick", "suite:quick"] {
         project.test(&format!("--suite {suite}")).verdicts_are_as_named(2).exits(0);
     }

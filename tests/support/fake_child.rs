@@ -20,6 +20,9 @@ fn main() -> io::Result<()> {
             "say" => println!("{}", word()),
             "warn" => eprintln!("{}", word()),
             "flood" => io::stdout().write_all(&vec![b'x'; number(word()) as usize])?,
+            "byte" => io::stdout().write_all(&[number(word()) as u8, b'\n'])?,
+            // As a sanitizer that finds a fault, and stops for it only if it is told to.
+            "forbid" => assert!(std::env::var_os(word()).unwrap_or_default().is_empty()),
             "cat" => drop(io::copy(&mut io::stdin(), &mut io::stdout())?),
             "env" => println!("<{}>", std::env::var(word()).unwrap_or("unset".into())),
             "cwd" => println!("{}", std::env::current_dir()?.display()),
