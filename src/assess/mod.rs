@@ -1,15 +1,38 @@
 //! Reads two outputs through the judge, and makes a cell of what it finds.
 
+mod known;
+mod outcome;
 mod scores;
 mod tensors;
 
 use anyhow::{Result, bail};
 
+pub use self::known::apply_known;
+pub use self::outcome::{Failure, Measured, Outcome, verdict};
+use crate::case::{Case, Feature};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
+use crate::files::console::detail;
 use crate::formats::output::{Exact, Output, Series};
 use crate::judge::{Cause, Judgement, Limit};
-use crate::report::{Cell, Finding, Metric, Number, Status, Worst, wording};
+use crate::report::{Cell, Finding, Metric, Number, Status, Stop, Worst, wording};
+
+/// What rules select a feature of a case by. A side with no output has no device.
+pub fn subject<'a>(
+    case: &'a Case,
+    feature: &'a Feature,
+    backends: [&'a str; 2],
+    outputs: [Option<&'a Output>; 2],
+) -> Subject<'a> {
+    Subject {
+        case: &case.name,
+        feature: &feature.name,
+        family: &feature.family,
+        backends,
+        devices: outputs.map(|output| output?.device.as_deref()),
+        geometry: case.geometry(),
+    }
+}
 
 /// A cell for `subject` with no verdict yet.
 pub fn blank(subject: &Subject<'_>, tolerances: &Tolerances) -> Cell {
@@ -35,15 +58,24 @@ pub fn assess(
 ) -> Cell {
     let mut cell = blank(subject, tolerances);
     let (mut metrics, mut faults, mut all_zero) = (Vec::new(), Vec::new(), true);
+    let candidate = subject.backends[1];
     for (name, series) in &a.series {
+        if !b.series.contains_key(name) && tolerances.lets_lack(candidate, name) {
+            cell.missing_metrics.push(name.clone());
+            continue;
+        }
         let rule = tolerances.rule_for(subject, name);
         let limit = rule.limit_at(subject.geometry.as_ref());
+        detail!("rule for {} / {name}: {} ({limit})", cell.name(), rule.source);
         match judge_series(series, b.series.get(name), &limit, subject.backends) {
             Ok(judged) => {
                 all_zero &= judged.found.reference_is_zero;
                 metrics.push(judged.into_metric(name, &rule.source));
             }
-            Err(fault) => faults.push(format!("{name}: {fault:#}")),
+            Err(fault) => {
+                cell.stops.extend(Lack::stop_in(&fault).filter(|stop| !cell.stops.contains(stop)));
+                faults.push(format!("{name}: {fault:#}"));
+            }
         }
     }
     if let Err(fault) = explain_rounding(&mut metrics, [a, b], exact) {
@@ -56,6 +88,13 @@ pub fn assess(
     cell.worst = cell.worst.take().or_else(|| first_pair(&compared?.name, a));
     cell.extra_metrics = b.series.keys().filter(|k| !a.series.contains_key(*k)).cloned().collect();
     conclude(&mut cell, &faults);
+    let is_refused =
+        |name: &&String| !b.series.contains_key(*name) && !tolerances.lets_lack(candidate, name);
+    let lacking: Vec<_> = a.series.keys().filter(is_refused).take(20).map(String::as_str).collect();
+    if !lacking.is_empty() && !cell.metrics.is_empty() {
+        let flag = format!("--allow-missing {}", lacking.join(","));
+        cell.remark(format!("if {candidate} is not meant to give that, accept it with {flag}"));
+    }
     add_remarks(&mut cell, all_zero);
     cell
 }
@@ -69,6 +108,31 @@ fn first_pair(metric: &str, output: &Output) -> Option<Worst> {
     Some(Worst { metric: metric.into(), index, at, a, b, abs, ulp })
 }
 
+/// The error of a side that lacks something which the other has.
+#[derive(Debug)]
+struct Lack {
+    backend: String,
+    /// Continues with "missing from".
+    what: String,
+}
+
+impl Lack {
+    fn of(backend: &str, what: String) -> anyhow::Error {
+        anyhow::Error::msg(Self { backend: backend.into(), what })
+    }
+
+    fn stop_in(fault: &anyhow::Error) -> Option<Stop> {
+        let backend = fault.downcast_ref::<Self>()?.backend.clone();
+        Some(Stop { backend, finding: Finding::BadOutput, status: None })
+    }
+}
+
+impl std::fmt::Display for Lack {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}missing from {}", self.what, self.backend)
+    }
+}
+
 /// A frame's number or an element's index, and the place in words.
 type Place = (Option<u64>, String);
 
@@ -79,13 +143,14 @@ struct Judged {
     /// Of the worst pair.
     place: Option<Place>,
     unverified: u64,
+    absent: u64,
     frames: Option<u64>,
     decimals: Option<u32>,
 }
 
 impl Judged {
     fn into_metric(self, name: &str, rule: &str) -> Metric {
-        let Self { found, limit, place, unverified, frames, decimals } = self;
+        let Self { found, limit, place, unverified, absent, frames, decimals } = self;
         let worst = found.worst.zip(place).map(|(worst, (index, at))| {
             let [a, b, abs, ulp] = [worst.a, worst.b, worst.abs, worst.ulp].map(Number);
             Worst { metric: name.into(), index, at, a, b, abs, ulp }
@@ -103,6 +168,7 @@ impl Judged {
             differing: found.differing,
             failing: found.failing,
             unverified,
+            absent,
             worst,
             frames,
             decimals,
@@ -116,7 +182,7 @@ impl Judged {
 
 fn judge_series(a: &Series, b: Option<&Series>, limit: &Limit, names: [&str; 2]) -> Result<Judged> {
     match (a, b) {
-        (_, None) => bail!("missing from {}", names[1]),
+        (_, None) => Err(Lack::of(names[1], String::new())),
         (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names),
         (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names),
         _ => bail!("it is scores on one side and a tensor on the other"),

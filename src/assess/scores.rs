@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Judged, Place};
+use super::{Judged, Lack, Place};
 use crate::formats::output::Scores;
 use crate::formats::scores::Score;
 use crate::judge::{Limit, Tally, UlpWidth};
@@ -26,12 +26,16 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     let per_frame = a.values.iter().copied().zip(b.values.iter().copied());
     let counterpart = |method| b.pooled.get(method).copied().unwrap_or(Score::Absent);
     let pooled = a.pooled.iter().map(|(method, &score)| (score, counterpart(method)));
-    let mut unverified = 0;
+    let (mut unverified, mut absent) = (0, 0);
+    let lack = |side: usize, index| Lack::of(names[side], place(index).1 + " is ");
     for (index, pair) in per_frame.chain(pooled).enumerate() {
         match pair {
-            (Score::Absent, Score::Absent) => tally.skip(),
-            (Score::Absent, _) => bail!("{} is missing from {}", place(index).1, names[0]),
-            (_, Score::Absent) => bail!("{} is missing from {}", place(index).1, names[1]),
+            (Score::Absent, Score::Absent) => {
+                absent += u64::from(index < frames && !a.is_ragged);
+                tally.skip();
+            }
+            (Score::Absent, _) => return Err(lack(0, index)),
+            (_, Score::Absent) => return Err(lack(1, index)),
             (Score::Null, Score::Null) => {
                 unverified += 1;
                 tally.skip();
@@ -43,7 +47,7 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     }
     let found = tally.finish();
     let place = found.worst.map(|worst| place(worst.index as usize));
-    Ok(Judged { found, limit, place, unverified, frames: Some(frames as u64), decimals })
+    Ok(Judged { found, limit, place, unverified, absent, frames: Some(frames as u64), decimals })
 }
 
 /// The first number.

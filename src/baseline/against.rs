@@ -1,34 +1,53 @@
 //! `run --against`: another revision's engines on today's inputs, under today's limits.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
+use super::rebuild::suite_in;
+use super::unjudged;
 use super::worktree::Worktree;
-use super::{nondeterministic, subject, unjudged};
-use crate::assess::assess;
-use crate::config::Manifest;
+use crate::assess::{Outcome, assess, subject, verdict};
+use crate::case::Feature;
 use crate::engine::{Backend, Choices};
 use crate::files::console::say;
-use crate::gate::{Gate, UnitRuns, failed};
-use crate::plan::{Plan, Suite, Unit};
+use crate::formats::output::Output;
+use crate::gate::{Executor, Gate, Observer, Reproducer, Run, UnitRuns, Workspace};
+use crate::plan::{Ledger, Pairing, Plan, Suite, Unit, entry};
 use crate::report::{Cell, Finding, Report, Status};
 
-pub struct Revision {
+/// Each unit also runs at the revision while today's outputs still exist, so that tensors too are
+/// judged value by value.
+pub struct Revision<'a> {
     /// As the user spelled it.
     name: String,
     /// Its backends stand in the places of today's, so that one plan serves both.
     suite: Suite,
     warnings: Vec<String>,
     worktree: Worktree,
+    today: &'a Suite,
+    repeat: usize,
+    workspace: Workspace,
+    reproduce: Option<Reproducer<'a>>,
+    pairing: Pairing,
+    /// Whether each pair's cell disagreed then, by its name.
+    earlier: Mutex<HashMap<String, Option<bool>>>,
+    /// Whether a reference has shown that it runs the revision's code, by its name.
+    is_its_own: Mutex<BTreeMap<String, bool>>,
 }
 
-impl Revision {
+impl<'a> Revision<'a> {
     /// Checks out and builds the revision `name`. `manifest` is the manifest's file name.
-    pub fn build(name: &str, today: &Suite, manifest: &OsStr, choices: Choices) -> Result<Self> {
+    pub fn build(
+        name: &str,
+        gate: &Gate<'a>,
+        pairing: Pairing,
+        manifest: &OsStr,
+        choices: Choices,
+    ) -> Result<Self> {
+        let today = gate.suite;
         let worktree = Worktree::add(&today.manifest.folder, name)?;
         say!("checked out {name} ({:.12})", worktree.commit);
         let written =
@@ -47,7 +66,8 @@ impl Revision {
                 program.display()
             );
             // An interpreter from outside the repository still runs the revision's own script.
-            let is_engine = now.engine.vmaf().is_some() || worktree.counterpart(program).is_some();
+            let is_engine =
+                now.engine.traits().has_features || worktree.counterpart(program).is_some();
             if is_engine && then.skipped.is_none() && then.launch.program == *program {
                 warnings.push(format!(
                     "{} is the same program at {name} as now: {}",
@@ -56,85 +76,65 @@ impl Revision {
                 ));
             }
         }
-        Ok(Self { name: name.into(), suite, warnings, worktree })
+        Ok(Self {
+            name: name.into(),
+            suite,
+            warnings,
+            worktree,
+            today,
+            repeat: gate.repeat,
+            workspace: gate.workspace.clone(),
+            reproduce: gate.reproduce,
+            pairing,
+            earlier: Mutex::default(),
+            is_its_own: Mutex::default(),
+        })
     }
 
-    /// Runs the gate through `run`. Each unit also runs at this revision while today's outputs
-    /// still exist, so that tensors too are judged value by value.
-    pub fn compare(
-        &self,
-        gate: Gate<'_>,
-        plan: &Plan,
-        run: impl FnOnce(Gate<'_>) -> Result<Report>,
-    ) -> Result<Report> {
-        let (repeat, workspace, reproduce) = (gate.repeat, gate.workspace.clone(), gate.reproduce);
-        let no_units = Plan { units: Vec::new(), settled: Vec::new(), ..plan.clone() };
-        let earlier = Mutex::new(HashMap::new());
-        let observer = |now: &UnitRuns<'_>| {
-            let moves = Mutex::new(Vec::new());
-            let compare = |then: &UnitRuns<'_>| {
-                let cells =
-                    (0..now.case.features.len()).filter_map(|index| self.cell(then, now, index));
-                moves.lock().expect("nothing panics here").extend(cells);
-                Ok(Vec::new())
-            };
-            let place = |name: &str| self.suite.backends.iter().position(|then| then.name == name);
-            let backends =
-                now.runs.iter().filter_map(|(backend, _)| place(&backend.name)).collect();
-            let units = vec![Unit { case: now.case.clone(), backends }];
-            let (workspace, observers) = (workspace.clone(), vec![&compare as _]);
-            let inner = Gate { repeat, cores: 1, workspace, observers, ..Gate::new(&self.suite) };
-            let cells = inner.run(&Plan { units, ..no_units.clone() })?.cells;
-            let verdicts = cells.iter().map(|cell| (cell.name(), disagrees(cell)));
-            earlier.lock().expect("nothing panics here").extend(verdicts);
-
-            let mut moves = moves.into_inner().expect("none panicked");
-            for cell in moves.iter_mut().filter(|cell| cell.status.fails()) {
-                let command = reproduce.map(|command| {
-                    command(now.case, &cell.feature, [&cell.backend_b; 2].map(|name| &**name))
-                });
-                cell.reproduce =
-                    command.map(|command| format!("{command} --against {}", self.worktree.commit));
-            }
-            Ok(moves)
-        };
-        let mut gate: Gate<'_> = gate;
-        gate.observers.push(&observer);
-        let mut report = run(gate)?;
-        self.date_failures(&mut report, &earlier.into_inner().expect("none panicked"));
-        report.warnings.extend(self.warnings.iter().cloned());
-        Ok(report)
+    fn name_of(&self, backend: &Backend) -> String {
+        format!("{}@{}", backend.name, self.name)
     }
 
     /// The reference then against the reference now.
-    fn cell(&self, then: &UnitRuns<'_>, now: &UnitRuns<'_>, index: usize) -> Option<Cell> {
-        let (feature, (backend, run)) = (&now.case.features[index], &now.runs[0]);
-        let names = [&*format!("{}@{}", backend.name, self.name), &backend.name];
-        let cell = unjudged(now, feature, names);
-        let outcomes =
-            [then.runs[0].1.outcomes[index].as_ref(), Some(run.outcomes[index].as_ref()?)];
-        Some(match outcomes {
-            [Some(Ok(a)), _] if a.runs_differing > 0 => nondeterministic(cell, names[0]),
-            [_, Some(Ok(b))] if b.runs_differing > 0 => nondeterministic(cell, names[1]),
-            [Some(Ok(a)), Some(Ok(b))] => {
-                let subject = subject(now.case, feature, names, &b.output);
-                let judged =
-                    assess(&subject, [&a.output, &b.output], &self.suite.tolerances, || Ok(None));
-                Cell { case: now.case.label(), ..judged }
+    fn cell(&self, then: &Run, now: &UnitRuns<'_>, index: usize) -> Result<Cell> {
+        let (case, feature, (backend, run)) = (now.case, &now.case.features[index], &now.runs[0]);
+        let names = [&*self.name_of(backend), &backend.name];
+        let sides = [(names[0], &then.outcomes[index]), (names[1], &run.outcomes[index])];
+        let mut cell = verdict(unjudged(case, feature, names), feature, sides, |[a, b]| {
+            let subject = subject(case, feature, names, [None, Some(b)]);
+            Ok(assess(&subject, [a, b], &self.today.tolerances, || Ok(None)))
+        })?;
+        let command = self.reproduce.filter(|_| cell.status.fails());
+        let command = command.map(|command| command(case, &feature.name, [names[1]; 2]));
+        cell.reproduce = command.map(|it| format!("{it} --against {}", self.worktree.commit));
+        Ok(cell)
+    }
+
+    /// A program that both trees share may still run the revision's code, as an interpreter does.
+    /// It does not if it gives the same results with the revision's files out of its reach.
+    fn note_whose_code_ran(&self, then: &UnitRuns<'_>, now: &Backend) -> Result<()> {
+        let ((backend, run), name) = (&then.runs[0], &now.name);
+        let known = || self.is_its_own.lock().expect("nothing panics here");
+        let mut is_its_own = backend.launch.program != now.launch.program;
+        if !is_its_own && known().get(name) != Some(&true) {
+            let nowhere = self.workspace.folder("nowhere")?;
+            let mut blind = Backend::clone(backend);
+            blind.launch.cwd = Some(nowhere.path().into());
+            blind.launch.library_path.retain(|path| !self.worktree.holds(path));
+            let (case, workspace, threads) = (then.case, &self.workspace, backend.threads);
+            let again =
+                Executor { backend: &blind, case, workspace, threads, repeat: 1, cache: None };
+            let digests = |run: &Run| -> Result<Vec<_>> {
+                run.outcomes.iter().filter_map(Outcome::output).map(Output::digest).collect()
+            };
+            let before = digests(run)?;
+            if before.is_empty() {
+                return Ok(());
             }
-            [Some(Err(a)), Some(Err(b))]
-                if feature.is_implied && a.was_declined && b.was_declined =>
-            {
-                cell.ended(Status::Skip, None, "neither revision measures this input")
-            }
-            [_, Some(Err(failure))] => failed(cell, names[1], failure),
-            [Some(Err(failure)), _] => failed(cell, names[0], failure),
-            _ => cell.ended(
-                Status::Error,
-                Some(Finding::NothingCompared),
-                format!("{} did not run", names[0]),
-            ),
-        })
+            is_its_own = digests(&again.run()?)? != before;
+        }
+        *known().entry(name.clone()).or_default() |= is_its_own;
+        Ok(())
     }
 
     /// Says of each pair's cell how it has changed. No verdict changes.
@@ -168,66 +168,67 @@ impl Revision {
     }
 }
 
+impl Observer for Revision<'_> {
+    fn plan(&self, plan: &Plan, ledger: &mut Ledger) {
+        for Unit { case, backends } in &plan.units {
+            let backend = &self.today.backends[backends[0]];
+            for feature in case.features.iter().filter(|feature| runs(backend, feature)) {
+                let cell = unjudged(case, feature, [&self.name_of(backend), &backend.name]);
+                ledger.entries.push(entry(&cell, case, feature, &[backend]));
+            }
+        }
+    }
+
+    fn see(&self, now: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+        let (moves, reference) = (Mutex::new(Vec::new()), now.runs[0].0);
+        let compare = |then: &UnitRuns<'_>| {
+            self.note_whose_code_ran(then, reference)?;
+            let features = now.case.features.iter().enumerate();
+            for (index, _) in features.filter(|(_, feature)| runs(reference, feature)) {
+                let cell = self.cell(&then.runs[0].1, now, index)?;
+                moves.lock().expect("nothing panics here").push(cell);
+            }
+            Ok(Vec::new())
+        };
+        let place = |name: &str| self.suite.backends.iter().position(|then| then.name == name);
+        let backends = now.runs.iter().filter_map(|(backend, _)| place(&backend.name)).collect();
+        let plan = Plan::of_units(vec![Unit { case: now.case.clone(), backends }], self.pairing);
+        let (repeat, workspace) = (self.repeat, self.workspace.clone());
+        let observers = vec![&compare as _];
+        let then =
+            Gate { repeat, cores: 1, workspace, observers, ..Gate::new(&self.suite) }.run(&plan)?;
+        let verdicts = then.cells.iter().map(|cell| (cell.name(), disagrees(cell)));
+        self.earlier.lock().expect("nothing panics here").extend(verdicts);
+        Ok(moves.into_inner().expect("none panicked"))
+    }
+
+    fn conclude(&self, report: &mut Report) -> Result<()> {
+        report.set("--against", &self.worktree.commit);
+        self.date_failures(report, &self.earlier.lock().expect("none panicked"));
+        report.warnings.extend(self.warnings.iter().cloned());
+        let known = self.is_its_own.lock().expect("none panicked");
+        for backend in self.today.backends.iter().filter(|it| known.get(&it.name) == Some(&false)) {
+            let note = format!(
+                "today was compared with today: {} is the same program at {}, and reads nothing of \
+                 that revision; name it by a path from the manifest, with a `build` that makes it",
+                backend.launch.program.display(),
+                self.name
+            );
+            let cell = Cell::new("", "--against", [&self.name_of(backend), ""]);
+            report.cells.push(cell.ended(Status::Error, Some(Finding::WrongBackend), note));
+        }
+        Ok(())
+    }
+}
+
+fn runs(backend: &Backend, feature: &Feature) -> bool {
+    backend.skipped.is_none() && feature.skip.is_none()
+}
+
 /// Whether the sides disagree, declared or not; `None` if they did not meet.
 fn disagrees(cell: &Cell) -> Option<bool> {
     match cell.status {
         Status::Skip => cell.known_failure.as_ref().map(|_| true),
         status => Some(status.fails() && cell.finding != Some(Finding::UnexpectedPass)),
     }
-}
-
-fn suite_in(
-    worktree: &Worktree,
-    name: &str,
-    today: &Suite,
-    file: &OsStr,
-    mut choices: Choices,
-) -> Result<Suite> {
-    let folder = worktree
-        .counterpart(&today.manifest.folder)
-        .context("the manifest is outside the repository")?;
-    // The revision knows best how it is built, unless it is older than the manifest.
-    let mut entries = match folder.join(file) {
-        path if path.exists() => Manifest::load(&path)?.backends,
-        _ => today.manifest.backends.clone(),
-    };
-    std::fs::create_dir_all(&folder)?;
-    let reference = &today.backends[0].name;
-    ensure!(entries.contains_key(reference), "its manifest has no backend `{reference}`");
-    let running = today.backends.iter().filter(|backend| backend.skipped.is_none());
-    let backends = running.filter_map(|backend| entries.swap_remove_entry(&backend.name)).collect();
-    let mut manifest = today.manifest.clone();
-    (manifest.backends, manifest.folder) = (backends, folder);
-    // A backend that the user named must run at the revision too, if it is there at all.
-    choices.backends.retain(|named| manifest.backends.contains_key(named));
-    let checkout = choices.build.checkout.as_deref().and_then(|own| worktree.counterpart(own));
-    let is_bundled = manifest.backends.values().any(|entry| entry.bundled.is_some());
-    let builds_own_engine = is_bundled && checkout.is_some();
-    if builds_own_engine {
-        (choices.build.checkout, choices.build.prebuilt) = (checkout, None);
-    }
-    keep_cargo_apart(&mut manifest, builds_own_engine)?;
-    let mut suite = Suite::prepare(manifest, today.tolerances.clone(), &choices)?;
-    let in_place_of = |now: &Backend| {
-        let then = suite.backends.iter().find(|then| then.name == now.name).cloned();
-        then.unwrap_or_else(|| Backend {
-            skipped: Some(format!("{name} does not have it")),
-            ..now.clone()
-        })
-    };
-    suite.backends = today.backends.iter().map(in_place_of).collect();
-    Ok(suite)
-}
-
-/// In a shared target folder, cargo would later take the revision's build for the user's own.
-fn keep_cargo_apart(manifest: &mut Manifest, builds_own_engine: bool) -> Result<()> {
-    let is_shared =
-        |name: &&str| std::env::var_os(name).is_some_and(|to| Path::new(&to).is_absolute());
-    for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].into_iter().filter(is_shared) {
-        ensure!(!builds_own_engine, "unset {name}, or its engine would replace today's");
-        for entry in manifest.backends.values_mut() {
-            entry.env.entry(name.into()).or_insert_with(|| "target".into());
-        }
-    }
-    Ok(())
 }

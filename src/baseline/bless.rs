@@ -1,23 +1,27 @@
 //! Records the reference's results as baselines.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
-use super::{BASELINE, nondeterministic, own_part, subject, unjudged};
+use super::{BASELINE, own_part, unjudged};
+use crate::assess::{subject, verdict};
 use crate::case::{Case, Digests, Feature};
 use crate::config::manifest::CaseEntry;
 use crate::config::tolerances::Rule;
 use crate::config::{Manifest, Tolerances};
+use crate::files::write_bytes;
 use crate::formats::output::Output;
-use crate::gate::{Gate, UnitRuns, failed};
+use crate::gate::{Gate, Observer, UnitRuns};
 use crate::judge::Limit;
-use crate::plan::{Plan, Suite};
+use crate::plan::{Ledger, Plan, Suite, Unit, entry};
+use crate::process;
 use crate::report::wording::details;
-use crate::report::{Cell, Status};
+use crate::report::{AskedKind, Cell, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -63,25 +67,35 @@ pub fn spare_candidates(manifest: &mut Manifest) {
     }
 }
 
-/// Runs each unit's reference, at least twice, and stores the results that are sound.
+/// Runs each unit's reference, at least twice, and stores the results that are sound. Nothing is
+/// written until all has run, so a run that is stopped changes nothing.
 pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
-    let (store, tolerances) = (Store::of(&gate.suite.manifest), &gate.suite.tolerances);
-    let scribe = Scribe { store, inputs: Digests::default(), tolerances };
-    let done = Mutex::new(BTreeMap::new());
-    let observer = |unit: &UnitRuns<'_>| {
-        for (index, feature) in unit.case.features.iter().enumerate() {
-            let blessing =
-                Blessing::new(&unit.case.label(), &feature.name, scribe.bless(unit, index)?);
-            done.lock().expect("nothing panics here").insert(blessing.name.clone(), blessing);
-        }
-        Ok(Vec::new())
-    };
+    let (suite, store) = (gate.suite, Store::of(&gate.suite.manifest));
+    let scribe = Scribe { suite, store, inputs: Digests::default(), drafts: Mutex::default() };
     let mut of_references = plan.clone();
-    of_references.units.iter_mut().for_each(|unit| unit.backends.truncate(1));
-    Gate { repeat: gate.repeat.max(2), observers: vec![&observer], ..gate }.run(&of_references)?;
-    let settled =
-        plan.settled.iter().map(|cell| Blessing::new(&cell.case, &cell.feature, not_written(cell)));
-    Ok(done.into_inner().expect("none panicked").into_values().chain(settled).collect())
+    of_references.wishes.retain(|wish| wish.kind != AskedKind::Backend);
+    for unit in &mut of_references.units {
+        unit.backends.truncate(1);
+        unit.case.features.iter_mut().for_each(|feature| feature.twin = None);
+    }
+    let gate = Gate { repeat: gate.repeat.max(2), observers: vec![&scribe], ..gate };
+    let report = gate.run(&of_references)?;
+    ensure!(!process::interrupted(), "interrupted");
+    let mut drafts = scribe.drafts.lock().expect("none panicked");
+    let blessing = |cell: &Cell| {
+        let told = match (cell.status, drafts.remove(&cell.name())) {
+            (Status::Ok, Some(Draft { told: told @ (Change::Unchanged, _), .. })) => told,
+            (Status::Ok, Some(Draft { path, text, told })) => match write_bytes(&path, text + "\n")
+            {
+                Ok(()) => told,
+                Err(error) => (Change::Refused, vec![format!("{error:#}")]),
+            },
+            (Status::Skip, _) => (Change::Skipped, details(cell)),
+            _ => (Change::Refused, details(cell)),
+        };
+        Blessing::new(&cell.case, &cell.feature, told)
+    };
+    Ok(report.cells.iter().filter(|cell| cell.together.is_empty()).map(blessing).collect())
 }
 
 /// Removes the baselines of cases and features that are gone. `plan` must be unfiltered.
@@ -109,57 +123,61 @@ pub fn remove_unplanned(suite: &Suite, plan: &Plan) -> Result<Vec<Blessing>> {
     Ok(removed)
 }
 
-fn not_written(cell: &Cell) -> Told {
-    (if cell.status.fails() { Change::Refused } else { Change::Skipped }, details(cell))
+/// A baseline that is yet to be written.
+struct Draft {
+    path: PathBuf,
+    text: String,
+    told: Told,
 }
 
 struct Scribe<'a> {
+    suite: &'a Suite,
     store: Store,
     inputs: Digests,
-    tolerances: &'a Tolerances,
+    /// By the name of their cell.
+    drafts: Mutex<HashMap<String, Draft>>,
+}
+
+impl Observer for Scribe<'_> {
+    fn plan(&self, plan: &Plan, ledger: &mut Ledger) {
+        for Unit { case, backends } in &plan.units {
+            let backend = &self.suite.backends[backends[0]];
+            ledger.entries.extend(case.features.iter().map(|feature| {
+                entry(
+                    &unjudged(case, feature, [BASELINE, &backend.name]),
+                    case,
+                    feature,
+                    &[backend],
+                )
+            }));
+        }
+    }
+
+    fn see(&self, UnitRuns { case, runs }: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+        let (name, run) = (&*runs[0].0.name, &runs[0].1);
+        let cell = |(feature, outcome)| {
+            let (blank, side) =
+                (unjudged(case, feature, [BASELINE, name]), run.gravest(feature, outcome));
+            verdict(blank, feature, [(name, side)], |[now]| self.draft(case, feature, name, now))
+        };
+        case.features.iter().zip(&run.outcomes).map(cell).collect()
+    }
 }
 
 impl Scribe<'_> {
-    fn bless(&self, unit: &UnitRuns<'_>, index: usize) -> Result<Told> {
-        let (feature, (backend, run)) = (&unit.case.features[index], &unit.runs[0]);
-        let name = &*backend.name;
-        let cell = unjudged(unit, feature, [BASELINE, name]);
-        Ok(not_written(&match (&run.outcomes[index], &run.only_together) {
-            (None, _) => {
-                let why = feature.skip.as_ref().or(backend.skipped.as_ref());
-                cell.ended(Status::Skip, None, why.cloned().unwrap_or_default())
-            }
-            (Some(Err(failure)), _) if failure.was_declined && feature.is_implied => {
-                cell.ended(Status::Skip, None, format!("{name} does not measure this input"))
-            }
-            (Some(Err(failure)), _) | (_, Some(failure)) => failed(cell, name, failure),
-            (Some(Ok(now)), _) if now.runs_differing > 0 => nondeterministic(cell, name),
-            (Some(Ok(now)), _) => return self.record(unit.case, feature, name, &now.output),
-        }))
-    }
-
-    fn record(
-        &self,
-        case: &Case,
-        feature: &Feature,
-        backend: &str,
-        output: &Output,
-    ) -> Result<Told> {
-        let subject = subject(case, feature, [BASELINE, backend], output);
-        let results = Snapshot::of(&own_part(output, feature))?;
-        // NaN, or nothing at all, would fail every run that it was the baseline of.
-        let against_itself = results.judge(&results, &subject, self.tolerances, true);
-        if against_itself.status.fails() {
-            return Ok(not_written(&against_itself));
-        }
+    /// Returns the results judged against themselves: NaN, or nothing at all, would fail every run
+    /// that it was the baseline of.
+    fn draft(&self, case: &Case, feature: &Feature, backend: &str, now: &Output) -> Result<Cell> {
+        let subject = subject(case, feature, [BASELINE, backend], [None, Some(now)]);
+        let results = Snapshot::of(&own_part(now, feature))?;
+        let against_itself = results.judge(&results, &subject, &self.suite.tolerances, true);
         let new =
             Baseline::new(case, feature, backend, self.inputs.of_feature(case, feature)?, results);
+        let text = new.text()?;
         let told = match self.store.read(case, feature) {
             Ok(None) => (Change::New, Vec::new()),
             Err(error) => (Change::New, vec![format!("it replaces a damaged one: {error:#}")]),
-            Ok(Some(old)) if old.text()? == new.text()? => {
-                return Ok((Change::Unchanged, Vec::new()));
-            }
+            Ok(Some(old)) if old.text()? == text => (Change::Unchanged, Vec::new()),
             Ok(Some(old)) => {
                 let mut moved = old.results.judge(&new.results, &subject, &any_change(), true);
                 if old.input != new.input {
@@ -171,8 +189,10 @@ impl Scribe<'_> {
                 (Change::Moved, details(&moved))
             }
         };
-        self.store.write(case, feature, &new)?;
-        Ok(told)
+        let name = unjudged(case, feature, subject.backends).name();
+        let draft = Draft { path: self.store.path(case, feature), text, told };
+        self.drafts.lock().expect("nothing panics here").insert(name, draft);
+        Ok(against_itself)
     }
 }
 

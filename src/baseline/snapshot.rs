@@ -14,7 +14,7 @@ use crate::formats::output::{Output, PIECE, Scores, Series};
 use crate::formats::scores::Score;
 use crate::formats::tensor::{Tensor, Values};
 use crate::judge::Limit;
-use crate::report::{Cell, Finding, Metric, Number, Status};
+use crate::report::{Cell, Finding, Metric, Number, Skip, Status};
 
 const TENSORS_SHOWN: usize = 4;
 
@@ -99,6 +99,7 @@ impl Snapshot {
         for (name, (status, finding, what)) in faults.iter().take(TENSORS_SHOWN) {
             if *status > cell.status {
                 (cell.status, cell.finding) = (*status, *finding);
+                cell.skip = (*status == Status::Skip).then_some(Skip::DigestOnly);
             }
             cell.remark(format!("{name} {what}"));
         }
@@ -152,6 +153,7 @@ impl StoredScores {
             values: self.frames.values().map(score).collect(),
             pooled: self.pooled.iter().map(|(how, stored)| (how.clone(), score(stored))).collect(),
             decimals: self.decimals,
+            is_ragged: false,
         })
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::snapshot::Snapshot;
 use crate::case::{Case, Feature};
 use crate::config::Manifest;
-use crate::files::{Naming, file_name, write_atomically};
+use crate::files::{Naming, file_name};
 use crate::formats::scores::LOG_LIMIT;
 use crate::formats::text;
 use crate::plan::Suite;
@@ -101,12 +101,6 @@ impl Store {
             baseline.feature
         );
         Ok(Some(baseline))
-    }
-
-    pub fn write(&self, case: &Case, feature: &Feature, baseline: &Baseline) -> Result<()> {
-        write_atomically(&self.path(case, feature), |out| {
-            Ok(writeln!(out, "{}", baseline.text()?)?)
-        })
     }
 
     /// The baselines at the paths that `wanted` accepts. Other files are the user's own.

@@ -6,12 +6,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use crate::build::git::{HOOK_VARIABLES, answer, git};
 use crate::build::succeed;
 use crate::files::console::say;
-use crate::process::Launch;
-
-/// Git sets these for its hooks. They would point our commands at the user's own index.
-const HOOK_VARIABLES: [&str; 3] = ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"];
 
 pub struct Worktree {
     pub commit: String,
@@ -39,6 +36,10 @@ impl Worktree {
         Ok(worktree)
     }
 
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.root)
+    }
+
     /// Where something in the user's tree is in this one.
     pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
         Some(self.root.join(dunce::canonicalize(path).ok()?.strip_prefix(&self.origin).ok()?))
@@ -58,12 +59,4 @@ impl Drop for Worktree {
             say!("cannot remove the temporary worktree; `git worktree prune` forgets it");
         }
     }
-}
-
-fn git(folder: &Path) -> Launch {
-    Launch { env_unset: HOOK_VARIABLES.map(Into::into).into(), ..Launch::new("git").cwd(folder) }
-}
-
-fn answer(question: Launch) -> Result<String> {
-    Ok(succeed(&question)?.stdout.text.trim_end_matches(['\r', '\n']).into())
 }

@@ -14,7 +14,7 @@ use super::sources::{ROOT, Sources};
 use super::store::Store;
 use super::toolchain::{Identity, Toolchain};
 use super::{Request, Sycl, printed, succeed};
-use crate::files::console::say;
+use crate::files::console::{detail, say};
 use crate::files::{self, digest};
 use crate::process::Launch;
 
@@ -91,6 +91,7 @@ impl Builder {
         let arguments = step.args.iter().map(String::as_str);
         let recipe = [&self.identity.digest, content].into_iter().chain(arguments);
         let key = digest::of_parts(recipe.map(str::as_bytes));
+        detail!("build cache: {} is {key}", step.output);
         let path = self.store.get_or_make(&key, &step.output, |work| {
             say!("{doing}");
             self.made_something.store(true, Ordering::Relaxed);

@@ -1,5 +1,6 @@
 //! Builds the bundled engines: the program with cargo, its SYCL library with DPC++.
 
+pub mod git;
 mod library;
 pub mod plan;
 pub mod prebuilt;
@@ -16,9 +17,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::files::console::{self, detail};
 use crate::process::{Finished, Launch};
 use plan::{Plan, Style};
-pub use program::find_checkout;
+pub use program::{find_checkout, is_checkout};
 use sources::Sources;
 pub use store::device_code_folder;
 use toolchain::Toolchain;
@@ -126,7 +128,8 @@ fn engines_from(source_folder: &str, request: &Request) -> Result<Engines> {
         Err("the SYCL library was not asked for".into())
     } else if let Some(toolchain) = Toolchain::obtain(request)? {
         let sources = Sources::of(&program, request)?.only(source_folder);
-        let sycl = library::build(&toolchain, &sources, request)?;
+        let build = || library::build(&toolchain, &sources, request);
+        let sycl = console::with_heartbeat("building the SYCL kernels", build)?;
         let is_usual = request.sycl_targets.is_empty() && request.sycl_flags.is_empty();
         if is_usual && source_folder.is_empty() && request.variant == Variant::default() {
             // Other programs, such as the fork's gate script, start the engine with no variables.
@@ -166,6 +169,13 @@ pub fn succeed(launch: &Launch) -> Result<Finished> {
         finished.exit,
         printed(&finished)
     );
+    Ok(finished)
+}
+
+/// [`succeed`] for a step that may take minutes, which shows meanwhile that it is alive.
+pub fn succeed_slowly(doing: &str, launch: &Launch) -> Result<Finished> {
+    let finished = console::with_heartbeat(doing, || succeed(launch))?;
+    printed(&finished).lines().for_each(|line| detail!("  | {line}"));
     Ok(finished)
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
 
+use crate::files::console;
 use crate::process::Launch;
 
 pub const NAME: &str = if cfg!(windows) { "ulpgate-engine.exe" } else { "ulpgate-engine" };
@@ -18,7 +18,7 @@ pub fn find_checkout(folder: &Path) -> Option<PathBuf> {
     dunce::canonicalize(found).ok()
 }
 
-fn is_checkout(root: &Path) -> bool {
+pub fn is_checkout(root: &Path) -> bool {
     let package = || {
         let manifest: toml::Table =
             std::fs::read_to_string(root.join("Cargo.toml")).ok()?.parse().ok()?;
@@ -49,10 +49,7 @@ fn build(checkout: &Path) -> Result<PathBuf> {
         .args(["--profile", if cfg!(debug_assertions) { "dev" } else { "release" }])
         .cwd(checkout)
         .timeout(Duration::from_secs(3600));
-    let spinner = ProgressBar::new_spinner().with_message("Building ulpgate-engine");
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    let finished = cargo.run();
-    spinner.finish_and_clear();
+    let finished = console::with_heartbeat("building ulpgate-engine", || cargo.run());
     let finished = finished.context("cannot build the engine of this checkout")?;
     ensure!(
         finished.exit.success(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::plan::Style;
-use super::{store, succeed};
+use super::succeed_slowly;
 use crate::files;
 use crate::files::console::say;
 use crate::process::Launch;
@@ -54,7 +54,7 @@ pub fn install() -> Result<PathBuf> {
         prefix.display()
     );
     let unwritable = || format!("cannot install into {}", prefix.display());
-    let _alone = store::lock(&prefix.with_file_name("lock")).with_context(unwritable)?;
+    let _alone = files::lock(&prefix.with_file_name("lock")).with_context(unwritable)?;
     if let Some(by_another_process) = installed()? {
         return Ok(by_another_process);
     }
@@ -62,7 +62,8 @@ pub fn install() -> Result<PathBuf> {
         fs::remove_dir_all(&prefix).with_context(unwritable)?;
     }
     say!("Installing Intel DPC++ {VERSION} ({TERMS}) into {}", prefix.display());
-    succeed(
+    succeed_slowly(
+        "installing DPC++",
         &Launch::new(&installer)
             .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"])
             .arg("--prefix")

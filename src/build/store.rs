@@ -41,7 +41,7 @@ impl Store {
         let entry = self.0.join(key);
         let product = entry.join(output.rsplit('/').next().unwrap_or(output));
         let unwritable = || format!("cannot write in {}", entry.display());
-        let lock = lock(&entry.join("lock")).with_context(unwritable)?;
+        let lock = files::lock(&entry.join("lock")).with_context(unwritable)?;
         lock.set_modified(SystemTime::now()).with_context(unwritable)?;
         if !product.is_file() {
             let work = tempfile::tempdir_in(&entry).with_context(unwritable)?;
@@ -61,14 +61,6 @@ impl Store {
         trim(&device_code_folder()?, 2, BUDGET);
         Ok(())
     }
-}
-
-/// Waits for the lock file at `path`. Dropping the file frees it, and so does dying.
-pub fn lock(path: &Path) -> std::io::Result<File> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let file = File::options().create(true).truncate(false).write(true).open(path)?;
-    file.lock()?;
-    Ok(file)
 }
 
 /// Removes the least recently used folders `depth` below `root` until the rest fit `budget`.
@@ -131,7 +123,7 @@ mod tests {
     fn trimming_takes_the_oldest_first_and_spares_what_is_in_use() {
         let folder = tempfile::tempdir().unwrap();
         for (name, hours) in [("oldest", 9), ("old", 5), ("fresh", 0)] {
-            let file = lock(&folder.path().join(name).join("product")).unwrap();
+            let file = files::lock(&folder.path().join(name).join("product")).unwrap();
             file.set_len(100).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(hours * 3600)).unwrap();
         }

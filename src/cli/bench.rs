@@ -9,9 +9,10 @@ use tabled::settings::Style;
 
 use super::diff::InputFlags;
 use super::engines::EngineFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::case::Case;
 use crate::diagnose::bench::{self, Timings};
+use crate::engine::Absence;
 use crate::files::console::show;
 use crate::files::write_bytes;
 use crate::formats::text;
@@ -52,8 +53,7 @@ pub fn run(args: Args) -> Result<i32> {
         anyhow::bail!("the baseline is of {} frames, and these clips are not", then.geometry);
     }
     let suite = args.engines.suite(args.engines.named_manifest()?)?;
-    let plan =
-        Plan::new(vec![case], &suite.backends, Pairing::WithReference, &Selection::default())?;
+    let plan = Plan::new(vec![case], &suite, Pairing::WithReference, &Selection::default())?;
     let mut cases: Vec<(String, Case)> = Vec::new();
     for case in plan.units.iter().map(|unit| &unit.case) {
         cases.extend(
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<i32> {
     let timings = bench::measure(&args.engines.gate(&suite), &cases, threads)?;
     let passed = print(&timings, baseline.as_ref(), args.max_slowdown);
     for backend in &suite.backends {
-        if let Some(why) = &backend.skipped {
+        if let Some(Absence { why, .. }) = &backend.skipped {
             show!("WARNING: {}", one_line(&format!("{} was SKIPPED: {why}", backend.name)));
         }
     }

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 
 use super::engines::EngineFlags;
 use super::run::CellFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::baseline::{self, Blessing, Change};
-use crate::files::cache_dir;
 use crate::files::console::show;
+use crate::plan::suite;
 use crate::report::wording::one_line;
 
 /// Record the reference's results as the baselines that `run` judges against
@@ -30,7 +30,7 @@ pub fn run(Args { cells, engines }: Args) -> Result<i32> {
     );
     let mut manifest = engines.nearest_manifest()?;
     ensure!(
-        !manifest.folder.starts_with(cache_dir()?.join("suite")),
+        !suite::is_unpacked(&manifest)?,
         "baselines need a project to live in; `ulpgate init` starts one"
     );
     let has_own_backends = !engines.backend_names().is_empty() || engines.vmaf_binary.is_some();

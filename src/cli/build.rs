@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::AGREED;
+use super::status::AGREED;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;

@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use super::diff::InputFlags;
 use super::engines::EngineFlags;
 use super::run::CellFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::diagnose::calibrate::Calibration;
-use crate::files::cache_dir;
 use crate::files::console::say;
 use crate::plan::{Pairing, Plan, Selection, Suite, suite};
 
@@ -51,7 +50,7 @@ impl ScopeFlags {
         );
         let suite = engines.suite(engines.named_manifest()?)?;
         let everything = Selection::default();
-        let plan = Plan::new(vec![case], &suite.backends, Pairing::EveryPair, &everything)?;
+        let plan = Plan::new(vec![case], &suite, Pairing::EveryPair, &everything)?;
         Ok((suite, plan))
     }
 }
@@ -62,7 +61,7 @@ pub fn run(Args { headroom, write, mut scope }: Args) -> Result<i32> {
     let named = scope.engines.limits.tolerances.take();
     let (suite, plan) = scope.prepare()?;
     ensure!(
-        suite.tolerances.rules().iter().all(|rule| !rule.forced),
+        suite.tolerances.rules().iter().all(|rule| !rule.is_forced()),
         "a limit on the command line beats every rule that calibrate could propose"
     );
     let file = match named {
@@ -75,9 +74,8 @@ pub fn run(Args { headroom, write, mut scope }: Args) -> Result<i32> {
 
 fn usual_file(suite: &Suite, engines: &EngineFlags) -> Result<PathBuf> {
     let (manifest, name) = (&suite.manifest, Path::new("tolerances.toml"));
-    let is_built_in = engines.manifest.is_none()
-        && (engines.vmaf_binary.is_some()
-            || manifest.folder.starts_with(cache_dir()?.join("suite")));
+    let is_built_in = engines.has_script_limits(manifest)?
+        || (engines.manifest.is_none() && suite::is_unpacked(manifest)?);
     if is_built_in {
         say!("calibrating ./tolerances.toml, which this gate reads only with --tolerances");
         return Ok(name.into());

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::limits::LimitFlags;
-use super::outputs::OutputFlags;
+use super::outputs::{Delivery, OutputFlags};
 use crate::compare::{Choices, compare};
 use crate::config::{Manifest, Tolerances};
-use crate::files::console::show;
 use crate::plan::suite;
-use crate::report::{Grouping, Report, wording};
+use crate::report::{Grouping, Report};
 
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
@@ -28,19 +27,18 @@ pub struct Args {
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
-pub fn run(args: Args) -> Result<i32> {
+pub fn run(args: Args) -> Result<Delivery> {
+    args.outputs.must_spare(&[&args.a, &args.b])?;
     let tolerances = args.limits.resolve(of_nearest_manifest)?;
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
     let choices = Choices { features: features.map(String::from).collect(), ignored: args.ignore };
     let report = compare([&args.a, &args.b], &tolerances, &choices)?;
-    for line in origins(&report).chain(worst(&report)) {
-        show!("{}", wording::one_line(&line));
-    }
+    let preface = origins(&report).chain(worst(&report)).collect();
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };
-    args.outputs.deliver(&report, grouping)
+    Ok(Delivery { preface, ..Delivery::new(report, grouping) })
 }
 
 fn origins(report: &Report) -> impl Iterator<Item = String> {

@@ -4,7 +4,8 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{AGREED, Cli};
+use super::Cli;
+use super::status::AGREED;
 use crate::files::console;
 
 /// Print the script that completes ulpgate's commands in a shell

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use super::engines::EngineFlags;
-use super::outputs::OutputFlags;
+use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use crate::case::{Case, Input, Video};
 use crate::formats::video::{Chroma, Stated};
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
 /// The flags that name one input.
@@ -77,12 +77,12 @@ impl InputFlags {
     }
 }
 
-pub fn run(args: Args) -> Result<i32> {
+pub fn run(args: Args) -> Result<Delivery> {
     let case = args.input.case(&args.engines)?.context("give --ref and --dist, or --gguf")?;
     let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
     ensure!(args.engines.backend_names().len() != 1, "--backends needs two or more to compare");
     let suite = args.engines.suite(args.engines.named_manifest()?)?;
-    let plan = Plan::new(vec![case], &suite.backends, Pairing::EveryPair, &Selection::default())?;
+    let plan = Plan::new(vec![case], &suite, Pairing::EveryPair, &Selection::default())?;
     let command = reproduce::own_command(&[]);
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
         let chosen = case.features.iter().filter(|known| known.name == feature || feature == "*");
@@ -95,5 +95,5 @@ pub fn run(args: Args) -> Result<i32> {
     let cache = args.engines.cache()?;
     let gate =
         Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
-    args.outputs.deliver(&gate.run(&plan)?, grouping)
+    Ok(Delivery::new(gate.run(&plan)?, grouping))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::build::ProjectFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
 use crate::files::console::{self, show};
 

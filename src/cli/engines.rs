@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::build::BuildFlags;
 use super::limits::{LimitFlags, ScriptFlags};
-use crate::build::find_checkout;
+use crate::build::{self, find_checkout};
 use crate::case::Feature;
 use crate::config::{Manifest, Tolerances};
 use crate::engine::Choices;
@@ -136,9 +136,16 @@ impl EngineFlags {
         }
     }
 
+    /// A user's `vmaf` is held to the gate script's limits, unless their project has its own.
+    pub fn has_script_limits(&self, manifest: &Manifest) -> Result<bool> {
+        let is_ours = suite::is_unpacked(manifest)? || build::is_checkout(&manifest.folder);
+        let has_own = !is_ours && suite::tolerances_path(manifest).is_some();
+        Ok(self.vmaf_binary.is_some() && self.manifest.is_none() && !has_own)
+    }
+
     /// Reads the limits, then builds the backends.
     pub fn suite(&self, mut manifest: Manifest) -> Result<Suite> {
-        let has_script_limits = self.vmaf_binary.is_some() && self.manifest.is_none();
+        let has_script_limits = self.has_script_limits(&manifest)?;
         let mut tolerances = self.limits.resolve(|| match suite::tolerances_path(&manifest) {
             _ if has_script_limits || self.script.names_a_gpu() => self.script.tolerances(),
             Some(path) => Tolerances::load(&path),

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::AGREED;
 use super::schema::File;
+use super::status::AGREED;
 use crate::files::console::show;
 use crate::files::write_bytes;
 

@@ -8,7 +8,7 @@ use tabled::builder::Builder;
 use tabled::settings::Style;
 
 use super::build::ProjectFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::build::registration::{self, Demands, Findings, names};
 use crate::files::console::{self, show};
 

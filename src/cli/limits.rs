@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::config::tolerances::{Rule, Selectors, check_limit};
-use crate::config::{Tolerances, script_limits};
+use crate::config::Tolerances;
+use crate::config::script_limits::{self, FP16};
+use crate::config::tolerances::{MayLack, Origin, Rule, Selectors, check_limit};
 use crate::judge::{Limit, UlpWidth};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -26,6 +27,9 @@ pub struct LimitFlags {
     /// The format that --tolerance-ulp counts in [default: a tensor's own; f32 for scores]
     #[arg(long, requires = "tolerance_ulp")]
     ulp_width: Option<UlpWidth>,
+    /// Accept that a candidate lacks these metrics; the summary counts them
+    #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
+    allow_missing: Vec<String>,
 }
 
 impl LimitFlags {
@@ -37,8 +41,10 @@ impl LimitFlags {
         let limit = Limit { abs, rel, ulp, ulp_width, ..Limit::exact() };
         check_limit(&limit)?;
         if limit.bounds_values() {
-            tolerances.push(forced("command line", Selectors::default(), limit));
+            tolerances.push(rule("command line", Selectors::default(), limit, Origin::CommandLine));
         }
+        let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
+        tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
         Ok(tolerances)
     }
 }
@@ -74,21 +80,29 @@ impl ScriptFlags {
     }
 
     pub fn apply(&self, tolerances: &mut Tolerances) {
-        let of_feature =
-            |name: &String| Selectors { feature: Some(name.clone()), ..Selectors::default() };
-        let equal = Limit::exact().or_abs(0.0);
-        for name in &self.hold_exact {
-            let of_backend = Selectors { backend: Some(name.clone()), ..Selectors::default() };
-            tolerances.push(forced("held-exact", of_backend, equal));
-            tolerances.push(forced("held-exact", of_feature(name), equal));
+        let of_flag = |flag, word: &str| Origin::Flag { flag, word: word.into() };
+        for name in self.hold_exact.iter().flat_map(|item| item.split_whitespace()) {
+            let of_backend = Selectors { backend: Some(name.into()), ..Selectors::default() };
+            let of_feature = Selectors { feature: Some(name.into()), ..Selectors::default() };
+            for selectors in [of_backend, of_feature] {
+                let equal = Limit::exact().or_abs(0.0);
+                tolerances.push(rule(
+                    "held-exact",
+                    selectors,
+                    equal,
+                    of_flag("--hold-exact", name),
+                ));
+            }
         }
-        for name in &self.fp16_features {
-            let limit = Limit::exact().or_abs(script_limits::FP16);
-            tolerances.push(forced("fp16", of_feature(name), limit));
+        for name in self.fp16_features.iter().flat_map(|item| item.split_whitespace()) {
+            let (limit, origin) = (Limit::exact().or_abs(FP16), of_flag("--fp16-features", name));
+            tolerances.push(rule("fp16", script_limits::named(name), limit, origin));
         }
+        let unread = self.calibration_table.clone().filter(|_| !self.names_a_gpu());
+        tolerances.unread.extend(unread.map(|file| (file, "no --gpu-id chooses a row of it")));
     }
 }
 
-fn forced(source: &str, selectors: Selectors, limit: Limit) -> Rule {
-    Rule { source: source.into(), selectors, limit, growth: None, forced: true }
+fn rule(source: &str, selectors: Selectors, limit: Limit, origin: Origin) -> Rule {
+    Rule { source: source.into(), selectors, limit, growth: None, origin }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::outputs::OutputFlags;
+use super::outputs::{Delivery, OutputFlags};
 use crate::merge;
 use crate::report::Grouping;
 
@@ -15,10 +15,9 @@ pub struct Args {
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
-pub fn run(args: Args) -> Result<i32> {
-    let legs = args.reports.iter().map(|path| Ok((path.clone(), merge::read(path)?)));
-    args.outputs.deliver(&merge::merge(legs.collect::<Result<_>>()?), Grouping::Feature)
+pub fn run(args: Args) -> Result<Delivery> {
+    Ok(Delivery::new(merge::merge(&args.reports)?, Grouping::Feature))
 }

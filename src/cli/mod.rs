@@ -15,27 +15,21 @@ mod kernels;
 mod limits;
 mod merge;
 mod outputs;
-mod partition;
-mod record;
-mod regression;
 mod reproduce;
 mod run;
 mod schema;
 mod selftest;
 mod shrink;
+mod status;
 mod sweep;
 mod test;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::outputs::OutputFlags;
+use self::status::COULD_NOT_START;
 
 use crate::files::console::{self, say};
-
-/// Everything planned ran and agreed.
-pub const AGREED: i32 = 0;
-/// A cell is FAIL or ERROR, or nothing was compared.
-pub const FAILED: i32 = 1;
-/// Usage, configuration, unreadable input, or a named backend that is not there.
-pub const COULD_NOT_START: i32 = 2;
 
 /// Runs the same inputs through several backends of a numeric engine and says whether they agree.
 #[derive(Parser)]
@@ -73,14 +67,14 @@ enum Command {
 /// Runs the command line and returns its exit status.
 pub fn main() -> i32 {
     crate::test_runner::stand_in_if_asked();
-    let Cli { command, verbose } = Cli::parse();
+    let Cli { command, verbose } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     if verbose {
         console::be_verbose();
     }
     let status = match command {
-        Command::Run(args) => run::run(*args),
-        Command::Diff(args) => diff::run(*args),
-        Command::Compare(args) => compare::run(*args),
+        Command::Run(args) => args.outputs.clone().around(|| run::run(*args)),
+        Command::Diff(args) => args.outputs.clone().around(|| diff::run(*args)),
+        Command::Compare(args) => args.outputs.clone().around(|| compare::run(*args)),
         Command::Build(args) => build::run(*args),
         Command::Kernels(args) => kernels::run(*args),
         Command::Doctor(args) => doctor::run(*args),
@@ -89,21 +83,31 @@ pub fn main() -> i32 {
         Command::Init(args) => init::run(*args),
         Command::Bless(args) => bless::run(*args),
         Command::Calibrate(args) => calibrate::run(*args),
-        Command::Sweep(args) => sweep::run(*args),
-        Command::Shrink(args) => shrink::run(*args),
+        Command::Sweep(args) => args.outputs.clone().around(|| sweep::run(*args)),
+        Command::Shrink(args) => args.outputs.clone().around(|| shrink::run(*args)),
         Command::Selftest(args) => selftest::run(*args),
         Command::Bench(args) => bench::run(*args),
-        Command::Merge(args) => merge::run(*args),
+        Command::Merge(args) => args.outputs.clone().around(|| merge::run(*args)),
         Command::Schema(args) => schema::run(*args),
         Command::Completions(args) => completions::run(*args),
     };
-    let delivered = |status| match console::lost_output() {
-        Some(error) => anyhow::bail!("cannot print: {error}"),
-        None => Ok(status),
-    };
+    let delivered = |status| console::check_output().map(|()| status);
     let status = status.and_then(delivered).unwrap_or_else(|error| {
         say!("error: {error:#}");
         COULD_NOT_START
     });
     crate::process::interrupt_status().unwrap_or(status)
+}
+
+/// Ends on a command line that does not parse, and leaves no earlier pass in the reports it names.
+fn refuse(error: &clap::Error) -> ! {
+    let (arguments, cli): (Vec<_>, _) = (std::env::args_os().skip(1).collect(), Cli::command());
+    let command = arguments.iter().find_map(|name| cli.find_subcommand(name));
+    let makes_reports =
+        command.is_some_and(|it| it.get_arguments().any(|it| it.get_id() == "html_out"));
+    if error.use_stderr() && makes_reports {
+        OutputFlags::among(&arguments)
+            .withdraw(error.to_string().trim_end(), std::path::Path::exists);
+    }
+    error.exit()
 }

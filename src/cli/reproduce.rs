@@ -21,7 +21,8 @@ const DROPPED: [(&str, bool); 11] = [
 
 /// This process's arguments, less those that [`DROPPED`] names and less `positionals`.
 pub fn own_command(positionals: &[String]) -> Vec<OsString> {
-    let mut arguments = std::env::args_os().skip(1).peekable();
+    let is_verbose = |argument: &OsString| argument == "--verbose" || argument == "-v";
+    let mut arguments = std::env::args_os().skip(1).filter(|it| !is_verbose(it)).peekable();
     let mut kept = vec![std::env::current_exe().map_or("ulpgate".into(), Into::into)];
     kept.extend(arguments.next());
     while let Some(argument) = arguments.next() {

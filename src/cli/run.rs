@@ -1,16 +1,18 @@
 //! `ulpgate run`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use super::engines::EngineFlags;
-use super::outputs::OutputFlags;
-use super::partition::PartitionFlags;
-use super::record::RecordFlags;
-use super::regression::RegressionFlags;
+use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
+use crate::baseline::{Baselines, Revision};
 use crate::case::Case;
-use crate::gate::Gate;
+use crate::config::manifest::FILE_NAME;
+use crate::gate::{Gate, Observer};
 use crate::plan::{Pairing, Plan, Selection, Suite};
+use crate::record::Recorder;
 use crate::report::Grouping;
 
 /// Build, then gate the suite in ulpgate.toml; with none, the bundled suite
@@ -18,16 +20,22 @@ use crate::report::Grouping;
 pub struct Args {
     #[command(flatten)]
     cells: CellFlags,
-    #[command(flatten)]
-    partition: PartitionFlags,
-    #[command(flatten)]
-    regression: RegressionFlags,
-    #[command(flatten)]
-    record: RecordFlags,
+    /// Run only part K of N of the plan; `merge` joins the parts' reports
+    #[arg(long, value_name = "K/N", value_parser = part_of)]
+    partition: Option<(usize, usize)>,
+    /// Also build and run this revision, and report what has changed since
+    #[arg(long, value_name = "GIT_REF", conflicts_with = "vmaf_binary")]
+    against: Option<String>,
+    /// Leave the baselines unjudged
+    #[arg(long)]
+    no_baselines: bool,
+    /// Keep every backend's outputs in this folder with their provenance, for `compare`
+    #[arg(long, value_name = "DIR", help_heading = "Reports")]
+    record: Option<PathBuf>,
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
 /// The flags that choose among a manifest's cells.
@@ -59,17 +67,16 @@ impl CellFlags {
             features.extend(models.iter().map(|model| model.name.clone()));
         }
         let selection = Selection { filters, cases: self.case.clone(), features, models };
-        let mut plan = Plan::new(cases, &suite.backends, Pairing::WithReference, &selection)?;
-        if !engines.backend_names().is_empty() {
-            plan.demand_every(&suite.backends);
-        }
-        Ok(plan)
+        Plan::new(cases, suite, Pairing::WithReference, &selection)
     }
 }
 
-pub fn run(args: Args) -> Result<i32> {
+pub fn run(args: Args) -> Result<Delivery> {
     let suite = args.engines.suite(args.engines.nearest_manifest()?)?;
-    let plan = args.cells.plan(&suite, &args.engines)?;
+    let mut plan = args.cells.plan(&suite, &args.engines)?;
+    if let Some((part, parts)) = args.partition {
+        plan = plan.partition(&suite, part, parts)?;
+    }
     let (command, models) = (reproduce::own_command(&args.cells.filters), args.engines.models()?);
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {
         let mut flags = ["--case", &case.name, "--features", feature].map(String::from).to_vec();
@@ -81,10 +88,28 @@ pub fn run(args: Args) -> Result<i32> {
     let cache = args.engines.cache()?;
     let gate =
         Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.engines.gate(&suite) };
-    let report = args.partition.around(gate, &plan, |gate, plan| {
-        args.regression.around(gate, plan, &args.engines, |gate, plan| {
-            args.record.around(gate, plan, |gate, plan| gate.run(plan))
-        })
-    })?;
-    args.outputs.deliver(&report, Grouping::Feature)
+    let baselines = Baselines::new(&gate, !args.no_baselines);
+    let revision = args.against.as_ref().map(|name| {
+        let file = args.engines.manifest.as_deref().and_then(Path::file_name);
+        let (file, choices) =
+            (file.unwrap_or(FILE_NAME.as_ref()), args.engines.choices(&suite.manifest));
+        Revision::build(name, &gate, plan.pairing, file, choices)
+    });
+    let revision = revision.transpose()?;
+    let recorder = args.record.as_ref().map(|root| Recorder::start(root, &suite.backends, &plan));
+    let recorder = recorder.transpose()?;
+    let observers: [Option<&dyn Observer>; 3] = [
+        revision.as_ref().map(|it| it as _),
+        Some(&baselines),
+        recorder.as_ref().map(|it| it as _),
+    ];
+    let report =
+        Gate { observers: observers.into_iter().flatten().collect(), ..gate }.run(&plan)?;
+    recorder.map(|recorder| recorder.finish(&report)).transpose()?;
+    Ok(Delivery::new(report, Grouping::Feature))
+}
+
+fn part_of(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(k, n)| k.parse().ok().zip(n.parse().ok()));
+    numbers.filter(|&(part, parts)| (1..=parts).contains(&part)).ok_or("it must be from 1/N to N/N")
 }

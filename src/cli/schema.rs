@@ -3,7 +3,7 @@
 use anyhow::Result;
 use schemars::generate::SchemaSettings;
 
-use super::AGREED;
+use super::status::AGREED;
 use crate::config::{Manifest, VERSION, tolerances};
 use crate::files::console;
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use super::calibrate::ScopeFlags;
-use super::{AGREED, FAILED};
+use super::status::{AGREED, FAILED};
 use crate::diagnose::selftest::{self, Builder, Variant};
 use crate::files::console::show;
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::diff::InputFlags;
 use super::engines::EngineFlags;
-use super::outputs::OutputFlags;
+use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use super::run::CellFlags;
 use crate::case::{Case, Input};
@@ -17,7 +17,8 @@ use crate::config::Manifest;
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
 use crate::diagnose::shrink::{FINDINGS, Shrink, Shrunk};
 use crate::files::console::say;
-use crate::plan::{Pairing, Plan, Selection};
+use crate::gate::audit;
+use crate::plan::{Entry, Ledger, Pairing, Plan, Selection};
 use crate::report::{Grouping, Report};
 
 /// Cut a failing input down while the same failure persists
@@ -41,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
 #[derive(clap::Args)]
@@ -58,7 +59,7 @@ pub fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
-pub fn run(mut args: Args) -> Result<i32> {
+pub fn run(mut args: Args) -> Result<Delivery> {
     name_the_manifest(&mut args.engines)?;
     let (engines, filters) = (&args.engines, &args.cells.filters);
     let named = match &args.npy {
@@ -76,7 +77,7 @@ pub fn run(mut args: Args) -> Result<i32> {
     let plan = match named {
         Some(case) => {
             let selection = Selection { filters: filters.clone(), ..Selection::default() };
-            Plan::new(vec![case], &suite.backends, Pairing::WithReference, &selection)?
+            Plan::new(vec![case], &suite, Pairing::WithReference, &selection)?
         }
         None => args.cells.plan(&suite, engines)?,
     };
@@ -88,7 +89,7 @@ pub fn run(mut args: Args) -> Result<i32> {
     // Values that differ come before errors.
     let Some((suspect, cell)) = suspects.iter().min_by_key(|(_, cell)| cell.status) else {
         say!("nothing to shrink: no cell shows a fault of a backend");
-        return args.outputs.deliver(&report, Grouping::Feature);
+        return Ok(Delivery::new(report, Grouping::Feature));
     };
     let Shrunk { cell, folder } = Shrink {
         gate: &gate,
@@ -99,16 +100,20 @@ pub fn run(mut args: Args) -> Result<i32> {
         commands: &|verb, case, backends| command_line(verb, engines, filters, case, backends),
     }
     .run(suspect, (*cell).clone())?;
-    let mut small =
-        Report { cells: vec![cell], seconds: started.elapsed().as_secs_f64(), ..report.clone() };
-    small.recount();
+    let mut small = Report {
+        cells: vec![cell],
+        seconds: started.elapsed().as_secs_f64(),
+        ..Report::clone(&report)
+    };
     if suspects.len() > 1 {
         let more = suspects.len() - 1;
         small.warnings.push(format!("{more} more failed; choose with --features and --backends"));
     }
-    let status = args.outputs.deliver(&small, Grouping::Feature)?;
-    say!("the small input and the engine's commands are in {}", folder.display());
-    Ok(status)
+    let ledger = Ledger { entries: vec![Entry::of(&small.cells[0])], ..Ledger::default() };
+    let afterword =
+        format!("the small input and the engine's commands are in {}", folder.display());
+    let delivery = Delivery::new(audit(&ledger, small), Grouping::Feature);
+    Ok(Delivery { afterword: vec![afterword], ..delivery })
 }
 
 /// `diff` looks for no manifest, so the commands that are printed must name the one in use.

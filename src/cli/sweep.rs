@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::engines::EngineFlags;
-use super::outputs::OutputFlags;
+use super::outputs::{Delivery, OutputFlags};
 use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
 use crate::case::{Case, Feature};
 use crate::config::selects;
@@ -15,7 +15,7 @@ use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
 use crate::files::console::say;
 use crate::gate::Gate;
 use crate::plan::Suite;
-use crate::report::{Grouping, wording};
+use crate::report::Grouping;
 
 const USUAL_TIME: Duration = Duration::from_secs(30);
 
@@ -45,10 +45,10 @@ pub struct Args {
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
-    outputs: OutputFlags,
+    pub outputs: OutputFlags,
 }
 
-pub fn run(mut args: Args) -> Result<i32> {
+pub fn run(mut args: Args) -> Result<Delivery> {
     let sides = args.finding.min_side.get()..=args.max_side.into();
     ensure!(!sides.is_empty(), "--min-side is above --max-side, which is {}", args.max_side);
     name_the_manifest(&mut args.engines)?;
@@ -62,13 +62,15 @@ pub fn run(mut args: Args) -> Result<i32> {
         _ => like_cases(&args, &suite, &mut left_out)?,
     };
     sources.retain(|source| args.inputs.is_empty() || args.inputs.contains(&source.kind()));
+    check_all_is_swept(&args, &sources)?;
     ensure!(!sources.is_empty(), "nothing to sweep: no chosen case takes clips, GGUF or npy files");
 
     let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
     say!("sweeping with seed {seed}");
-    let Swept { mut report, to_shrink } = Sweep {
+    let Swept { report, to_shrink } = Sweep {
         gate: &Gate { shows_progress: false, ..args.engines.gate(&suite) },
         sources: &sources,
+        left_out: &left_out,
         seed,
         most_inputs: args.cases.map_or(usize::MAX, NonZeroUsize::get),
         time: args.seconds.or(args.cases.is_none().then_some(USUAL_TIME)),
@@ -77,14 +79,27 @@ pub fn run(mut args: Args) -> Result<i32> {
         commands: &|verb, case, backends| command_line(verb, &args.engines, &[], case, backends),
     }
     .run()?;
-    let warning = |name| format!("case `{name}` was not swept: its input cannot be generated");
-    report.warnings.extend(left_out.iter().map(warning));
-    let status = args.outputs.deliver(&report, Grouping::Feature)?;
-    if !to_shrink.is_empty() {
-        say!("\nTo cut a finding down:");
+    let advice = to_shrink.first().map(|_| ["".into(), "To cut a finding down:".into()]);
+    let commands = to_shrink.iter().map(|command| format!("  {command}"));
+    let afterword = advice.into_iter().flatten().chain(commands).collect();
+    Ok(Delivery { afterword, ..Delivery::new(report, Grouping::Feature) })
+}
+
+/// One flag must not quietly cancel what another asks for.
+fn check_all_is_swept(args: &Args, sources: &[Source]) -> Result<()> {
+    for kind in &args.inputs {
+        let name = format!("{kind:?}").to_lowercase();
+        ensure!(sources.iter().any(|it| it.kind() == *kind), "no chosen case takes {name} inputs");
     }
-    to_shrink.iter().for_each(|command| say!("  {}", wording::one_line(command)));
-    Ok(status)
+    let features = || sources.iter().flat_map(|source| &source.case.features);
+    for Feature { name, .. } in args.engines.features_and_models()? {
+        ensure!(features().any(|own| is_it(&name, own)), "no chosen case has the feature `{name}`");
+    }
+    Ok(())
+}
+
+fn is_it(name: &str, own: &Feature) -> bool {
+    selects(name, &own.name) || name == own.family
 }
 
 /// A source for each chosen case of the manifest. The matches of one wildcard share one.
@@ -99,21 +114,16 @@ fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<
 
     let (names, models) = (args.engines.feature_names(), args.engines.models()?);
     if !names.is_empty() {
-        let is_it = |name: &String, own: &Feature| selects(name, &own.name) || *name == own.family;
         for case in &mut cases {
             if case.features.is_empty() {
-                case.features = match suite.backends[0].engine.vmaf() {
-                    Some(_) => names.iter().map(|name| Feature::named(name)).collect(),
-                    None => vec![Feature::named(entry_of(case))],
+                case.features = match suite.backends[0].engine.traits().has_features {
+                    true => names.iter().map(|name| Feature::named(name)).collect(),
+                    false => vec![Feature::named(entry_of(case))],
                 };
             }
             case.features.retain(|own| names.iter().any(|name| is_it(name, own)));
         }
         cases.retain(|case| !case.features.is_empty());
-        for name in &names {
-            let mut all = cases.iter().flat_map(|case| &case.features);
-            ensure!(all.any(|own| is_it(name, own)), "no chosen case has the feature `{name}`");
-        }
     }
     let mut sources = Vec::new();
     for mut case in cases {
@@ -122,7 +132,8 @@ fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<
         }
         match Source::like(&case)? {
             Some(source) => sources.push(source),
-            None => left_out.push(case.name),
+            None if args.case.is_empty() => left_out.push(case.name),
+            None => bail!("case `{}` cannot be swept: its input cannot be generated", case.name),
         }
     }
     Ok(sources)

@@ -8,13 +8,13 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::exec::seconds;
-use super::outputs::OutputFlags;
-use super::{AGREED, FAILED};
+use super::outputs::{Delivery, OutputFlags};
+use super::status::{AGREED, FAILED};
 use crate::files::console::{say, show};
-use crate::process::{DeviceLock, interrupt_status};
+use crate::process::DeviceLock;
 use crate::report::Grouping;
 use crate::report::wording::one_line;
-use crate::test_runner::{self, Selection, Suite, TimeLimits};
+use crate::test_runner::{self, Selection, Suite, Test, TimeLimits};
 
 /// Run the tests of a CMake or Meson build folder, and account for every one
 #[derive(clap::Args)]
@@ -74,22 +74,33 @@ fn factor(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|factor| *factor > 0.0).ok_or("expected a number above 0")
 }
 
-pub fn run(args: Args) -> Result<i32> {
-    let started = Instant::now();
-    let suite = Suite::open(&args.build_dir, args.config, args.setup)?;
-    let listed = suite.list()?;
-    let selection = Selection {
-        names: args.names,
-        excluded_names: args.excluded_names,
-        suites: args.suites,
-        excluded_suites: args.excluded_suites,
-    };
-    let planned = selection.apply(&listed);
-    let unmatched = selection.unmatched(&listed);
-    if args.list {
-        planned.iter().for_each(|test| show!("{}", one_line(&test.name)));
-        return Ok(if planned.is_empty() || !unmatched.is_empty() { FAILED } else { AGREED });
+impl Args {
+    /// The suite, the chosen tests, and the filters that match none.
+    fn plan(&self) -> Result<(Suite, Vec<Test>, Vec<String>)> {
+        let suite = Suite::open(&self.build_dir, self.config.clone(), self.setup.clone())?;
+        let listed = suite.list()?;
+        let selection = Selection {
+            names: self.names.clone(),
+            excluded_names: self.excluded_names.clone(),
+            suites: self.suites.clone(),
+            excluded_suites: self.excluded_suites.clone(),
+        };
+        let unmatched = selection.unmatched(&listed).into_iter().map(Into::into).collect();
+        Ok((suite, selection.apply(&listed), unmatched))
     }
+}
+
+pub fn run(args: Args) -> Result<i32> {
+    if !args.list {
+        return args.outputs.clone().around(|| run_tests(args));
+    }
+    let (_, planned, unmatched) = args.plan()?;
+    planned.iter().for_each(|test| show!("{}", one_line(&test.name)));
+    Ok(if planned.is_empty() || !unmatched.is_empty() { FAILED } else { AGREED })
+}
+
+fn run_tests(args: Args) -> Result<Delivery> {
+    let (started, (suite, planned, unmatched)) = (Instant::now(), args.plan()?);
     let _held = DeviceLock::acquire_all(args.locks)?;
     let limits = TimeLimits { multiplier: args.timeout_multiplier, longest: args.timeout };
     let jobs = args.jobs.unwrap_or_else(|| suite.default_jobs());
@@ -99,8 +110,7 @@ pub fn run(args: Args) -> Result<i32> {
         say!("[{done}/{}] {}: {}", planned.len(), one_line(&test.name), one_line(how));
     })?;
 
-    let mut report = test_runner::report(&suite, &planned, outcomes, &unmatched);
-    report.seconds = started.elapsed().as_secs_f64();
-    let status = args.outputs.deliver(&report, Grouping::Feature)?;
-    Ok(interrupt_status().unwrap_or(status))
+    let seconds = started.elapsed().as_secs_f64();
+    let report = test_runner::report(&suite, &planned, outcomes, &unmatched, seconds);
+    Ok(Delivery::new(report, Grouping::Feature))
 }

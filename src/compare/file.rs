@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::{Comparison, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
-use crate::engine::{tensors, vmaf};
+use crate::engine::{libvmaf, tensors};
 use crate::files::has_extension;
 use crate::formats::output::Output;
 use crate::formats::scores::{self, ScoreLog};
@@ -48,7 +48,12 @@ impl Comparison<'_> {
             if let Content::Log(log) = content {
                 let build = log.version.as_ref().map(|version| format!("version {version}"));
                 let device = log.device.clone();
-                self.sides.push(BackendInfo { name: name.into(), device, build, skipped: None });
+                self.sides.push(BackendInfo {
+                    name: name.into(),
+                    device,
+                    build,
+                    ..BackendInfo::default()
+                });
             }
         }
         let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
@@ -92,7 +97,7 @@ impl Comparison<'_> {
     fn logs(&mut self, case: &str, mut logs: [ScoreLog; 2], names: [&str; 2]) {
         let extractors = extractors();
         logs::spell_alike(&mut logs, |metric| {
-            metric == MODEL_FAMILY || extractors.iter().any(|known| vmaf::claims(known, metric))
+            metric == MODEL_FAMILY || extractors.iter().any(|known| libvmaf::claims(known, metric))
         });
         logs::set_aside(&mut logs, names).into_iter().for_each(|warning| self.warn(warning));
         for metric in logs[0].unjudged.iter().filter(|&name| logs[1].metrics.contains_key(name)) {
@@ -130,7 +135,7 @@ fn subject<'a>(case: &'a str, feature: &'a str, backends: [&'a str; 2]) -> Subje
 
 /// A log does not say which options were set, so the suffix of any is accepted.
 fn extractors() -> Vec<Feature> {
-    let all = vmaf::resolve(&[], &vmaf::Dialect::BUNDLED).into_iter();
+    let all = libvmaf::resolve(&[], true).into_iter();
     all.map(|extractor| Feature { options: "any".into(), ..extractor }).collect()
 }
 
@@ -141,7 +146,7 @@ fn by_feature(outputs: [Output; 2], extractors: &[Feature]) -> IndexMap<String, 
     let mut features = IndexMap::new();
     for (side, output) in outputs.into_iter().enumerate() {
         for (metric, series) in output.series {
-            let extractor = extractors.iter().find(|extractor| vmaf::claims(extractor, &metric));
+            let extractor = extractors.iter().find(|extractor| libvmaf::claims(extractor, &metric));
             let feature = extractor.map_or(&metric, |extractor| &extractor.name).clone();
             features.entry(feature).or_insert_with(|| empty.clone())[side]
                 .series

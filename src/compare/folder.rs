@@ -12,7 +12,8 @@ use super::file::{is_named_like_an_output, read_both};
 use super::{Comparison, logs};
 use crate::files::has_extension;
 use crate::formats::gguf::Model;
-use crate::report::{Cell, Finding, Status};
+use crate::plan::Wish;
+use crate::report::{AskedKind, Cell, Finding, Skip, Status};
 
 type Pair = [Option<PathBuf>; 2];
 
@@ -35,6 +36,7 @@ impl Comparison<'_> {
         ignored.iter().for_each(|pattern| self.ignore(pattern, &mut files, names));
         for (case, pair) in pairs(roots, files)? {
             let cell = Cell::new("", &case, names);
+            self.files.extend(self.features.is_empty().then(|| Wish::new(AskedKind::File, &case)));
             let (a, b) = match &pair {
                 [Some(a), Some(b)] => (a, b),
                 [Some(only), None] | [None, Some(only)] => {
@@ -67,7 +69,7 @@ impl Comparison<'_> {
         }
         for file in left_out {
             let note = format!("left out by --ignore '{pattern}'");
-            self.cells.push(Cell::new("", &slashed(&file), names).ended(Status::Skip, None, note));
+            self.cells.push(Cell::new("", &slashed(&file), names).skipped(Skip::Ignored, note));
         }
     }
 
@@ -76,7 +78,7 @@ impl Comparison<'_> {
         match first_difference(paths) {
             Ok(None) => {
                 let note = "the same bytes on both sides, but no scores or tensors";
-                self.cells.push(cell.ended(Status::Skip, None, note));
+                self.cells.push(cell.skipped(Skip::SameBytes, note));
             }
             Ok(Some(offset)) => {
                 let note = format!(

@@ -15,10 +15,12 @@ use anyhow::{Context, Result, bail};
 use self::recording::Recording;
 use crate::assess::assess;
 use crate::config::tolerances::Subject;
-use crate::config::{Tolerances, selects};
+use crate::config::{Manifest, Tolerances, selects};
 use crate::formats::output::Output;
 use crate::formats::scores::short_name;
-use crate::report::{BackendInfo, Cell, Finding, Report, Status};
+use crate::gate::{Audited, audit};
+use crate::plan::{Entry, Ledger, Wish, limits};
+use crate::report::{AskedKind, BackendInfo, Cell, Fate, Finding, Report, Skip, Status};
 
 #[derive(Default)]
 pub struct Choices {
@@ -29,12 +31,13 @@ pub struct Choices {
 }
 
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
-pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Report> {
+pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Audited> {
     let started = Instant::now();
     let mut comparison = Comparison {
         tolerances,
         features: &choices.features,
         used: HashSet::new(),
+        files: Vec::new(),
         cells: Vec::new(),
         sides: Vec::new(),
         warnings: Vec::new(),
@@ -58,7 +61,7 @@ pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -
         }
         _ => bail!("of {} and {}, one is a folder and one is a file", a.display(), b.display()),
     }
-    Ok(Report { seconds: started.elapsed().as_secs_f64(), ..comparison.into_report() })
+    Ok(comparison.into_report(started.elapsed().as_secs_f64()))
 }
 
 /// The last part of each path, where that tells them apart.
@@ -75,6 +78,8 @@ struct Comparison<'a> {
     features: &'a [String],
     /// Those of `features` that selected something.
     used: HashSet<&'a str>,
+    /// The files of two folders, each of which some cell must be of.
+    files: Vec<Wish>,
     cells: Vec<Cell>,
     sides: Vec<BackendInfo>,
     warnings: Vec<String>,
@@ -118,12 +123,19 @@ impl Comparison<'_> {
         }
     }
 
-    fn into_report(mut self) -> Report {
+    fn into_report(self, seconds: f64) -> Audited {
+        let entry =
+            |cell| Entry::of(cell).allowing([Skip::Recorded, Skip::Ignored, Skip::SameBytes]);
+        let entries: Vec<_> = self.cells.iter().map(entry).collect();
         // A misspelt name among good ones must not leave its values out of a green result.
-        for word in self.features.iter().filter(|word| !self.used.contains(word.as_str())) {
-            let (cell, note) = (Cell::new("", word, ["", ""]), "it matches nothing on either side");
-            self.cells.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
-        }
-        Report { backends: self.sides, warnings: self.warnings, ..Report::new(self.cells) }
+        let words = self.features.iter().map(|word| {
+            let fate = if self.used.contains(word.as_str()) { Fate::Judged } else { Fate::Undone };
+            Wish::new(AskedKind::Feature, word).settled(fate, "it matches nothing on either side")
+        });
+        let of_limits = limits::wishes(self.tolerances, &Manifest::default(), &entries);
+        let wishes = self.files.into_iter().chain(words).chain(of_limits).collect();
+        let (backends, warnings) = (self.sides, self.warnings);
+        let report = Report { backends, warnings, seconds, ..Report::new(self.cells) };
+        audit(&Ledger { entries, wishes, is_part: false }, report)
     }
 }

@@ -13,7 +13,7 @@ use crate::formats::output::Output;
 use crate::formats::scores::{self, ScoreLog};
 use crate::formats::tensor;
 use crate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
-use crate::report::{BackendInfo, Cell, Status};
+use crate::report::{BackendInfo, Cell, Skip};
 
 pub(super) enum Recording {
     /// All that `run --record` wrote, by backend.
@@ -137,7 +137,7 @@ impl Comparison<'_> {
             let outcomes = pair.map(|entry| entry.map(|entry| &entry.outcome));
             if let [Some(Kept::Skipped(why)), Some(Kept::Skipped(_))] = outcomes {
                 if self.wants(&feature) {
-                    self.cells.push(cell.ended(Status::Skip, None, why));
+                    self.cells.push(cell.skipped(Skip::Recorded, why));
                 }
                 continue;
             }
@@ -186,6 +186,7 @@ fn load(sides: [&Side; 2], pair: [Option<&Entry>; 2]) -> Result<[Output; 2]> {
 /// Rules select backends by name, and the sides here go by their folders.
 fn for_folders(tolerances: &Tolerances, sides: [&Side; 2]) -> Tolerances {
     let mut renamed = Tolerances::with_default(tolerances.rules()[0].clone());
+    renamed.may_lack.clone_from(&tolerances.may_lack);
     for mut rule in tolerances.rules()[1..].iter().cloned() {
         if let Some(selector) = &mut rule.selectors.backend {
             let Some(side) = sides.iter().find(|side| selects(selector, side.backend())) else {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::did_you_mean;
+use super::{did_you_mean, selects_any};
 use crate::formats::video::Chroma;
 use crate::judge::UlpWidth;
 
@@ -91,6 +91,8 @@ pub struct BackendEntry {
     pub platforms: Option<Vec<Platform>>,
     /// Whether it may be skipped where its program, toolchain or device is missing.
     pub optional: bool,
+    /// Metrics of the reference that this backend does not give; `*` and `?` are wildcards.
+    pub allow_missing: Vec<String>,
     /// Every file besides the program and the input that results depend on. Stating it, even
     /// empty, lets the reference's results be cached.
     pub depends_on: Option<Vec<String>>,
@@ -205,8 +207,37 @@ pub struct KnownFailure {
     /// Whether the known verdict is ERROR instead of FAIL.
     #[serde(default)]
     pub error: bool,
+    /// What kind of FAIL it is; by default drift.
+    pub finding: Option<KnownFinding>,
     /// Why it fails.
     pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KnownFinding {
+    Drift,
+    NonFinite,
+    Nondeterministic,
+}
+
+impl KnownFinding {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Drift => "drift",
+            Self::NonFinite => "non_finite",
+            Self::Nondeterministic => "nondeterministic",
+        }
+    }
+}
+
+impl KnownFailure {
+    /// `features` are a cell's feature and its family.
+    pub fn selects(&self, case: &str, features: [&str; 2], backends: [&str; 2]) -> bool {
+        selects_any(&self.case, &[case])
+            && selects_any(&self.feature, &features)
+            && selects_any(&self.backend, &backends)
+    }
 }
 
 impl Manifest {
@@ -243,6 +274,10 @@ impl Manifest {
             let selects = known.feature.is_some() || known.case.is_some();
             ensure!(selects, "a known failure needs a `feature` or a `case`");
             ensure!(!known.reason.trim().is_empty(), "a known failure needs a reason");
+            ensure!(
+                !known.error || known.finding.is_none(),
+                "`finding` is for a FAIL, not an `error`"
+            );
         }
         Ok(())
     }

@@ -62,6 +62,11 @@ pub fn did_you_mean<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>)
     nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
+/// Whether a selector, if there is one, names any of `names`.
+fn selects_any(selector: &Option<String>, names: &[&str]) -> bool {
+    selector.as_ref().is_none_or(|selector| names.iter().any(|name| selects(selector, name)))
+}
+
 /// Whether a selector names `name`: as it stands, or as a pattern with `*` and `?`.
 pub fn selects(selector: &str, name: &str) -> bool {
     selector == name

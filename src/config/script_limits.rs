@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::tolerances::{Growth, Rule, Selectors, Tolerances, check_limit};
+use super::tolerances::{Growth, Origin, Rule, Selectors, Tolerances, check_limit};
 use crate::formats::text;
 use crate::formats::video::Geometry;
 use crate::judge::Limit;
@@ -45,7 +45,8 @@ pub fn tolerances(gpu_id: Option<&str>, table: Option<&Path>) -> Result<Toleranc
         }
     }
     for (feature, abs) in LOOSER {
-        tolerances.push(rule(&source, Some(feature), abs));
+        let selectors = Selectors { spares_variants: false, ..named(feature) };
+        tolerances.push(Rule { selectors, ..rule(&source, Some(feature), abs) });
     }
     Ok(tolerances)
 }
@@ -53,11 +54,16 @@ pub fn tolerances(gpu_id: Option<&str>, table: Option<&Path>) -> Result<Toleranc
 fn rule(source: &str, feature: Option<&str>, abs: f64) -> Rule {
     Rule {
         source: source.into(),
-        selectors: Selectors { feature: feature.map(Into::into), ..Selectors::default() },
+        selectors: feature.map(named).unwrap_or_default(),
         limit: Limit::exact().or_abs(abs),
         growth: (feature == Some("psnr_hvs")).then_some(Growth::By(hvs_terms)),
-        forced: false,
+        origin: Origin::BuiltIn,
     }
+}
+
+/// The script goes by a feature's whole name, so `float_ssim` is not `float_ssim_lcs`.
+pub fn named(feature: &str) -> Selectors {
+    Selectors { feature: Some(feature.into()), spares_variants: true, ..Selectors::default() }
 }
 
 /// The terms that psnr_hvs sums, as a multiple of those at 576x324.
@@ -66,7 +72,7 @@ fn hvs_terms(frame: &Geometry) -> f64 {
     (64 * blocks(frame.width) * blocks(frame.height)) as f64 / 241_408.0
 }
 
-/// The row whose id is the longest match; of equals, the first.
+/// The row with this very id, or else the longest match; of equals, the first.
 fn find(id: &str, path: &Path) -> Result<Option<Gpu>> {
     let content = text::read_configuration(path)?;
     let parse = || -> Result<CalibrationTable> {
@@ -82,5 +88,5 @@ fn find(id: &str, path: &Path) -> Result<Option<Gpu>> {
         Some(prefix) => id.starts_with(prefix),
         None => gpu.id == id,
     });
-    Ok(matching.rev().max_by_key(|gpu| gpu.id.trim_end_matches('*').len()))
+    Ok(matching.rev().max_by_key(|gpu| (gpu.id == id, gpu.id.len())))
 }

@@ -1,6 +1,6 @@
 //! `tolerances.toml`: rules that give each metric its limit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{line_of, selects};
+use super::{line_of, selects, selects_any};
 use crate::formats::scores::short_name;
 use crate::formats::text;
 use crate::formats::video::Geometry;
@@ -81,9 +81,15 @@ pub struct Selectors {
     pub backend: Option<String>,
     pub case: Option<String>,
     pub device: Option<Regex>,
+    /// Whether an extractor's name leaves out that extractor with options.
+    pub spares_variants: bool,
 }
 
 impl Selectors {
+    pub fn selects_some(&self) -> bool {
+        self.stated().iter().any(|(_, value)| value.is_some())
+    }
+
     /// Each selector's name and value, in the order that breaks a tie.
     pub fn stated(&self) -> [(&'static str, Option<&str>); 5] {
         [
@@ -96,16 +102,13 @@ impl Selectors {
     }
 
     pub fn select(&self, subject: &Subject<'_>, metric: &str) -> bool {
-        let any = |selector: &Option<String>, names: &[&str]| {
-            selector
-                .as_ref()
-                .is_none_or(|selector| names.iter().any(|name| selects(selector, name)))
-        };
         let mut devices = subject.devices.iter().flatten();
-        any(&self.feature, &[subject.feature, subject.family])
-            && any(&self.metric, &[metric])
-            && any(&self.backend, &subject.backends)
-            && any(&self.case, &[subject.case])
+        let is_spared = self.spares_variants && subject.is_a_variant();
+        let family = if is_spared { subject.feature } else { subject.family };
+        selects_any(&self.feature, &[subject.feature, family])
+            && selects_any(&self.metric, &[metric])
+            && selects_any(&self.backend, &subject.backends)
+            && selects_any(&self.case, &[subject.case])
             && self.device.as_ref().is_none_or(|device| devices.any(|name| device.is_match(name)))
     }
 }
@@ -124,11 +127,43 @@ pub struct Rule {
     pub selectors: Selectors,
     pub limit: Limit,
     pub growth: Option<Growth>,
-    /// Given on the command line, so it beats every rule of a file.
-    pub forced: bool,
+    pub origin: Origin,
+}
+
+/// Who stated a rule.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    BuiltIn,
+    File,
+    /// One limit for everything.
+    CommandLine,
+    /// One name in a flag's list.
+    Flag {
+        flag: &'static str,
+        word: String,
+    },
+}
+
+/// Leave for a backend to lack a metric that the other side has.
+#[derive(Clone, Debug)]
+pub struct MayLack {
+    pub metric: String,
+    pub backend: Option<String>,
+}
+
+impl MayLack {
+    pub fn new(metric: &str, backend: Option<&str>) -> Self {
+        Self { metric: short_name(metric).into_owned(), backend: backend.map(Into::into) }
+    }
 }
 
 impl Rule {
+    /// Whether it was given on the command line, and so beats every rule of a file.
+    pub fn is_forced(&self) -> bool {
+        matches!(self.origin, Origin::CommandLine | Origin::Flag { .. })
+    }
+
     pub fn limit_at(&self, geometry: Option<&Geometry>) -> Limit {
         let factor = match self.growth.zip(geometry) {
             Some((Growth::AboveArea(area), frame)) => frame.plane_samples(0) as f64 / area as f64,
@@ -151,10 +186,21 @@ pub struct Subject<'a> {
     pub geometry: Option<Geometry>,
 }
 
+impl Subject<'_> {
+    /// Whether it is its family with options, spelt out or under a name such as `float_ssim_lcs`.
+    fn is_a_variant(&self) -> bool {
+        let rest = self.feature.strip_prefix(self.family).unwrap_or_default();
+        rest.contains('=') || (rest.starts_with('_') && self.family != "vmaf")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Tolerances {
     /// Never empty: the first selects everything.
     rules: Vec<Rule>,
+    pub may_lack: Vec<MayLack>,
+    /// Files of limits that the user named and that do not apply, with the reason.
+    pub unread: Vec<(PathBuf, &'static str)>,
 }
 
 impl Default for Tolerances {
@@ -165,7 +211,7 @@ impl Default for Tolerances {
 
 impl Tolerances {
     pub fn with_default(rule: Rule) -> Self {
-        Self { rules: vec![rule] }
+        Self { rules: vec![rule], may_lack: Vec::new(), unread: Vec::new() }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -202,6 +248,14 @@ impl Tolerances {
         &self.rules
     }
 
+    pub fn lets_lack(&self, backend: &str, metric: &str) -> bool {
+        let gives_leave = |leave: &MayLack| {
+            selects(&leave.metric, metric)
+                && leave.backend.as_ref().is_none_or(|own| own == backend)
+        };
+        self.may_lack.iter().any(gives_leave)
+    }
+
     /// The most specific rule that selects a metric; of equals, the first.
     pub fn rule_for(&self, subject: &Subject<'_>, metric: &str) -> &Rule {
         let specificity = |rule: &&Rule| {
@@ -212,7 +266,7 @@ impl Tolerances {
                 (&rule.selectors.feature, subject.feature),
             ]
             .map(|(selector, name)| selector.as_deref() == Some(name));
-            (rule.forced, stated.iter().filter(|&&stated| stated).count(), stated, literal)
+            (rule.is_forced(), stated.iter().filter(|&&stated| stated).count(), stated, literal)
         };
         let selecting = self.rules.iter().filter(|rule| rule.selectors.select(subject, metric));
         selecting.rev().max_by_key(specificity).unwrap_or(&self.rules[0])
@@ -241,6 +295,7 @@ impl Entry {
             backend: self.backend,
             case: self.case,
             device: self.device.as_deref().map(Regex::new).transpose()?,
+            spares_variants: false,
         };
         let stated = selectors.stated().into_iter().rev();
         let stated: Vec<_> = stated.filter_map(|(k, v)| Some(format!("{k}={}", v?))).collect();
@@ -253,7 +308,7 @@ impl Entry {
             Table::Override => format!("override {}", stated.join(" ")),
         };
         let growth = self.grows_above_area.map(Growth::AboveArea);
-        Ok(Rule { source, selectors, limit, growth, forced: false })
+        Ok(Rule { source, selectors, limit, growth, origin: Origin::File })
     }
 }
 

@@ -1,43 +1,83 @@
-//! A backend that is ready to run, and the building and probing that make it so.
+//! A backend that is ready to run, the engine behind it, and one job of it.
 
-use std::collections::HashSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
-use regex::{Regex, RegexBuilder};
-use serde::Deserialize;
+use anyhow::{Result, ensure};
+use regex::Regex;
 
-use crate::build::{self, Engines, Request};
-use crate::config::Manifest;
-use crate::config::manifest::{BackendEntry, OneOrMany};
-use crate::engine::Engine;
-use crate::engine::command::Command;
-use crate::engine::vmaf::{Dialect, Vmaf};
-use crate::files::console::say;
-use crate::process::Launch;
+use crate::case::{Case, Feature};
+use crate::formats::output::{Exact, Output};
+use crate::formats::scores::ScoreLog;
+use crate::process::{Finished, Launch};
+use crate::report::Skip;
 
-const DEFAULT_TIMEOUT: f64 = 600.0;
+/// All that the gate knows of a kind of engine.
+pub trait Engine: fmt::Debug + Send + Sync {
+    fn traits(&self) -> Traits;
 
-/// What the user chose besides the manifest.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    /// The backends that must run, the reference first; with none, those of the manifest.
-    pub backends: Vec<String>,
-    /// The seconds that a job may take.
-    pub timeout: Option<f64>,
-    /// The device for a `vmaf` mode such as `sycl`.
-    pub devices: IndexMap<String, u32>,
-    /// The vector instructions that `cpu` must leave unused.
-    pub cpumask: Option<u64>,
-    pub build: Request,
+    /// Fails if the engine takes no such case.
+    fn check(&self, case: &Case, backend: &str) -> Result<()>;
+
+    /// The case with its features filled in, and cut into parts if it is large. The first of a
+    /// case's backends that has an answer decides.
+    fn expand(&self, _case: &Case, _backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
+        Ok(None)
+    }
+
+    /// Whether one process can measure both, and its output still say which result is whose.
+    fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool;
+
+    /// Why the engine must not be given this input, though it would not refuse it itself.
+    fn would_misread(&self, _case: &Case) -> Option<String> {
+        None
+    }
+
+    /// Puts into the job's folder whatever its command needs there.
+    fn stage(&self, _job: &Job<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The job's command. It changes nothing, so it also serves to print and to look up a job.
+    fn launch(&self, job: &Job<'_>) -> Result<Launch>;
+
+    /// One output for each feature, from a process that exited with 0.
+    fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>>;
+
+    /// Whether a failed process said that it does not measure this, as against going wrong.
+    fn was_declined(&self, _finished: &Finished) -> bool {
+        false
+    }
+
+    /// The exact results of a job's one feature, if the engine can work them out.
+    fn exact(&self, _job: &Job<'_>) -> Result<Option<Exact>> {
+        Ok(None)
+    }
+}
+
+/// What planning and scheduling may assume of an engine. By default, nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// It is ulpgate's own: it runs the GGUF operations, can be told how many threads to use, and
+    /// reads nothing from the environment.
+    pub is_bundled: bool,
+    /// It has features of its own, which a case need not name.
+    pub has_features: bool,
+    /// It computes on a device, whose driver no digest covers.
+    pub is_on_device: bool,
+    /// It has no way to be told of 4:0:0.
+    pub needs_chroma: bool,
+    /// Each of its metrics has a value for every frame.
+    pub scores_every_frame: bool,
+    /// Its command works from any folder.
+    pub is_movable: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Backend {
     pub name: String,
-    pub engine: Engine,
+    pub engine: Arc<dyn Engine>,
     /// The program with its environment, folder and time limit, but no argument yet.
     pub launch: Launch,
     /// The cores that a job takes, if the user said.
@@ -52,208 +92,85 @@ pub struct Backend {
     pub depends_on: Option<Vec<PathBuf>>,
     /// What it was built from, as far as that is known.
     pub build: String,
-    /// Why this machine does not have it.
-    pub skipped: Option<String>,
+    pub skipped: Option<Absence>,
 }
 
-/// Prepares backends, doing once what they have in common.
-pub struct Workshop<'a> {
-    manifest: &'a Manifest,
-    choices: &'a Choices,
-    wants_sycl: bool,
-    engines: Option<Engines>,
-    dialects: IndexMap<PathBuf, Dialect>,
-    steps_run: HashSet<String>,
+/// Why this machine does not have a backend.
+#[derive(Clone, Debug)]
+pub struct Absence {
+    pub skip: Skip,
+    pub why: String,
 }
 
-impl<'a> Workshop<'a> {
-    pub fn new(
-        manifest: &'a Manifest,
-        choices: &'a Choices,
-        entries: &IndexMap<String, BackendEntry>,
-    ) -> Self {
-        let wants_sycl = entries.values().any(|entry| entry.bundled.as_deref() == Some("sycl"));
-        let (dialects, steps_run) = Default::default();
-        Self { manifest, choices, wants_sycl, engines: None, dialects, steps_run }
+/// One process: some features of a case on one backend, writing into an empty folder.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub backend: &'a Backend,
+    pub case: &'a Case,
+    pub features: &'a [Feature],
+    pub folder: &'a Path,
+    /// The cores that it is given, for an engine that can be told.
+    pub threads: Option<usize>,
+}
+
+/// The error of an engine that finished well, but somewhere else than it was asked to run.
+#[derive(Debug)]
+pub struct WrongBackend(pub String);
+
+impl fmt::Display for WrongBackend {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "ran on the wrong backend: {}", self.0)
+    }
+}
+
+impl std::error::Error for WrongBackend {}
+
+impl Job<'_> {
+    pub fn launch(&self) -> Result<Launch> {
+        self.backend.engine.launch(self)
     }
 
-    pub fn prepare(&mut self, name: &str, entry: &BackendEntry) -> Result<Backend> {
-        let pattern = |text| RegexBuilder::new(text).multi_line(true).crlf(true).build();
-        let mut backend = Backend {
-            name: name.into(),
-            engine: self.engine(name, entry)?,
-            launch: self.surroundings(entry)?,
-            threads: entry.threads,
-            lock: entry.lock.clone(),
-            is_offloaded: entry.lock.is_some(),
-            device: entry.device.as_deref().map(pattern).transpose()?,
-            depends_on: None,
-            build: String::new(),
-            skipped: None,
-        };
-        let here = std::env::consts::OS;
-        let is_here = |platform: &_| format!("{platform:?}").eq_ignore_ascii_case(here);
-        if entry.platforms.as_ref().is_some_and(|platforms| !platforms.iter().any(is_here)) {
-            backend.skipped = Some(format!("its `platforms` leave out {here}"));
-        } else if let Some(missing) = self.install(&mut backend, entry)? {
-            // Whoever asks for the toolchain to be installed means SYCL to run.
-            let is_provisioned = self.choices.build.provision && entry.bundled.is_some();
-            ensure!(entry.optional && !is_provisioned, "it is not available: {missing}");
-            backend.skipped = Some(missing);
-        } else {
-            backend.depends_on = self.dependencies(&backend, entry)?;
-        }
-        Ok(backend)
+    pub fn run(&self) -> Result<Finished> {
+        self.backend.engine.stage(self)?;
+        self.launch()?.run()
     }
 
-    /// A device's driver is never known. The bundled engine's host code is all in its program.
-    fn dependencies(
-        &self,
-        backend: &Backend,
-        entry: &BackendEntry,
-    ) -> Result<Option<Vec<PathBuf>>> {
-        if backend.engine.vmaf().is_some_and(Vmaf::is_on_device) {
-            return Ok(None);
+    /// One output for each feature, from a process that exited with 0.
+    pub fn read(&self, finished: &Finished) -> Result<Vec<Output>> {
+        let mut outputs = self.backend.engine.read(self, finished)?;
+        let (given, owed) = (outputs.len(), self.features.len());
+        ensure!(given == owed, "it gave {given} results for {owed} features");
+        if let Some(pattern) = &self.backend.device {
+            let reported = outputs.first().and_then(|output| output.device.as_deref());
+            let said = [&finished.stdout.text, &finished.stderr.text, reported.unwrap_or("")];
+            let found = said.into_iter().find_map(|text| pattern.captures(text));
+            let found = found.ok_or_else(|| {
+                WrongBackend(format!("nothing that it printed matches `{pattern}`"))
+            })?;
+            let device = found.get(1).unwrap_or(found.get_match()).as_str().trim().to_owned();
+            outputs.iter_mut().for_each(|output| output.device = Some(device.clone()));
         }
-        let Some(patterns) = &entry.depends_on else {
-            return Ok(entry.bundled.as_ref().map(|_| Vec::new()));
-        };
-        let matches = patterns
-            .iter()
-            .map(|pattern| crate::case::entries::matches(&self.manifest.folder, pattern));
-        Ok(Some(matches.collect::<Result<Vec<_>>>().context("`depends_on`")?.concat()))
+        Ok(outputs)
     }
 
-    fn engine(&self, name: &str, entry: &BackendEntry) -> Result<Engine> {
-        if let Some((words, output)) = entry.command.as_ref().zip(entry.output) {
-            let patterns = entry.capture.as_ref().map(OneOrMany::as_slice);
-            return Command::new(&words[1..], output, patterns).map(Engine::Command);
+    /// The exact results of the job's one feature, if the case has any. May run an engine.
+    pub fn exact(&self) -> Result<Option<Exact>> {
+        match &self.case.exact {
+            Some(files) => Exact::read(&files.values, &files.bounds, files.scale).map(Some),
+            None => self.backend.engine.exact(self),
         }
-        let mode = entry.bundled.as_deref().or(entry.mode.as_deref()).unwrap_or(name).to_owned();
-        let mut args = entry.args.clone();
-        if let Some(mask) = self.choices.cpumask.filter(|_| mode == "cpu") {
-            args.extend(["--cpumask".into(), mask.to_string()]);
-        }
-        let dialect = if entry.bundled.is_some() { Dialect::BUNDLED } else { Dialect::default() };
-        Ok(Engine::Vmaf(Vmaf {
-            dialect,
-            device: self.choices.devices.get(&mode).copied(),
-            mode,
-            args,
-        }))
     }
 
-    fn surroundings(&self, entry: &BackendEntry) -> Result<Launch> {
-        let folder = &self.manifest.folder;
-        let seconds = self.choices.timeout.or(entry.timeout).unwrap_or(DEFAULT_TIMEOUT);
-        let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-        let cwd = entry.cwd.as_ref().map_or_else(|| folder.clone(), |cwd| folder.join(cwd));
-        Ok(Launch {
-            env: entry.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            library_path: entry.library_path.iter().map(|path| folder.join(path)).collect(),
-            // A user's `vmaf` named on the command line has no manifest, and stays where it is.
-            cwd: Some(cwd).filter(|cwd| !cwd.as_os_str().is_empty()),
-            timeout: Some(timeout.context("a time limit must be a number of seconds above 0")?),
-            ..Launch::new("")
-        })
-    }
-
-    /// Builds and finds the backend's program. Returns what this machine lacks for it, if anything.
-    fn install(&mut self, backend: &mut Backend, entry: &BackendEntry) -> Result<Option<String>> {
-        for step in entry.build.iter().flat_map(OneOrMany::as_slice) {
-            let Some(program) = self.find(step[0].as_ref(), entry) else {
-                return Ok(Some(format!("its build needs `{}`, which was not found", step[0])));
-            };
-            // A build takes as long as it takes, and runs where its paths are relative to.
-            let cwd = Some(self.manifest.folder.clone());
-            let step =
-                Launch { program, cwd, timeout: None, ..backend.launch.clone() }.args(&step[1..]);
-            if self.steps_run.insert(step.command_line()) {
-                say!("building {}", backend.name);
-                build::succeed(&step)?;
-            }
-        }
-        let missing = match entry.vmaf.clone().or(entry.command.as_ref().map(|c| (&c[0]).into())) {
-            Some(program) => self.install_own(backend, &program, entry)?,
-            None => self.install_bundled(backend)?,
-        };
-        if let Engine::Vmaf(Vmaf { mode, dialect, .. }) = &backend.engine
-            && missing.is_none()
-            && !dialect.modes().contains(&&**mode)
-        {
-            bail!("{} has no `{mode}`, only {}", backend.build, dialect.modes().join(", "));
-        }
-        Ok(missing)
-    }
-
-    fn install_own(
-        &mut self,
-        backend: &mut Backend,
-        program: &Path,
-        entry: &BackendEntry,
-    ) -> Result<Option<String>> {
-        let Some(program) = self.find(program, entry) else {
-            return Ok(Some(format!("no program at {}", program.display())));
-        };
-        (backend.build, backend.launch.program) = (program.display().to_string(), program.clone());
-        if let Engine::Vmaf(vmaf) = &mut backend.engine {
-            if !self.dialects.contains_key(&program) {
-                self.dialects.insert(program.clone(), Dialect::of(&backend.launch)?);
-            }
-            vmaf.dialect = self.dialects[&program].clone();
-            backend.is_offloaded |= vmaf.is_on_device();
-        }
-        // Compiling kernels for the device is most of a short SYCL run, whoever wrote them.
-        let is_set = |name| entry.env.contains_key(name) || std::env::var_os(name).is_some();
-        if !is_set("SYCL_CACHE_PERSISTENT") && !is_set("SYCL_CACHE_DIR") {
-            backend.launch.env.push(("SYCL_CACHE_PERSISTENT".into(), "1".into()));
-            backend.launch.env.push(("SYCL_CACHE_DIR".into(), build::device_code_folder()?.into()));
-        }
-        Ok(None)
-    }
-
-    fn install_bundled(&mut self, backend: &mut Backend) -> Result<Option<String>> {
-        let engines = match &mut self.engines {
-            Some(engines) => engines,
-            none => none.insert(build::engines(&Request {
-                sycl: self.wants_sycl,
-                ..self.choices.build.clone()
-            })?),
-        };
-        backend.launch.program.clone_from(&engines.program);
-        backend.build = engines.program.display().to_string();
-        let Engine::Vmaf(vmaf) = &backend.engine else { return Ok(None) };
-        if !vmaf.is_on_device() {
-            return Ok(None);
-        }
-        let sycl = match &engines.sycl {
-            Ok(sycl) => sycl,
-            Err(why) => return Ok(Some(why.clone())),
-        };
-        backend.build += &format!(", kernels by {}", sycl.identity);
-        backend.launch.env.splice(..0, sycl.env.iter().cloned());
-        backend.launch.library_path.extend(sycl.library_path.iter().cloned());
-
-        #[derive(Deserialize)]
-        struct Device {
-            #[serde(rename = "type")]
-            kind: String,
-        }
-        let listing = build::succeed(&backend.launch.clone().arg("devices"))?;
-        let devices: Vec<Device> = serde_json::from_str(&listing.stdout.text)?;
-        let offered = vmaf
-            .device
-            .map_or(&devices[..], |n| devices.get(n as usize..=n as usize).unwrap_or(&[]));
-        backend.is_offloaded |= offered.iter().any(|device| device.kind != "cpu");
-        Ok(offered.is_empty().then(|| {
-            let which = vmaf.device.map(|index| format!(" {index}")).unwrap_or_default();
-            format!("the SYCL runtime has no device{which}; `ulpgate doctor` says what it sees")
-        }))
-    }
-
-    /// A bare name is looked up on the `PATH`, and any other path starts at the manifest.
-    fn find(&self, program: &Path, entry: &BackendEntry) -> Option<PathBuf> {
-        let path = entry.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-        which::which_in(program, path, &self.manifest.folder).ok()
+    /// A log must hold every frame of the input, and no other, numbered from one of `firsts`.
+    pub(super) fn check_frames(&self, log: &ScoreLog, firsts: &[u64]) -> Result<()> {
+        let Some(video) = self.case.input.video() else { return Ok(()) };
+        let (found, wanted) = (log.frames.len(), video.frames);
+        ensure!(found == wanted, "it reported {found} frames of the input's {wanted}");
+        let (first, last) = (log.frames[0], log.frames[found - 1]);
+        ensure!(
+            firsts.contains(&first) && last - first == wanted as u64 - 1,
+            "it numbered the input's {wanted} frames from {first} to {last}"
+        );
+        Ok(())
     }
 }

@@ -1,13 +1,15 @@
 //! All that ulpgate prints. A closed stream never stops a run, and printed text stays text.
 
 use std::io::{self, ErrorKind, Write};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use super::digest;
 
 static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
-static LOST_OUTPUT: OnceLock<io::Error> = OnceLock::new();
+static LOST_OUTPUT: Mutex<Option<io::Error>> = Mutex::new(None);
 
 /// Prints a line of a command's result on standard output.
 macro_rules! show {
@@ -57,14 +59,31 @@ pub fn print(bytes: impl AsRef<[u8]>) {
     match out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-        Err(error) => _ = LOST_OUTPUT.set(error),
+        Err(error) => *LOST_OUTPUT.lock().expect("nothing panics here") = Some(error),
         Ok(()) => {}
     }
 }
 
-/// Why something that was printed never arrived.
-pub fn lost_output() -> Option<&'static io::Error> {
-    LOST_OUTPUT.get()
+/// Fails, once, if something that was printed never arrived.
+pub fn check_output() -> anyhow::Result<()> {
+    let lost = LOST_OUTPUT.lock().expect("nothing panics here").take();
+    lost.map_or(Ok(()), |error| anyhow::bail!("cannot print: {error}"))
+}
+
+/// Does slow, silent work, and says now and then that it goes on: soon at first, then each minute.
+pub fn with_heartbeat<T>(doing: &str, work: impl FnOnce() -> T) -> T {
+    let (started, (alive, ended)) = (Instant::now(), mpsc::channel::<()>());
+    std::thread::scope(move |scope| {
+        scope.spawn(move || {
+            let mut pause = Duration::from_secs(5);
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                say!("still {doing}, after {} s", started.elapsed().as_secs());
+                pause = (2 * pause).min(Duration::from_secs(60));
+            }
+        });
+        let _until_the_work_ends = alive;
+        work()
+    })
 }
 
 fn harmless_line(text: &str) -> String {

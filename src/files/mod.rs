@@ -27,6 +27,30 @@ pub fn has_extension(path: &Path, any: &[&str]) -> bool {
     path.extension().is_some_and(|found| any.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
+/// Waits for the lock file at `path`. Dropping the file frees it, and so does dying.
+pub fn lock(path: &Path) -> std::io::Result<fs::File> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let file = fs::File::options().create(true).truncate(false).write(true).open(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// The same for every spelling of one file, whether it exists yet or not.
+pub fn identity(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolved = |known: &Path| {
+        let rest = path.strip_prefix(known).ok()?.components();
+        Some(rest.fold(dunce::canonicalize(known).ok()?, |mut path, part| {
+            match part {
+                std::path::Component::ParentDir => _ = path.pop(),
+                part => path.push(part),
+            }
+            path
+        }))
+    };
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.clone())
+}
+
 /// Writes `path` whole or not at all, creating its folder.
 pub fn write_atomically(
     path: &Path,

@@ -25,6 +25,8 @@ pub struct Scores {
     pub pooled: IndexMap<String, Score>,
     /// The decimals that the values were printed to; `None` at full precision.
     pub decimals: Option<u32>,
+    /// Whether it is a list that only shares the numbering of longer ones.
+    pub is_ragged: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,8 @@ pub struct Output {
     pub device: Option<String>,
     /// The version that the engine reported.
     pub version: Option<String>,
+    /// Why nothing shows that it ran where it was asked to, and how to confirm that.
+    pub doubt: Option<String>,
     /// Keeps the files behind its tensors until the last output from their job is dropped.
     pub folder: Option<Arc<TempDir>>,
 }
@@ -60,7 +64,12 @@ impl Output {
             scores.pooled.extend(pooled);
         }
         let series = all.into_iter().map(|(name, scores)| (name, Series::Scores(scores)));
-        Self { series: series.collect(), device: log.device, version: log.version, folder: None }
+        Self {
+            series: series.collect(),
+            device: log.device,
+            version: log.version,
+            ..Self::default()
+        }
     }
 
     pub fn of_tensors(tensors: impl IntoIterator<Item = Tensor>) -> Self {
@@ -76,6 +85,7 @@ impl Output {
             series: kept.map(|(name, series)| (name.clone(), series.clone())).collect(),
             device: self.device.clone(),
             version: self.version.clone(),
+            doubt: self.doubt.clone(),
             folder: self.folder.clone(),
         }
     }

@@ -12,6 +12,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::case::{Digests, Input};
 use crate::engine::Job;
+use crate::files::console::detail;
 use crate::files::digest;
 use crate::files::{cache_dir, write_bytes};
 use crate::process::{Captured, Exit, Finished};
@@ -41,25 +42,28 @@ impl Cache {
 
     /// `None` unless all that the job depends on is known.
     pub fn entry(&self, job: &Job<'_>) -> Result<Option<Entry<'_>>> {
-        let Some(dependencies) = &job.backend.depends_on else { return Ok(None) };
+        let passed_over = |why| {
+            detail!("cache: {} is never kept: {why}", job.backend.name);
+            Ok(None)
+        };
+        let Some(dependencies) = &job.backend.depends_on else {
+            return passed_over("it runs on a device, or has no `depends_on`");
+        };
         if let Input::Gguf { path, .. } = &job.case.input
             && path.metadata()?.len() > LARGEST_ENTRY
         {
-            return Ok(None);
+            return passed_over("its input is too large");
         }
         let launch = Job { folder: Path::new("OUTPUT"), ..*job }.launch()?;
         let mut parts = vec![launch.command_line(), processor()];
         // An argument may be a script or a settings file that nobody thought to declare.
-        let cwd = launch.cwd.clone().unwrap_or_default();
-        let named: Vec<_> = launch.args.iter().map(|arg| cwd.join(arg)).collect();
-        let named = named.iter().filter(|path| path.is_file());
-        for file in dependencies.iter().chain([&launch.program]).chain(named) {
+        for file in dependencies.iter().chain(&launch.named_files()) {
             parts.push(format!("{file:?} {}", self.digests.of_file(file)?));
         }
         for feature in job.features {
             parts.push(self.digests.of_feature(job.case, feature)?);
         }
-        if !job.backend.engine.is_bundled() {
+        if !job.backend.engine.traits().is_bundled {
             let mut variables: Vec<_> = std::env::vars_os().collect();
             variables.retain(|(name, _)| !VOLATILE_VARIABLES.iter().any(|known| name == known));
             variables.sort();

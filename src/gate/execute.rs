@@ -8,47 +8,35 @@ use indexmap::IndexMap;
 use tempfile::TempDir;
 
 use super::Cache;
+use crate::assess::{Failure, Measured, Outcome};
 use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
-use crate::files::console::say;
+use crate::files::console::{detail, say};
 use crate::files::{Naming, file_name};
 use crate::formats::output::Output;
 use crate::process::{self, DeviceLock, Finished};
-use crate::report::Finding;
-
-/// Why a feature has no output.
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub finding: Finding,
-    /// Continues a sentence that begins with the backend's name.
-    pub what: String,
-    /// The end of what the process printed.
-    pub printed: String,
-    /// The engine said that it does not measure such an input.
-    pub was_declined: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Measured {
-    pub output: Output,
-    /// How many repetitions gave other bits than most did.
-    pub runs_differing: usize,
-}
-
-pub type Outcome<T = Measured> = Result<T, Failure>;
+use crate::report::{Finding, Skip};
 
 /// What one backend made of one case.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
-    /// One for each of the case's features; `None` where the feature or the backend is skipped.
-    pub outcomes: Vec<Option<Outcome>>,
+    /// One for each of the case's features.
+    pub outcomes: Vec<Outcome>,
     /// Whether the features had to run one by one.
     pub ran_singly: bool,
-    /// A failure of all features together that none of them showed alone.
-    pub only_together: Option<Failure>,
+    /// Features that each ran alone, and their failure together.
+    pub only_together: Option<(Vec<String>, Outcome)>,
     /// Whether the results are those of an earlier run.
     pub cached: bool,
     pub seconds: f64,
+}
+
+impl Run {
+    /// A feature's own outcome, unless it failed together with others: no such result is kept.
+    pub fn gravest<'a>(&'a self, feature: &Feature, own: &'a Outcome) -> &'a Outcome {
+        let joint = self.only_together.as_ref().filter(|(names, _)| names.contains(&feature.name));
+        joint.map_or(own, |(_, failure)| failure)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,6 +58,8 @@ impl Workspace {
     }
 }
 
+type Attempt<T> = Result<T, Failure>;
+
 pub struct Executor<'a> {
     pub backend: &'a Backend,
     pub case: &'a Case,
@@ -82,12 +72,17 @@ pub struct Executor<'a> {
 impl Executor<'_> {
     /// An error is the harness's own trouble; what goes wrong in the engine is a [`Failure`].
     pub fn run(&self) -> Result<Run> {
-        let runs = |feature: &Feature| feature.skip.is_none() && self.backend.skipped.is_none();
-        let features: Vec<_> = self.case.features.iter().filter(|f| runs(f)).cloned().collect();
+        let skipped = |feature: &Feature| {
+            let unfit = feature.skip.clone().map(|why| Outcome::Skipped(Skip::Unfit, why));
+            let (name, absence) = (&self.backend.name, self.backend.skipped.as_ref());
+            unfit.or(absence.map(|it| Outcome::Skipped(it.skip, format!("{name} was skipped"))))
+        };
+        let all = &self.case.features;
+        let features: Vec<_> = all.iter().filter(|it| skipped(it).is_none()).cloned().collect();
         let mut run = Run::default();
         let mut outcomes = self.together_or_singly(&features, &mut run)?.into_iter();
-        run.outcomes =
-            self.case.features.iter().map(|f| runs(f).then(|| outcomes.next()).flatten()).collect();
+        let outcomes = all.iter().map(|feature| skipped(feature).or_else(|| outcomes.next()));
+        run.outcomes = outcomes.collect::<Option<_>>().context("a feature has no outcome")?;
         Ok(run)
     }
 
@@ -95,26 +90,45 @@ impl Executor<'_> {
         if features.is_empty() {
             return Ok(Vec::new());
         }
+        if let Some(what) = self.backend.engine.would_misread(self.case) {
+            let (finding, printed) = (Finding::Refused, String::new());
+            let refusal = Failure { finding, status: None, what, printed, was_declined: true };
+            return Ok(vec![Outcome::Failed(refusal); features.len()]);
+        }
         let _held = self.backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
         let failure = match self.repeated(features, run)? {
-            Ok(measured) => return Ok(measured.into_iter().map(Ok).collect()),
-            Err(failure) if features.len() == 1 => return Ok(vec![Err(failure)]),
+            Ok(measured) => return Ok(measured.into_iter().map(Outcome::Measured).collect()),
+            Err(failure) if features.len() == 1 => return Ok(vec![Outcome::Failed(failure)]),
             Err(failure) => failure,
         };
         run.ran_singly = true;
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut survivors) = (Vec::new(), Vec::new());
         for feature in features.chunks(1) {
-            let alone = self.repeated(feature, run)?;
-            outcomes.push(alone.map(|mut measured| measured.remove(0)));
+            outcomes.push(match self.repeated(feature, run)? {
+                Ok(mut measured) => {
+                    survivors.extend_from_slice(feature);
+                    Outcome::Measured(measured.remove(0))
+                }
+                Err(failure) => Outcome::Failed(failure),
+            });
         }
         // A crash that the rerun does not repeat still happened, and must not end in green.
         let explains = |alone: &Failure| failure.was_declined || !alone.was_declined;
-        let is_explained = outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(explains));
-        run.only_together = (!is_explained).then_some(failure);
+        let joint = if !outcomes.iter().filter_map(Outcome::failure).any(explains) {
+            Some((features, failure))
+        } else if survivors.len() > 1 {
+            // One feature's failure may have hidden another that only the rest show, together.
+            self.once(&survivors, run)?.err().map(|failure| (&survivors[..], failure))
+        } else {
+            None
+        };
+        run.only_together = joint.map(|(features, failure)| {
+            (features.iter().map(|it| it.name.clone()).collect(), Outcome::Failed(failure))
+        });
         Ok(outcomes)
     }
 
-    fn repeated(&self, features: &[Feature], run: &mut Run) -> Result<Outcome<Vec<Measured>>> {
+    fn repeated(&self, features: &[Feature], run: &mut Run) -> Result<Attempt<Vec<Measured>>> {
         let mut variants = vec![IndexMap::<_, (usize, Output)>::new(); features.len()];
         for round in 1..=self.repeat {
             let outputs = match self.once(features, run)? {
@@ -134,12 +148,16 @@ impl Executor<'_> {
             seen.sort_by(|_, a, _, b| b.0.cmp(&a.0));
             let runs_differing = self.repeat - seen[0].0;
             // The rarest result is the one worth judging.
-            seen.pop().map(|(_, (_, output))| Measured { output, runs_differing })
+            seen.pop().map(|(_, (_, output))| Measured {
+                output,
+                runs: self.repeat,
+                runs_differing,
+            })
         };
         Ok(Ok(variants.into_iter().filter_map(measured).collect()))
     }
 
-    fn once(&self, features: &[Feature], run: &mut Run) -> Result<Outcome<Vec<Output>>> {
+    fn once(&self, features: &[Feature], run: &mut Run) -> Result<Attempt<Vec<Output>>> {
         let folder = Arc::new(self.workspace.folder(&self.backend.name)?);
         let Self { backend, case, threads, .. } = *self;
         let job = Job { backend, case, features, folder: folder.path(), threads };
@@ -150,20 +168,23 @@ impl Executor<'_> {
         let entry = self.cache.map(|cache| cache.entry(&job)).transpose()?.flatten();
         if let Some(entry) = &entry {
             if let Ok(outputs) = entry.restore(job.folder).and_then(|earlier| job.read(&earlier)) {
+                detail!("cache: {} is from an earlier run", describe(&job));
                 run.cached = true;
                 return Ok(Ok(with_files(outputs)));
             }
+            detail!("cache: {} is not there, so it runs and is kept", describe(&job));
             // Nothing that was half restored may pass for the engine's own output.
             std::fs::remove_dir_all(job.folder).and_then(|()| std::fs::create_dir(job.folder))?;
         }
-        let finished = job.launch()?.run()?;
+        let finished = job.run()?;
         ensure!(!process::interrupted(), "interrupted");
         run.seconds += finished.elapsed.as_secs_f64();
         let failure = |finding, what| Failure {
             finding,
+            status: (!finished.exit.success()).then(|| finished.exit.shell_status()),
             what,
             printed: last_words(&finished),
-            was_declined: job.was_declined(&finished),
+            was_declined: backend.engine.was_declined(&finished),
         };
         if !finished.exit.success() {
             let finding = match finished.exit.code() {
@@ -188,6 +209,10 @@ impl Executor<'_> {
             }
         })
     }
+}
+
+fn describe(job: &Job<'_>) -> String {
+    format!("{} on {}", job.case.label(), job.backend.name)
 }
 
 fn last_words(finished: &Finished) -> String {

@@ -1,9 +1,10 @@
-//! Runs a plan: execute, read, judge, report.
+//! Runs a plan: execute, read, judge, audit.
 
+mod audit;
 mod cache;
+mod cells;
 mod execute;
 mod schedule;
-mod verdict;
 
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
@@ -12,14 +13,16 @@ use std::time::Instant;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub use self::audit::{Audited, audit};
 pub use self::cache::Cache;
-pub use self::execute::{Executor, Measured, Outcome, Run, Workspace};
+pub use self::execute::{Executor, Run, Workspace};
 use self::schedule::Task;
-pub use self::verdict::{apply_known, failed};
+use crate::assess::Outcome;
 use crate::case::Case;
 use crate::engine::Backend;
-use crate::plan::{Plan, PlannedCell, Suite, Unit};
-use crate::report::{BackendInfo, Cell, Report, wording};
+use crate::files::console::detail;
+use crate::plan::{Ledger, Plan, Suite, Unit};
+use crate::report::{BackendInfo, Cell, Partition, Report, wording};
 
 /// What each backend of a unit did, the reference first.
 pub struct UnitRuns<'a> {
@@ -27,8 +30,26 @@ pub struct UnitRuns<'a> {
     pub runs: Vec<(&'a Backend, Run)>,
 }
 
-/// Sees each unit's outputs while their files still exist, and may add cells of its own.
-pub type Observer<'a> = &'a (dyn Fn(&UnitRuns<'_>) -> Result<Vec<Cell>> + Sync);
+/// A client that takes part in a run.
+pub trait Observer: Sync {
+    /// Enters the cells that it will add. The audit lets no other pass.
+    fn plan(&self, _plan: &Plan, _ledger: &mut Ledger) {}
+
+    /// Sees a unit's outputs while their files still exist, and gives its cells.
+    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>>;
+
+    /// Adds to the report before it is audited.
+    fn conclude(&self, _report: &mut Report) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<F: Fn(&UnitRuns<'_>) -> Result<Vec<Cell>> + Sync> Observer for F {
+    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+        self(unit)
+    }
+}
+
 /// The command that runs one feature of a case, or with `*` all, on two backends again.
 pub type Reproducer<'a> = &'a (dyn Fn(&Case, &str, [&str; 2]) -> String + Sync);
 
@@ -40,7 +61,7 @@ pub struct Gate<'a> {
     pub workspace: Workspace,
     /// Where the reference's results may come from, and go to.
     pub cache: Option<&'a Cache>,
-    pub observers: Vec<Observer<'a>>,
+    pub observers: Vec<&'a dyn Observer>,
     pub reproduce: Option<Reproducer<'a>>,
     /// Whether a terminal shows a progress bar.
     pub shows_progress: bool,
@@ -66,7 +87,32 @@ impl<'a> Gate<'a> {
         }
     }
 
-    pub fn run(&self, plan: &Plan) -> Result<Report> {
+    /// All that a run of the plan owes.
+    pub fn ledger(&self, plan: &Plan) -> Ledger {
+        let mut ledger = plan.ledger(self.suite);
+        self.observers.iter().for_each(|observer| observer.plan(plan, &mut ledger));
+        ledger
+    }
+
+    pub fn run(&self, plan: &Plan) -> Result<Audited> {
+        let ledger = self.ledger(plan);
+        let mut report = self.execute(plan)?;
+        if let Some(mut partition) = plan.partition.clone() {
+            partition.cells = ledger.entries.iter().map(|entry| entry.blank().name()).collect();
+            partition.settings.insert("--repeat".into(), self.repeat.to_string());
+            // Until a revision says otherwise.
+            partition.settings.insert("--against".into(), "absent".into());
+            if partition.cells.is_empty() {
+                let Partition { part, parts, .. } = partition;
+                report.warn(format!("part {part}/{parts} is empty: the plan has fewer jobs"));
+            }
+            report.partition = Some(partition);
+        }
+        self.observers.iter().try_for_each(|observer| observer.conclude(&mut report))?;
+        Ok(audit(&ledger, report))
+    }
+
+    fn execute(&self, plan: &Plan) -> Result<Report> {
         let started = Instant::now();
         let backends = &self.suite.backends;
         let places =
@@ -85,11 +131,18 @@ impl<'a> Gate<'a> {
             let (number, side) = jobs[index];
             let (unit, backend) = (&plan.units[number], backend_of(&jobs[index]));
             progress.set_message(wording::one_line(&unit.case.label()));
-            let is_told = backend.threads.is_some() || backend.engine.is_bundled();
+            let is_told = backend.threads.is_some() || backend.engine.traits().is_bundled;
             let threads = Some(tasks[index].cores).filter(|&cores| is_told && cores > 0);
             let (case, workspace, repeat) = (&unit.case, &self.workspace, self.repeat);
             // The backends under test always run, and so does one that is tested against itself.
             let cache = self.cache.filter(|_| side == 0 && repeat == 1);
+            if side == 0 && cache.is_none() {
+                detail!(
+                    "cache: it is off for this run, so {} computes {}",
+                    backend.name,
+                    case.label()
+                );
+            }
             let run = Executor { backend, case, workspace, threads, repeat, cache }.run()?;
             {
                 let (infos, seconds) = &mut *infos.lock().expect("nothing panics here");
@@ -109,10 +162,10 @@ impl<'a> Gate<'a> {
 
         let judged =
             slots.into_iter().flat_map(|slot| slot.into_inner().expect("none panicked").cells);
-        let mut report = Report::new(judged.chain(plan.settled.iter().cloned()).collect());
+        let mut report = Report::new(judged.chain(plan.settled()).collect());
         (report.backends, report.engine_seconds) = infos.into_inner().expect("none panicked");
         let skipped =
-            |b: &Backend| Some(format!("{} was SKIPPED: {}", b.name, b.skipped.as_ref()?));
+            |b: &Backend| Some(format!("{} was SKIPPED: {}", b.name, b.skipped.as_ref()?.why));
         report.warnings = backends.iter().filter_map(skipped).collect();
         report.seconds = started.elapsed().as_secs_f64();
         Ok(report)
@@ -120,8 +173,8 @@ impl<'a> Gate<'a> {
 
     fn task(&self, group: usize, backend: &'a Backend, plan: &Plan) -> Task<'a> {
         // Many units fill the cores side by side; few do so only if each engine takes them all.
-        let can_spread =
-            backend.engine.vmaf().is_some_and(|v| v.dialect.is_bundled && !v.is_on_device());
+        let traits = backend.engine.traits();
+        let can_spread = traits.is_bundled && !traits.is_on_device;
         let usual = match backend.is_offloaded {
             true => 0,
             false if can_spread && plan.units.len() < self.cores => self.cores,
@@ -132,16 +185,12 @@ impl<'a> Gate<'a> {
     }
 
     fn judge(&self, plan: &Plan, unit: &Unit, runs: &UnitRuns<'_>) -> Result<Vec<Cell>> {
-        let planned = plan.cells_of(unit).into_iter();
-        let cell = |planned: PlannedCell| {
-            self.cell(runs, &planned, planned.sides(unit, &self.suite.backends))
-        };
-        let declared = &self.suite.manifest.known_failures;
-        let cells = planned.map(cell).chain(self.unaccounted(runs));
-        let mut cells: Vec<_> =
-            cells.map(|cell| verdict::apply_known(cell, &unit.case.name, declared)).collect();
+        let planned = unit.cells(plan.pairing);
+        let cells = planned.iter().map(|planned| self.cell(unit, runs, planned));
+        let mut cells = cells.collect::<Result<Vec<_>>>()?;
+        cells.extend(self.joint_failures(runs)?);
         for observer in &self.observers {
-            cells.extend(observer(runs)?);
+            cells.extend(observer.see(runs)?);
         }
         Ok(cells)
     }
@@ -161,18 +210,20 @@ fn describe(backend: &Backend) -> BackendInfo {
     let build = Some(backend.build.clone()).filter(|build| !build.is_empty());
     BackendInfo {
         name: backend.name.clone(),
-        device: None,
         build,
-        skipped: backend.skipped.clone(),
+        skipped: backend.skipped.as_ref().map(|absence| absence.why.clone()),
+        ..BackendInfo::default()
     }
 }
 
 /// Takes the device and version that an engine reports.
 fn learn(info: &mut BackendInfo, backend: &Backend, run: &Run) {
-    if let Some(Measured { output, .. }) = run.outcomes.iter().flatten().flatten().next() {
-        info.device = info.device.take().or(output.device.clone());
+    for output in run.outcomes.iter().filter_map(Outcome::output) {
+        info.device = info.device.take().or_else(|| output.device.clone());
+        info.unconfirmed = info.unconfirmed.take().or_else(|| output.doubt.clone());
         if let Some(version) = &output.version {
             info.build = Some(format!("{} ({version})", backend.build));
+            info.version = Some(version.clone());
         }
     }
 }

@@ -67,6 +67,13 @@ impl Limit {
         self.nmse.or(self.rel_l1).is_some()
     }
 
+    /// Whether some part of it allows more than the same part of `other`.
+    pub(crate) fn may_pass_more_than(&self, other: &Self) -> bool {
+        let parts =
+            |it: &Self| [it.abs, it.rel, it.ulp, it.nmse, it.rel_l1].map(|p| p.unwrap_or(0.0));
+        parts(self).iter().zip(parts(other)).any(|(own, other)| *own > other)
+    }
+
     /// The share of the limit that two finite values with different bits use; above 1 fails.
     pub(crate) fn share_used(&self, reference: f64, abs: f64, ulp: f64) -> f64 {
         if !self.bounds_values() && self.bounds_series() {

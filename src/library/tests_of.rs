@@ -1,5 +1,6 @@
 //! A manifest's cells as named tests.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
@@ -7,16 +8,19 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::baseline::{BASELINE, with_baselines};
+use crate::baseline::{BASELINE, Baselines};
 use crate::build::Request;
 use crate::config::{Manifest, Tolerances};
 use crate::engine::Choices;
 use crate::files::console::say;
-use crate::gate::Gate;
+use crate::gate::{Audited, Gate, audit};
 use crate::plan::{Pairing, Plan, PlannedCell, Selection, Suite, Unit, suite};
 use crate::report::{Cell, Report, Status, wording};
 
-/// Gates a manifest under `cargo test` or nextest, with a named test for each cell.
+const PAIRING: Pairing = Pairing::WithReference;
+
+/// Gates a manifest under `cargo test` or nextest, with a named test for each cell, and one named
+/// `ledger` that fails unless all that the manifest asks for was done.
 ///
 /// A cell of a skipped backend shows as ignored, and fails under `--include-ignored`. The test
 /// target needs `harness = false`:
@@ -47,7 +51,18 @@ impl Tests {
     pub fn run(self) -> ExitCode {
         let arguments = Arguments::from_args();
         match self.trials(&arguments) {
-            Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
+            Ok(trials) => {
+                let ended = libtest_mimic::run(&arguments, trials);
+                // nextest runs each test alone, and leaves this to the test of the ledger.
+                if ended.num_ignored > 0
+                    && ended.num_passed + ended.num_failed == 0
+                    && !arguments.exact
+                {
+                    say!("error: nothing was compared: every chosen test was skipped");
+                    return ExitCode::FAILURE;
+                }
+                ended.exit_code()
+            }
             Err(error) => {
                 say!("error: {error:#}");
                 ExitCode::FAILURE
@@ -63,49 +78,73 @@ impl Tests {
         let choices = Choices { build, ..Choices::default() };
         let suite =
             Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
-        let plan = Plan::new(
-            suite.cases(false)?,
-            &suite.backends,
-            Pairing::WithReference,
-            &Selection::default(),
-        )?;
-        let suite = Arc::new(suite);
+        let plan = Plan::new(suite.cases(false)?, &suite, PAIRING, &Selection::default())?;
+        let reports = plan.units.iter().map(|_| OnceLock::new()).collect();
+        let shared = Arc::new(Shared { suite, plan, reports });
+        let Shared { suite, plan, .. } = &*shared;
 
         let mut trials = Vec::new();
-        let mut compares_anything = false;
-        for unit in &plan.units {
-            let shared = Arc::new(OnceLock::new());
-            for planned in plan.cells_of(unit) {
+        for (number, unit) in plan.units.iter().enumerate() {
+            for planned in unit.cells(PAIRING) {
                 let cell = planned.blank(unit, &suite.backends);
                 let backends = planned.backends.map(|side| &suite.backends[unit.backends[side]]);
-                if let Some(why) = backends.iter().find_map(|backend| backend.skipped.clone()) {
-                    trials.push(absent(&cell, why, arguments));
+                if let Some(absence) = backends.iter().find_map(|backend| backend.skipped.clone()) {
+                    trials.push(absent(&cell, absence.why, arguments));
                     continue;
                 }
-                compares_anything = true;
                 // nextest starts a process for each test, which should run no more than its cell.
-                let unit = if arguments.exact { narrowed(unit, &planned) } else { unit.clone() };
-                let (suite, shared) = (suite.clone(), shared.clone());
-                trials.push(Trial::ignorable_test(name_of(&cell), move || {
-                    let plan = Plan {
-                        units: vec![unit],
-                        pairing: Pairing::WithReference,
-                        settled: Vec::new(),
-                    };
-                    let run = || {
-                        with_baselines(Gate::new(&suite), |gate| gate.run(&plan))
-                            .map_err(|error| format!("{error:#}"))
-                    };
-                    verdict(shared.get_or_init(run).as_ref()?, &cell)
+                let (alone, shared) =
+                    (arguments.exact.then(|| narrowed(unit, &planned)), shared.clone());
+                trials.push(Trial::ignorable_test(name_of(&cell), move || match alone {
+                    Some(unit) => verdict(&*shared.run(unit)?, &cell),
+                    None => verdict(shared.report_of(number)?, &cell),
                 }));
             }
         }
-        trials.extend(plan.settled.iter().map(|cell| absent(cell, cell.note.clone(), arguments)));
-        if !compares_anything {
-            trials
-                .push(Trial::test("something is compared", || Err("no cell can run here".into())));
-        }
+        trials.extend(plan.settled().map(|cell| absent(&cell, cell.note.clone(), arguments)));
+        trials.push(Trial::test("ledger", move || shared.audit()));
         Ok(trials)
+    }
+}
+
+/// What the tests of one process have in common.
+struct Shared {
+    suite: Suite,
+    plan: Plan,
+    /// One for each unit, made by the first test that needs it.
+    reports: Vec<OnceLock<Result<Audited, String>>>,
+}
+
+impl Shared {
+    fn with_gate<T>(&self, work: impl FnOnce(&Gate<'_>) -> T) -> T {
+        let gate = Gate::new(&self.suite);
+        work(&Gate { observers: vec![&Baselines::new(&gate, true)], ..gate })
+    }
+
+    fn run(&self, unit: Unit) -> Result<Audited, String> {
+        let report = self.with_gate(|gate| gate.run(&Plan::of_units(vec![unit], PAIRING)));
+        report.map_err(|error| format!("{error:#}"))
+    }
+
+    fn report_of(&self, unit: usize) -> Result<&Audited, &String> {
+        self.reports[unit].get_or_init(|| self.run(self.plan.units[unit].clone())).as_ref()
+    }
+
+    /// Fails on what is wrong with the run as a whole. A failed cell has a test of its own.
+    fn audit(&self) -> Result<(), Failed> {
+        let mut whole = Report::new(self.plan.settled().collect());
+        for unit in 0..self.reports.len() {
+            whole.cells.extend(self.report_of(unit)?.cells.iter().cloned());
+        }
+        let told: HashSet<_> = whole.failures().map(Cell::name).collect();
+        let whole = audit(&self.with_gate(|gate| gate.ledger(&self.plan)), whole);
+        let untold = whole.failures().filter(|cell| !told.contains(&cell.name()));
+        let lines: Vec<_> = untold.map(|cell| format!("{}: {}", cell.name(), cell.note)).collect();
+        match lines.is_empty() {
+            true if whole.passed || !told.is_empty() => Ok(()),
+            true => Err("nothing was compared: no cell can run here".into()),
+            false => Err(wording::plain(&lines.join("\n")).into()),
+        }
     }
 }
 

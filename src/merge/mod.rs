@@ -1,89 +1,73 @@
 //! Joins the reports of a partitioned run, and fails unless they make one whole plan.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::BufReader;
-use std::path::{Path, PathBuf};
+mod leg;
 
-use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use crate::formats::{scores, text};
-use crate::report::{Cell, Finding, Partition, Report, SCHEMA_VERSION, Status};
+use anyhow::Result;
+use indexmap::IndexMap;
 
-pub fn read(path: &Path) -> Result<Report> {
-    let input = BufReader::new(text::open(path, scores::LOG_LIMIT)?);
-    let parse = || -> Result<Report> {
-        let report: Report = serde_json::from_reader(input)?;
-        let version = report.schema_version;
-        ensure!(version == SCHEMA_VERSION, "it is of version {version}, not {SCHEMA_VERSION}");
-        Ok(report)
-    };
-    parse().with_context(|| format!("{} is not a report that this ulpgate reads", path.display()))
-}
+use self::leg::Leg;
+use crate::gate::{Audited, audit};
+use crate::plan::{Ledger, Wish};
+use crate::report::{Asked, Cell, Fate, Finding, Report, Status};
 
-pub fn merge(legs: Vec<(PathBuf, Report)>) -> Report {
-    let mut merged = Report::new(Vec::new());
-    merged.environment.clear();
-    let mut faults = Vec::new();
-    let mut parts = BTreeMap::new();
-    let whole = legs.iter().find_map(|(_, report)| report.partition.clone());
-    for (path, report) in legs {
-        let file = path.display().to_string();
-        match check(&report, whole.as_ref(), &parts) {
-            Ok(part) => _ = parts.insert(part, (file, report)),
-            Err(fault) => faults.push((file, fault)),
+pub fn merge(paths: &[PathBuf]) -> Result<Audited> {
+    let (mut parts, mut faults) = (BTreeMap::<usize, Leg>::new(), Vec::new());
+    for path in paths {
+        match Leg::read(path)?.and_then(|leg| leg.among(parts.values())) {
+            Ok(leg) => _ = parts.insert(leg.partition.part, leg),
+            Err(fault) => faults.push((path.display().to_string(), fault)),
         }
     }
-    if let Some(Partition { parts: count, .. }) = whole {
+    if let Some(count) = parts.values().next().map(|leg| leg.partition.parts) {
         const MOST_NAMED: usize = 100;
         let missing = (1..=count).filter(|part| !parts.contains_key(part)).take(MOST_NAMED);
         faults.extend(missing.map(|part| (format!("part {part}/{count}"), "it is missing".into())));
     }
-    for (file, report) in parts.into_values() {
-        let found: HashSet<_> = report.cells.iter().map(Cell::name).collect();
-        let planned = report.partition.iter().flat_map(|partition| &partition.cells);
-        let lost = planned.filter(|name| !found.contains(*name));
-        faults.extend(lost.map(|name| (file.clone(), format!("it lacks the planned cell {name}"))));
-        add(&mut merged, report);
+    let legs: Vec<_> = parts.into_values().collect();
+    let entries = legs.iter().flat_map(Leg::entries).collect();
+    let ledger = Ledger { entries, wishes: wishes(&legs), is_part: false };
+    let mut merged = Report { environment: BTreeMap::new(), ..Report::new(Vec::new()) };
+    for backend in legs.iter().flat_map(|leg| leg.other_programs_than(&legs[0])) {
+        merged.warn(format!("the parts ran different builds of {backend}, from one revision"));
     }
+    legs.into_iter().for_each(|leg| add(&mut merged, leg.report));
     merged.cells.extend(faults.into_iter().map(|(what, fault)| {
         Cell::new("", &what, ["", ""]).ended(Status::Error, Some(Finding::BadOutput), fault)
     }));
-    merged.recount();
-    merged
+    Ok(audit(&ledger, merged))
 }
 
-/// Which part a report is, or why it does not belong.
-fn check(
-    report: &Report,
-    whole: Option<&Partition>,
-    taken: &BTreeMap<usize, (String, Report)>,
-) -> Result<usize, String> {
-    let Some((own, whole)) = report.partition.as_ref().zip(whole) else {
-        return Err("it is not from `run --partition`, so nothing says what else belongs".into());
-    };
-    if (&own.plan, own.parts) != (&whole.plan, whole.parts) || !(1..=own.parts).contains(&own.part)
-    {
-        return Err("it is from another plan: its cells, inputs, limits or parts differ".into());
+/// What one part left to the others must have been done by one of them.
+fn wishes(legs: &[Leg]) -> Vec<Wish> {
+    let mut best = IndexMap::new();
+    for Asked { kind, name, fate } in legs.iter().flat_map(|leg| &leg.report.ledger) {
+        let known = best.entry((*kind, name)).or_insert(*fate);
+        *known = (*known).min(*fate);
     }
-    match taken.get(&own.part) {
-        Some((first, _)) => {
-            Err(format!("part {}/{} is doubled: {first} is it too", own.part, own.parts))
+    let wish = |((kind, name), fate): ((_, &String), Fate)| {
+        let wish = Wish::new(kind, name);
+        match fate {
+            Fate::Elsewhere if kind.may_go_unused() => Some(wish.settled(Fate::Unused, "")),
+            Fate::Elsewhere => Some(wish.settled(Fate::Undone, "no part judged any cell of it")),
+            // The part's own warning or ERROR has come along.
+            Fate::Unused | Fate::Undone => None,
+            fate => Some(wish.settled(fate, "")),
         }
-        None => Ok(own.part),
-    }
+    };
+    best.into_iter().filter_map(wish).collect()
 }
 
 fn add(merged: &mut Report, leg: Report) {
-    fn add_new<T: PartialEq>(known: &mut Vec<T>, more: Vec<T>) {
-        for item in more {
-            if !known.contains(&item) {
-                known.push(item);
-            }
+    merged.cells.extend(leg.cells);
+    leg.warnings.into_iter().for_each(|warning| merged.warn(warning));
+    for backend in leg.backends {
+        if !merged.backends.contains(&backend) {
+            merged.backends.push(backend);
         }
     }
-    merged.cells.extend(leg.cells);
-    add_new(&mut merged.warnings, leg.warnings);
-    add_new(&mut merged.backends, leg.backends);
     merged.environment.extend(leg.environment);
     merged.seconds = merged.seconds.max(leg.seconds);
     merged.engine_seconds += leg.engine_seconds;

@@ -1,9 +1,8 @@
 //! Which of a suite's cells to run.
 
-use std::collections::HashSet;
-
+use super::ledger::{Named, Wish};
 use crate::case::{Case, Feature};
-use crate::config::selects;
+use crate::report::AskedKind;
 
 /// An empty list selects all.
 #[derive(Clone, Debug, Default)]
@@ -18,52 +17,37 @@ pub struct Selection {
     pub models: Vec<Feature>,
 }
 
-/// Applies a selection, and remembers which of its words matched anything.
-pub(super) struct Chooser<'a> {
-    pub selection: &'a Selection,
-    used: HashSet<(usize, &'a str)>,
-}
-
-impl<'a> Chooser<'a> {
-    pub fn new(selection: &'a Selection) -> Self {
-        Self { selection, used: HashSet::new() }
-    }
-
-    fn lists(&self) -> [&'a [String]; 3] {
-        [&self.selection.filters, &self.selection.cases, &self.selection.features]
+impl Selection {
+    fn lists(&self) -> [(AskedKind, &[String]); 3] {
+        use AskedKind::{Case, Feature, Filter};
+        [(Filter, &self.filters), (Case, &self.cases), (Feature, &self.features)]
     }
 
     /// The selected features, and the twins that they are judged against.
-    pub fn choose(&mut self, case: &Case) -> Vec<Feature> {
-        let chosen: Vec<_> = case.features.iter().filter(|f| self.wants(case, f)).collect();
+    pub(super) fn choose(&self, case: &Case) -> Vec<Feature> {
+        let label = case.label();
+        let is_wanted = |Feature { name: feature, family, .. }: &&Feature| {
+            let named = Named { case: &case.name, label: &label, feature, family };
+            self.lists().iter().all(|&(kind, words)| {
+                words.is_empty() || words.iter().any(|word| named.answers(kind, word))
+            })
+        };
+        let chosen: Vec<_> = case.features.iter().filter(is_wanted).collect();
         let is_kept = |feature: &&Feature| {
             chosen.iter().any(|c| c.name == feature.name || c.twin.as_ref() == Some(&feature.name))
         };
         case.features.iter().filter(is_kept).cloned().collect()
     }
 
-    fn wants(&mut self, case: &Case, feature: &Feature) -> bool {
-        let path = format!("{}/{}", case.label(), feature.name);
-        let matches = |list: usize, word: &str| match list {
-            0 => path.contains(word),
-            1 => selects(word, &case.name),
-            _ => selects(word, &feature.name) || word == feature.family,
-        };
-        let mut matched = Vec::new();
-        for (list, words) in self.lists().into_iter().enumerate() {
-            let before = matched.len();
-            matched.extend(words.iter().filter(|w| matches(list, w)).map(|w| (list, w.as_str())));
-            if matched.len() == before && !words.is_empty() {
-                return false;
-            }
-        }
-        self.used.extend(matched);
-        true
-    }
-
-    pub fn unused(&self) -> impl Iterator<Item = &'a str> {
-        let lists = self.lists().into_iter().enumerate();
-        let words = lists.flat_map(|(list, words)| words.iter().map(move |w| (list, w.as_str())));
-        words.filter(|word| !self.used.contains(word)).map(|(_, word)| word)
+    /// A misspelt name among good ones must not leave its cells out of a green run.
+    pub(super) fn wishes(&self) -> Vec<Wish> {
+        let is_a_model = |word: &String| self.models.iter().any(|model| model.name == *word);
+        let words = self.lists().into_iter().flat_map(|(kind, words)| {
+            let words = words.iter().filter(move |w| kind != AskedKind::Feature || !is_a_model(w));
+            words.map(move |word| Wish::new(kind, word))
+        });
+        words
+            .chain(self.models.iter().map(|model| Wish::new(AskedKind::Model, &model.name)))
+            .collect()
     }
 }

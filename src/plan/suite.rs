@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
+use super::ledger::{Entry, Wish};
 use crate::build::{Request, find_checkout};
 use crate::case::{Case, entries};
-use crate::config::manifest::BackendEntry;
+use crate::config::manifest::{BackendEntry, KnownFailure};
+use crate::config::tolerances::MayLack;
 use crate::config::{Manifest, Tolerances, did_you_mean};
-use crate::engine::{Backend, Choices, Workshop};
+use crate::engine::{self, Backend, Choices};
+use crate::files::cache_dir;
 use crate::fixtures;
+use crate::report::{AskedKind, Cell, Fate};
 
 #[derive(Clone, Debug)]
 pub struct Suite {
@@ -18,24 +22,51 @@ pub struct Suite {
     /// The first is the reference, and is never skipped.
     pub backends: Vec<Backend>,
     pub tolerances: Tolerances,
+    /// Whether the user chose the backends by name.
+    pub are_backends_named: bool,
 }
 
 impl Suite {
     /// Builds the chosen backends, and finds out which of them this machine has.
-    pub fn prepare(manifest: Manifest, tolerances: Tolerances, choices: &Choices) -> Result<Self> {
+    pub fn prepare(
+        manifest: Manifest,
+        mut tolerances: Tolerances,
+        choices: &Choices,
+    ) -> Result<Self> {
         let entries = chosen_entries(&manifest, &choices.backends)?;
-        let mut workshop = Workshop::new(&manifest, choices, &entries);
-        let mut backends = Vec::new();
+        let backends = engine::prepare(&entries, &manifest, choices)?;
         for (name, entry) in &entries {
-            let backend =
-                workshop.prepare(name, entry).with_context(|| format!("backend `{name}`"))?;
-            if let Some(why) = &backend.skipped {
-                let may_skip = choices.backends.is_empty() && !backends.is_empty();
-                ensure!(may_skip, "backend `{name}` is not available: {why}");
-            }
-            backends.push(backend);
+            let leave = entry.allow_missing.iter().map(|metric| MayLack::new(metric, Some(name)));
+            tolerances.may_lack.extend(leave);
         }
-        Ok(Self { manifest, backends, tolerances })
+        Ok(Self {
+            manifest,
+            backends,
+            tolerances,
+            are_backends_named: !choices.backends.is_empty(),
+        })
+    }
+
+    /// The declared failures that select a cell of the case with this name.
+    pub fn known_failures(&self, cell: &Cell, case: &str) -> Vec<&KnownFailure> {
+        let selects = |known: &&KnownFailure| {
+            known.selects(case, [&cell.feature, &cell.family], [&cell.backend_a, &cell.backend_b])
+        };
+        self.manifest.known_failures.iter().filter(selects).collect()
+    }
+
+    pub(super) fn unused_known_failures(&self, entries: &[Entry]) -> Vec<Wish> {
+        let is_unused = |known: &&KnownFailure| {
+            !entries.iter().any(|Entry { case, feature, family, backends: [a, b], .. }| {
+                known.selects(case, [feature, family], [a, b])
+            })
+        };
+        let wish = |known: &KnownFailure| {
+            let stated = [&known.case, &known.feature, &known.backend].into_iter().flatten();
+            let name = stated.map(String::as_str).collect::<Vec<_>>().join(" / ");
+            Wish::new(AskedKind::KnownFailure, name).settled(Fate::Unused, "")
+        };
+        self.manifest.known_failures.iter().filter(is_unused).map(wish).collect()
     }
 
     /// The manifest's cases, with their inputs generated and checked.
@@ -62,6 +93,11 @@ pub fn bundled_manifest(checkout: Option<&Path>) -> Result<Manifest> {
     let folder =
         checkout.map_or_else(fixtures::suite::unpack, |checkout| Ok(checkout.to_owned()))?;
     Manifest::load(&folder.join(crate::config::manifest::FILE_NAME))
+}
+
+/// Whether a manifest is the copy that an installed ulpgate brings, and so of no project.
+pub fn is_unpacked(manifest: &Manifest) -> Result<bool> {
+    Ok(manifest.folder.starts_with(cache_dir()?.join("suite")))
 }
 
 /// The file of limits that a manifest names or has beside it.

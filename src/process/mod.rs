@@ -133,6 +133,28 @@ impl Launch {
         os::command_line(self)
     }
 
+    /// Its program, and each file that an argument may name: alone, or as in
+    /// `--config=FILE`, `-cFILE`, `@FILE` and `key=FILE:key=FILE`.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        const SEPARATORS: [char; 6] = ['=', ':', ',', ';', '@', ' '];
+        /// Longer words are scripts, whose pieces are tried but not each stretch of them.
+        const MOST_PIECES: usize = 16;
+        let cwd = self.cwd.clone().unwrap_or_default();
+        let mut named = std::collections::BTreeSet::new();
+        for word in &self.args {
+            named.insert(cwd.join(word));
+            let text = word.to_string_lossy();
+            let ends: Vec<_> =
+                text.match_indices(SEPARATORS).map(|(at, _)| at).chain([text.len()]).collect();
+            let after_a_flag = (text.starts_with('-') && text.is_char_boundary(2)).then_some(2);
+            for start in ends.iter().map(|end| end + 1).chain([0]).chain(after_a_flag) {
+                let ends = ends.iter().filter(|&&end| end > start).take(MOST_PIECES);
+                named.extend(ends.map(|&end| cwd.join(text[start..end].trim_matches(['"', '\'']))));
+            }
+        }
+        [self.program.clone()].into_iter().chain(named).filter(|path| path.is_file()).collect()
+    }
+
     fn words(&self) -> impl Iterator<Item = &OsStr> {
         std::iter::once(self.program.as_os_str()).chain(self.args.iter().map(OsString::as_os_str))
     }

@@ -50,7 +50,7 @@ mod tests {
         let numbers = [0.1 + 0.2, -0.0, 5e-324, f64::NAN, f64::NEG_INFINITY].map(Number);
         let values: Vec<_> = numbers.into_iter().chain([Null, Absent]).collect();
         let pooled = [("max".to_owned(), Number(f64::INFINITY))].into();
-        let scores = Scores { frames: (1..8).collect(), values, pooled, decimals: None };
+        let scores = Scores { frames: (1..8).collect(), values, pooled, ..Scores::default() };
         let (name, mut file) = ("a \"b\"".to_owned(), tempfile::NamedTempFile::new().unwrap());
         write(&mut file, &[(&name, &scores)]).unwrap();
         serde_json::from_reader::<_, Value>(file.reopen().unwrap()).unwrap();

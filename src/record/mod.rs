@@ -3,5 +3,6 @@
 mod log;
 pub mod provenance;
 mod recorder;
+mod staging;
 
 pub use self::recorder::Recorder;

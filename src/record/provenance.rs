@@ -29,7 +29,7 @@ pub struct Provenance {
     pub platform: String,
     pub environment: BTreeMap<String, String>,
     pub backend: BackendInfo,
-    /// False from the start of the run until all that it was asked for has run.
+    /// Whether its run did all that it was asked.
     pub complete: bool,
     pub results: Vec<Entry>,
 }

@@ -1,25 +1,27 @@
 //! Keeps a run's outputs with their provenance.
 
 use std::collections::HashMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
 use super::log;
-use super::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
+use super::provenance::{Entry, Index, Kept, Provenance, Stored};
+use super::staging::Staging;
+use crate::assess::{Outcome, verdict};
 use crate::case::{Digests, Feature, Inputs};
 use crate::engine::Backend;
+use crate::files::console::say;
 use crate::files::{digest, write_atomically};
 use crate::formats::output::{Output, Series};
 use crate::formats::tensor::write_safetensors;
-use crate::gate::{Measured, Outcome, UnitRuns};
+use crate::gate::{Audited, Observer, UnitRuns};
 use crate::plan::Plan;
-use crate::report::{BackendInfo, Report};
+use crate::report::{Cell, Fate, Status};
 
 pub struct Recorder {
-    root: PathBuf,
+    staging: Staging,
     /// By case and feature, with their place in the plan. Taken before any engine runs.
     planned: HashMap<(String, String), (usize, Inputs)>,
     /// By backend.
@@ -27,7 +29,6 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Replaces any recording in `root` by one that is marked incomplete.
     pub fn start(root: &Path, backends: &[Backend], plan: &Plan) -> Result<Self> {
         let (digests, mut planned) = (Digests::default(), HashMap::new());
         for case in plan.units.iter().map(|unit| &unit.case) {
@@ -36,76 +37,33 @@ impl Recorder {
                 planned.insert((case.label(), feature.name.clone()), place);
             }
         }
-        clear(root).with_context(|| format!("cannot record into {}", root.display()))?;
-        let names = || backends.iter().map(|backend| backend.name.clone());
-        Index { backends: names().collect() }.write(root)?;
-        let recorder = Self { root: root.into(), planned, entries: Mutex::default() };
-        let unknown = names().map(|name| BackendInfo { name, ..BackendInfo::default() });
-        recorder
-            .describe(&Report { backends: unknown.collect(), ..Report::new(Vec::new()) }, false)?;
-        Ok(recorder)
+        let index = Index { backends: backends.iter().map(|it| it.name.clone()).collect() };
+        Ok(Self { staging: Staging::new(root, index)?, planned, entries: Mutex::default() })
     }
 
-    pub fn keep(&self, unit: &UnitRuns<'_>) -> Result<()> {
-        for (backend, run) in &unit.runs {
-            for (feature, outcome) in unit.case.features.iter().zip(&run.outcomes) {
-                let label = unit.case.label();
-                let key = (label.clone(), feature.name.clone());
-                let (place, inputs) =
-                    self.planned.get(&key).context("an unplanned result")?.clone();
-                let measured = outcome.as_ref().and_then(|outcome| outcome.as_ref().ok());
-                let mut entry = Entry {
-                    case: unit.case.name.clone(),
-                    label,
-                    feature: feature.name.clone(),
-                    family: feature.family.clone(),
-                    geometry: unit.case.geometry(),
-                    device: measured.and_then(|measured| measured.output.device.clone()),
-                    inputs,
-                    outcome: Kept::Failed(String::new()),
-                };
-                entry.outcome = match &run.only_together {
-                    Some(failure) => Kept::Failed(format!("{} with other features", failure.what)),
-                    None => self.store(&entry, backend, feature, outcome.as_ref())?,
-                };
-                let mut entries = self.entries.lock().expect("nothing panics here");
-                entries.entry(backend.name.clone()).or_default().push((place, entry));
-            }
-        }
-        Ok(())
-    }
-
-    fn store(
-        &self,
-        entry: &Entry,
-        backend: &Backend,
-        feature: &Feature,
-        outcome: Option<&Outcome>,
-    ) -> Result<Kept> {
-        Ok(match outcome {
-            None => {
-                Kept::Skipped(feature.skip.clone().or(backend.skipped.clone()).unwrap_or_default())
-            }
-            Some(Err(failure)) if failure.was_declined && feature.is_implied => {
-                Kept::Skipped("it does not measure this input".into())
-            }
-            Some(Err(failure)) => Kept::Failed(failure.what.clone()),
-            Some(Ok(Measured { runs_differing: 1.., .. })) => {
-                Kept::Failed("was nondeterministic".into())
-            }
-            Some(Ok(Measured { output, .. })) => {
-                write(entry, &folder_of(&self.root, &backend.name), output)?
-            }
+    fn keep(&self, entry: &Entry, backend: &str, feature: &Feature, of: &Outcome) -> Result<Kept> {
+        let mut kept = None;
+        // With no name, a failure's note continues a sentence.
+        let cell = verdict(Cell::default(), feature, [("", of)], |[output]| {
+            kept = Some(write(entry, &self.staging.folder_of(backend), output)?);
+            Ok(Cell { status: Status::Ok, ..Cell::default() })
+        })?;
+        Ok(match (cell.status, kept) {
+            (Status::Ok, Some(kept)) => kept,
+            (Status::Skip, _) => Kept::Skipped(cell.note),
+            _ => Kept::Failed(cell.note.trim_start().into()),
         })
     }
 
-    pub fn finish(self, plan: &Plan, report: &Report) -> Result<()> {
-        // Such a cell stands for a name that selected nothing.
-        self.describe(report, !plan.settled.iter().any(|cell| cell.status.fails()))
-    }
-
-    fn describe(&self, report: &Report, complete: bool) -> Result<()> {
-        let mut entries = self.entries.lock().expect("nothing panics here");
+    /// Puts the recording in place. One that lacks something never replaces another.
+    pub fn finish(self, report: &Audited) -> Result<()> {
+        let complete = report.ledger.iter().all(|asked| asked.fate != Fate::Undone);
+        if !complete && self.staging.would_replace() {
+            let root = self.staging.root().display();
+            say!("{root} keeps its earlier recording, as this run did not do all that was asked");
+            return Ok(());
+        }
+        let mut entries = self.entries.into_inner().expect("none panicked");
         for backend in &report.backends {
             let mut results = entries.remove(&backend.name).unwrap_or_default();
             results.sort_by_key(|(place, _)| *place);
@@ -117,24 +75,38 @@ impl Recorder {
                 complete,
                 results: results.into_iter().map(|(_, entry)| entry).collect(),
             };
-            provenance.write(&folder_of(&self.root, &backend.name))?;
+            provenance.write(&self.staging.folder_of(&backend.name))?;
         }
-        Ok(())
+        self.staging.commit()
     }
 }
 
-/// Removes the folders of an earlier recording, and nothing that is not one.
-fn clear(root: &Path) -> Result<()> {
-    let Some(earlier) = Index::read(root)? else {
-        let is_empty = !root.exists() || fs::read_dir(root)?.next().is_none();
-        ensure!(is_empty, "it is neither empty nor a recording");
-        return Ok(());
-    };
-    let folders = earlier.backends.iter().map(|backend| folder_of(root, backend));
-    for folder in folders.filter(|folder| folder.join(Provenance::NAME).exists()) {
-        fs::remove_dir_all(folder)?;
+impl Observer for Recorder {
+    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+        for (backend, run) in &unit.runs {
+            for (feature, outcome) in unit.case.features.iter().zip(&run.outcomes) {
+                let label = unit.case.label();
+                let key = (label.clone(), feature.name.clone());
+                let (place, inputs) =
+                    self.planned.get(&key).context("an unplanned result")?.clone();
+                let mut entry = Entry {
+                    case: unit.case.name.clone(),
+                    label,
+                    feature: feature.name.clone(),
+                    family: feature.family.clone(),
+                    geometry: unit.case.geometry(),
+                    device: outcome.output().and_then(|output| output.device.clone()),
+                    inputs,
+                    outcome: Kept::Failed(String::new()),
+                };
+                entry.outcome =
+                    self.keep(&entry, &backend.name, feature, run.gravest(feature, outcome))?;
+                let mut entries = self.entries.lock().expect("nothing panics here");
+                entries.entry(backend.name.clone()).or_default().push((place, entry));
+            }
+        }
+        Ok(Vec::new())
     }
-    Ok(())
 }
 
 fn write(entry: &Entry, folder: &Path, output: &Output) -> Result<Kept> {

@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Number;
+use super::{Number, Skip};
 use crate::judge::{Limit, Profile, Rounding};
 
 /// A verdict, from the best to the worst.
@@ -64,6 +64,15 @@ pub enum Finding {
     UnexpectedPass,
 }
 
+/// How one backend of a cell went wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub backend: String,
+    pub finding: Finding,
+    /// Its exit status as a shell would give it, if its process ended badly.
+    pub status: Option<i32>,
+}
+
 /// The pair of values that uses most of its limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Worst {
@@ -99,6 +108,9 @@ pub struct Metric {
     pub failing: u64,
     /// Values that are `null` on both sides.
     pub unverified: u64,
+    /// Frames in which neither side has it.
+    #[serde(default)]
+    pub absent: u64,
     pub worst: Option<Worst>,
     /// Frames, unless it is a tensor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -153,6 +165,21 @@ pub struct Cell {
     /// Metrics that only `backend_b` gave, which are not judged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_metrics: Vec<String>,
+    /// Metrics that `backend_b` lacks, with the user's leave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_metrics: Vec<String>,
+    /// Why it is a SKIP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip: Option<Skip>,
+    /// The backends that are known to be at fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stops: Vec<Stop>,
+    /// The features of a process that failed, though each of them runs alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub together: Vec<String>,
+    /// Whether its sides are two ways in which one backend computes the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_twins: bool,
     /// The declared reason, if this is a known failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_failure: Option<String>,
@@ -192,9 +219,14 @@ impl Cell {
         finding: Option<Finding>,
         note: impl AsRef<str>,
     ) -> Self {
-        (self.status, self.finding) = (status, finding);
+        (self.status, self.finding, self.skip) = (status, finding, None);
         self.remark(note);
         self
+    }
+
+    /// It counts only if its entry in the ledger allows this skip.
+    pub fn skipped(self, skip: Skip, note: impl AsRef<str>) -> Self {
+        Self { skip: Some(skip), ..self.ended(Status::Skip, None, note) }
     }
 
     pub fn remark(&mut self, note: impl AsRef<str>) {

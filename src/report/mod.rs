@@ -4,6 +4,7 @@ mod cell;
 pub mod github;
 pub mod html;
 pub mod junit;
+mod ledger;
 pub mod markdown;
 mod number;
 pub mod rows;
@@ -14,7 +15,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Finding, Metric, Status, Worst};
+pub use self::cell::{Cell, Finding, Metric, Status, Stop, Worst};
+pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
 pub use self::rows::Grouping;
 
@@ -38,7 +40,7 @@ pub struct Report {
     pub schema_version: u32,
     pub ulpgate_version: String,
     pub platform: String,
-    /// Whether the exit status is 0.
+    /// Whether the exit status is 0. Only the audit sets it.
     pub passed: bool,
     pub summary: Summary,
     /// What a reader must know besides the cells, such as a skipped backend.
@@ -52,6 +54,12 @@ pub struct Report {
     /// Which part of a plan this is, under `run --partition`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Partition>,
+    /// Why the run never reached its verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<String>,
+    /// What the user asked for besides cells, and what became of it.
+    #[serde(default)]
+    pub ledger: Vec<Asked>,
     pub cells: Vec<Cell>,
 }
 
@@ -61,6 +69,9 @@ pub struct Summary {
     pub fail: usize,
     pub error: usize,
     pub skip: usize,
+    /// Metrics that a backend lacks with the user's leave, counted in each cell.
+    #[serde(default)]
+    pub missing: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +82,12 @@ pub struct BackendInfo {
     pub build: Option<String>,
     /// Why it did not run.
     pub skipped: Option<String>,
+    /// The version that the engine reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Why nothing shows that it ran where it was asked to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfirmed: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,10 +99,21 @@ pub struct Partition {
     pub plan: String,
     /// The names of the cells that this part must hold.
     pub cells: Vec<String>,
+    /// What else all parts must have in common, such as `--repeat`.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+    /// A digest of each backend's program and scripts.
+    #[serde(default)]
+    pub programs: BTreeMap<String, String>,
+}
+
+impl Partition {
+    /// The setting that holds the commit, and a digest of any changes to it.
+    pub const REVISION: &str = "the revision";
 }
 
 impl Report {
-    /// A report from this machine. Call [`Self::recount`] after changing its cells.
+    /// A report from this machine, which has not passed until it is audited.
     pub fn new(cells: Vec<Cell>) -> Self {
         let recorded = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
         let mut report = Self {
@@ -104,8 +132,22 @@ impl Report {
         let count = |status| self.cells.iter().filter(|cell| cell.status == status).count();
         let [ok, fail, error, skip] =
             [Status::Ok, Status::Fail, Status::Error, Status::Skip].map(count);
-        self.summary = Summary { ok, fail, error, skip };
-        self.passed = ok > 0 && fail + error == 0;
+        let missing = self.cells.iter().map(|cell| cell.missing_metrics.len()).sum();
+        self.summary = Summary { ok, fail, error, skip, missing };
+    }
+
+    /// Notes something that all parts of a partitioned run must have in common.
+    pub fn set(&mut self, setting: &str, value: &str) {
+        if let Some(partition) = &mut self.partition {
+            partition.settings.insert(setting.into(), value.into());
+        }
+    }
+
+    /// Adds a warning, once.
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Cell> {

@@ -1,6 +1,8 @@
 //! The sentences and figures that every view shares.
 
-use super::{Cell, Metric, Number, Report, Summary};
+use std::collections::HashSet;
+
+use super::{Cell, Fate, Metric, Number, Report, Summary};
 pub use crate::files::console::{one_line, plain};
 use crate::judge::{Cause, Rounding};
 
@@ -41,7 +43,7 @@ pub fn limit(metric: &Metric) -> String {
 }
 
 pub fn summary(report: &Report) -> String {
-    let Summary { ok, fail, error, skip } = report.summary;
+    let Summary { ok, fail, error, skip, missing } = report.summary;
     let verdict = match report.passed {
         true => "PASSED",
         false if fail + error == 0 => "FAILED: nothing was compared",
@@ -50,12 +52,31 @@ pub fn summary(report: &Report) -> String {
     let known = report.cells.iter().filter(|cell| cell.known_failure.is_some()).count();
     let known = if known > 0 { format!(" ({known} declared as known)") } else { String::new() };
     let cached = report.cells.iter().filter(|cell| cell.cached).count();
-    let cached =
-        if cached > 0 { format!(", {cached} with a cached reference") } else { String::new() };
+    let unconfirmed = report.backends.iter().filter(|backend| backend.unconfirmed.is_some());
+    let unconfirmed: HashSet<_> = unconfirmed.map(|backend| &backend.name).collect();
+    let unused = report.ledger.iter().filter(|asked| asked.fate == Fate::Unused).count();
+    let is_sparse = |cell: &&Cell| cell.metrics.iter().any(|metric| metric.absent > 0);
+    let caveats = [
+        (missing, "metric", "accepted as missing"),
+        (report.cells.iter().filter(is_sparse).count(), "cell", "with absent frames"),
+        (unconfirmed.len(), "backend", "unconfirmed"),
+        (unused, "setting", "unused"),
+    ];
+    let caveats = caveats.into_iter().filter(|&(count, ..)| count > 0);
+    let mut more: String = caveats
+        .map(|(count, thing, state)| format!(", {} {state}", counted(count, thing)))
+        .collect();
+    if cached > 0 {
+        more += &format!(", {cached} with a cached reference");
+    }
     format!(
-        "{verdict}: {ok} ok, {fail} failed, {error} errors, {skip} skipped{known}{cached}, in {:.1} s",
+        "{verdict}: {ok} ok, {fail} failed, {error} errors, {skip} skipped{known}{more}, in {:.1} s",
         report.seconds
     )
+}
+
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 /// What there is to say of a cell, a line at a time, short of commands and engine output.

@@ -60,8 +60,8 @@ fn a_recording_of_less_or_of_other_inputs_is_never_a_pass() {
         folder.run(&format!("compare {pair}")).exits(1).says("not recorded in part");
     }
     folder.run("compare whole part --features psnr").exits(0);
-    folder.run("run --record part --features psnr,vfi").exits(1);
-    folder.run("compare part part").exits(1).says("incomplete");
+    folder.run("run --record typo --features psnr,vfi").exits(1);
+    folder.run("compare typo typo").exits(1).says("incomplete");
 
     folder.run("run --record other").exits(0);
     fs::write(only_file_named("psnr.json", &folder.path("other/cpu")), JSON).unwrap();
@@ -96,13 +96,29 @@ fn tensors_and_failures_are_recorded() {
 }
 
 #[test]
-fn a_run_that_stops_early_leaves_an_incomplete_recording() {
+fn only_a_whole_recording_replaces_another() {
     let folder = project();
     folder.run("run --record whole").exits(0);
-    folder.run("run --record broken").exits(0);
+    folder.run("run --record kept").exits(0);
     // A file where the jobs' folder should be stops the run after it has begun.
-    folder.run("run --record broken --workdir ref.yuv").exits(2);
-    folder.run("compare whole broken").exits(1).says("is incomplete");
+    folder.run("run --record kept --workdir ref.yuv").exits(2);
+    folder.run("run --record kept --features psnr,vfi").exits(1).says("keeps its earlier");
+    folder.run("run --record kept mistyped").exits(1).says("keeps its earlier");
+    folder.run("compare whole kept").exits(0).says("4 ok");
+    folder.run("run --record never --workdir ref.yuv").exits(2);
+    folder.run("compare whole never").exits(2).says("is not");
+}
+
+#[test]
+fn recordings_made_at_once_leave_one_that_is_whole() {
+    let folder = project();
+    folder.run("run --record whole").exits(0);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| _ = folder.run("run --record shared").exits(0));
+        }
+    });
+    folder.run("compare whole shared").exits(0).says("4 ok");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::assess::Outcome;
 use crate::case::{Case, Feature, Input, Video};
 use crate::engine::Backend;
 use crate::fixtures::clip::{Content, Recipe};
@@ -101,12 +102,11 @@ fn time(
     let run =
         Executor { backend, case, workspace: &gate.workspace, threads, repeat: 1, cache: None }
             .run()?;
-    let outcomes = run.outcomes.iter().flatten();
-    let mut failures = outcomes.clone().filter_map(|outcome| outcome.as_ref().err());
-    if let Some(failure) = failures.next().or(run.only_together.as_ref()) {
+    let outcomes = || run.outcomes.iter().chain(run.only_together.iter().map(|joint| &joint.1));
+    if let Some(failure) = outcomes().find_map(Outcome::failure) {
         bail!("{} {}\n{}", backend.name, failure.what, failure.printed);
     }
-    Ok((run.seconds, outcomes.flatten().find_map(|measured| measured.output.device.clone())))
+    Ok((run.seconds, outcomes().find_map(|outcome| outcome.output()?.device.clone())))
 }
 
 impl Timings {

@@ -15,7 +15,7 @@ use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
 use crate::formats::text;
-use crate::gate::Gate;
+use crate::gate::{Audited, Gate};
 use crate::plan::{Plan, Suite};
 use crate::report::wording::{details, one_line, summary};
 use crate::report::{Cell, Finding, Metric, Report};
@@ -92,7 +92,12 @@ impl Calibration<'_> {
     }
 }
 
-fn measure(like: &Gate<'_>, plan: &Plan, tolerances: &Tolerances, repeat: usize) -> Result<Report> {
+fn measure(
+    like: &Gate<'_>,
+    plan: &Plan,
+    tolerances: &Tolerances,
+    repeat: usize,
+) -> Result<Audited> {
     let suite = Suite { tolerances: tolerances.clone(), ..like.suite.clone() };
     let (workspace, observers) = (like.workspace.clone(), Vec::new());
     Gate { suite: &suite, repeat, workspace, observers, ..*like }.run(plan)

@@ -9,15 +9,16 @@ use tabled::settings::Style;
 use super::Attempt;
 use super::faults::Outcome;
 use super::variants::{Gated, RUNS, Variant};
+use crate::gate::Audited;
+use crate::report::Cell;
 use crate::report::wording::{details, explanation, one_line};
-use crate::report::{Cell, Report};
 
 /// A loose default slips in every tensor of a model.
 const MOST_SLIPS_SHOWN: usize = 100;
 
 pub struct Findings {
     /// The gate with nothing planted.
-    pub(super) report: Report,
+    pub(super) report: Audited,
     pub(super) attempts: Vec<Attempt>,
     pub builds: Vec<(Variant, Gated)>,
 }

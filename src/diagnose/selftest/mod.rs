@@ -13,9 +13,8 @@ use anyhow::Result;
 use self::faults::{Fault, Outcome, Trial};
 pub use self::findings::Findings;
 pub use self::variants::{Builder, Variant};
-use crate::assess::assess;
-use crate::config::tolerances::Subject;
-use crate::engine::{self, Job};
+use crate::assess::{assess, subject};
+use crate::engine::Job;
 use crate::gate::{Gate, UnitRuns};
 use crate::plan::{Plan, PlannedCell, Unit};
 use crate::report::Status;
@@ -34,7 +33,7 @@ pub fn plant(gate: &Gate<'_>, plan: &Plan) -> Result<Findings> {
         let all = &gate.suite.backends;
         let backends = (0..all.len()).filter(|&n| runs.case.runs_on(&all[n].name)).collect();
         let unit = Unit { case: runs.case.clone(), backends };
-        for planned in plan.cells_of(&unit) {
+        for planned in unit.cells(plan.pairing) {
             let made = in_cell(gate, runs, &planned, &planned.sides(&unit, all))?;
             attempts.lock().expect("nothing panics here").extend(made);
         }
@@ -53,19 +52,11 @@ fn in_cell(
     planned: &PlannedCell,
     names: &[String; 2],
 ) -> Result<Vec<Attempt>> {
-    let output = |side: usize| {
-        let outcome = runs[planned.backends[side]].1.outcomes[planned.features[side]].as_ref();
-        Some(&outcome?.as_ref().ok()?.output)
-    };
+    let output =
+        |side: usize| runs[planned.backends[side]].1.outcomes[planned.features[side]].output();
     let Some((a, b)) = output(0).zip(output(1)) else { return Ok(Vec::new()) };
-    let subject = Subject {
-        case: &case.name,
-        feature: &planned.label,
-        family: &case.features[planned.features[1]].family,
-        backends: [&names[0], &names[1]],
-        devices: [a.device.as_deref(), b.device.as_deref()],
-        geometry: case.geometry(),
-    };
+    let feature = &case.features[planned.features[1]];
+    let subject = subject(case, feature, [&names[0], &names[1]], [Some(a), Some(b)]);
     let tolerances = &gate.suite.tolerances;
     let scratch = gate.workspace.folder("selftest")?;
     // Exact results can change a verdict only under `allow_order`.
@@ -77,7 +68,7 @@ fn in_cell(
         folder: scratch.path(),
         threads: Some(1),
     };
-    let exact = if may_excuse { engine::exact(&job)? } else { None };
+    let exact = if may_excuse { job.exact()? } else { None };
     let mut sound = assess(&subject, [a, b], tolerances, || Ok(exact.clone()));
     if sound.status != Status::Ok {
         return Ok(Vec::new());

@@ -13,9 +13,8 @@ use crate::config::manifest::FILE_NAME;
 use crate::engine::Choices;
 use crate::files::console::show;
 use crate::files::write_bytes;
-use crate::gate::Gate;
+use crate::gate::{Audited, Gate};
 use crate::plan::{Pairing, Plan, Selection, Suite};
-use crate::report::Report;
 
 /// A race may be lost in one run and won in the next.
 pub const RUNS: usize = 3;
@@ -92,7 +91,7 @@ impl Variant {
 pub enum Gated {
     Skipped(String),
     /// The same cut-down build without the fault, and with it.
-    Ran(Box<[Report; 2]>),
+    Ran(Box<[Audited; 2]>),
 }
 
 pub struct Builder {
@@ -123,22 +122,24 @@ impl Builder {
             let sycl = &mut manifest.backends["sycl"];
             (sycl.lock, sycl.env) = (own.lock.clone(), own.env.clone());
         }
-        let mut reports = [Report::default(), Report::default()];
-        for (build, report) in self.requests(variant, folder.path())?.into_iter().zip(&mut reports)
-        {
+        let mut reports = Vec::new();
+        for build in self.requests(variant, folder.path())? {
             let choices = Choices { backends: Vec::new(), build, ..self.choices.clone() };
             let suite = Suite::prepare(manifest.clone(), like.suite.tolerances.clone(), &choices)
                 .with_context(|| format!("the variant {variant}"))?;
-            if let Some(why) = &suite.backends[1].skipped {
-                return skip(why);
+            if let Some(absence) = &suite.backends[1].skipped {
+                return skip(&absence.why);
             }
-            let (cases, everything) = (suite.cases(false)?, Selection::default());
-            let plan = Plan::new(cases, &suite.backends, Pairing::WithReference, &everything)?;
+            // The user's rules are for their own suite, so nothing is asked of them here.
+            let mut plan = Plan::of_units(Vec::new(), Pairing::WithReference);
+            for case in suite.cases(false)? {
+                plan.add(case, &suite.backends, &Selection::default())?;
+            }
             let (workspace, observers) = (like.workspace.clone(), Vec::new());
-            *report =
-                Gate { suite: &suite, repeat: RUNS, workspace, observers, ..*like }.run(&plan)?;
+            let gate = Gate { suite: &suite, repeat: RUNS, workspace, observers, ..*like };
+            reports.push(gate.run(&plan)?);
         }
-        Ok(Gated::Ran(Box::new(reports)))
+        Ok(Gated::Ran(reports.try_into().expect("one for each request")))
     }
 
     /// Writes the variant's suite with the folders `sound` and `faulty`, each fit for `--engines`.

@@ -67,11 +67,16 @@ fn own_command(folder: &Path, backend: &Backend, case: &Case, runs_it: bool) -> 
     let folder = std::path::absolute(folder)?;
     let outputs = new_folder(&folder, &backend.name)?;
     let (features, threads) = (&case.features, backend.threads);
-    let mut launch = Job { backend, case, features, folder: &outputs, threads }.launch()?;
-    // The user's own arguments may be relative to the folder that their command runs in.
-    let is_movable = backend.engine.vmaf().is_some_and(|vmaf| vmaf.args.is_empty());
+    let is_movable = backend.engine.traits().is_movable;
+    let mut backend = backend.clone();
     if is_movable {
-        launch.cwd = Some(folder.clone());
+        backend.launch.cwd = Some(folder.clone());
+    }
+    let job = Job { backend: &backend, case, features, folder: &outputs, threads };
+    backend.engine.stage(&job)?;
+    let mut launch = job.launch()?;
+    let is_movable = is_movable && launch.cwd == backend.launch.cwd;
+    if is_movable {
         for argument in &mut launch.args {
             if let Ok(within) = Path::new(argument).strip_prefix(&folder) {
                 *argument = within.into();

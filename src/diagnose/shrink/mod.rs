@@ -19,7 +19,7 @@ use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
 use crate::gate::Gate;
-use crate::report::{Cell, Finding, Worst, wording};
+use crate::report::{Cell, Finding, Stop, Worst, wording};
 
 /// Where findings go unless the user says otherwise.
 pub const FINDINGS: &str = "ulpgate-findings";
@@ -56,7 +56,7 @@ struct Symptom {
     finding: Finding,
     metric: Option<String>,
     /// Which sides stopped, and by what signal or status.
-    ending: Option<String>,
+    ending: Option<Vec<Stop>>,
 }
 
 impl Symptom {
@@ -65,7 +65,7 @@ impl Symptom {
         let has_metric = matches!(finding, Finding::Drift | Finding::NonFinite);
         let worst = cell.worst_metric().map(|worst| &*worst.name).filter(|_| has_metric);
         let has_ending = matches!(finding, Finding::Crash | Finding::Refused | Finding::TimeOut);
-        let ending = has_ending.then(|| cell.note.clone());
+        let ending = has_ending.then(|| cell.stops.clone());
         let symptom = Self { finding, metric: metric.or(worst).map(Into::into), ending };
         let (name, metric) = (cell.name(), metric.unwrap_or_default());
         ensure!(symptom.shows_in(cell), "`{metric}` is not among the failing metrics of {name}");
@@ -79,7 +79,7 @@ impl Symptom {
         };
         fault_of(cell) == Some(self.finding)
             && self.metric.as_ref().is_none_or(fails)
-            && self.ending.as_ref().is_none_or(|ending| *ending == cell.note)
+            && self.ending.as_ref().is_none_or(|ending| *ending == cell.stops)
     }
 }
 

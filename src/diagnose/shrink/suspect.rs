@@ -13,11 +13,10 @@ pub const STEADY_RUNS: usize = 3;
 
 /// What a cell shows to be wrong with an engine, as against with its input.
 pub fn fault_of(cell: &Cell) -> Option<Finding> {
+    // A Rust program that panics exits with this status, which is no refusal.
+    let has_panicked = cell.stops.iter().any(|stop| stop.status == Some(101));
     match cell.finding.filter(|_| cell.status.fails())? {
-        // A Rust program that panics exits with this status, which is no refusal.
-        Finding::Refused | Finding::BothRefused if cell.note.contains("with status 101") => {
-            Some(Finding::Crash)
-        }
+        Finding::Refused | Finding::BothRefused if has_panicked => Some(Finding::Crash),
         Finding::BothRefused | Finding::NothingCompared | Finding::UnexpectedPass => None,
         finding => Some(finding),
     }
@@ -56,10 +55,9 @@ impl Suspect {
             Some((unit, unit.case.features.iter().filter(is_needed).cloned().collect()))
         });
         let (unit, features) = alone.or_else(|| {
-            // A failure of a whole process is named after its first feature.
-            let name = |unit: &Unit| format!("{} with ", unit.case.features[0].name);
-            let unit = units().find(|unit| cell.feature.starts_with(&name(unit)))?;
-            Some((unit, unit.case.features.clone()))
+            let is_in_it = |feature: &&Feature| cell.together.contains(&feature.name);
+            let unit = units().find(|unit| unit.case.features.iter().any(|it| is_in_it(&it)))?;
+            Some((unit, unit.case.features.iter().filter(is_in_it).cloned().collect()))
         })?;
         let (&reference, others) = unit.backends.split_first()?;
         let is_named = |&&index: &&usize| {
@@ -89,10 +87,10 @@ impl Suspect {
     /// The same cell of `case`. A failure of several features together has none when it passes.
     pub fn retry(&self, gate: &Gate<'_>, case: &Case, repeat: usize) -> Result<Option<Cell>> {
         let units = vec![Unit { case: case.clone(), backends: self.unit.backends.clone() }];
-        let plan = Plan { units, pairing: Pairing::WithReference, settled: Vec::new() };
+        let plan = Plan::of_units(units, Pairing::WithReference);
         let (cores, workspace) = (gate.cores, gate.workspace.clone());
         let report = Gate { repeat, cores, workspace, ..Gate::new(gate.suite) }.run(&plan)?;
         let is_own = |cell: &Cell| cell.feature == self.feature && cell.pair() == self.pair;
-        Ok(report.cells.into_iter().find(is_own))
+        Ok(report.into_draft().cells.into_iter().find(is_own))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use crate::case::Feature;
 use crate::formats::video::Geometry;
 use crate::plan::Unit;
-use crate::report::Cell;
+use crate::report::{Cell, Skip};
 
 #[derive(Default)]
 pub struct Batching {
@@ -35,7 +35,8 @@ impl Batching {
     pub fn learn(&mut self, cell: &Cell, frame: Geometry) {
         let history = self.features.entry(cell.feature.clone()).or_default();
         // A cell of a backend that this machine lacks says nothing of the feature.
-        history.has_stopped |= cell.metrics.is_empty() && !cell.note.ends_with("was skipped");
+        let is_absent = matches!(cell.skip, Some(Skip::OptionalBackend | Skip::OtherPlatform));
+        history.has_stopped |= cell.metrics.is_empty() && !is_absent;
         if !cell.metrics.is_empty() && !history.ran_within(&frame) {
             history.ran_on.push(frame);
         }

@@ -1,25 +1,33 @@
-//! From the ledger to a report's cells: one for each group of failures, and one for each row.
+//! From the tally to a report's cells: one for each group of failures, and one for each row.
 
 use std::cmp::Reverse;
 
 use anyhow::Result;
 
-use super::ledger::{Failed, Key, Ledger, Row, is_about_values};
-use super::{Sweep, Swept, Tried, contrast};
+use super::tally::{Failed, Key, Row, Tally, is_about_values};
+use super::{Sweep, Tried, contrast};
 use crate::diagnose::shrink::folder;
 use crate::diagnose::shrink::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
-use crate::engine::Backend;
-use crate::report::{Cell, Finding, Report, Status};
+use crate::report::{Cell, Finding, Skip, Status};
 
 /// How many of a group's inputs run again, in search of one that fails steadily.
 const MOST_RETRIES: usize = 5;
 
-pub fn gather(sweep: &Sweep<'_>, ledger: &Ledger, tried: &[Tried]) -> Result<Swept> {
+pub fn gather(
+    sweep: &Sweep<'_>,
+    tally: &Tally,
+    tried: &[Tried],
+) -> Result<(Vec<Cell>, Vec<String>)> {
     let (mut cells, mut to_shrink) = (Vec::new(), Vec::new());
-    for (key, row) in &ledger.rows {
+    for (key, row) in &tally.rows {
         for (&finding, failures) in &row.groups {
             cells.push(Group { sweep, tried, key, finding, failures }.cell(row, &mut to_shrink)?);
         }
+        cells.extend(row.last_known.as_ref().map(|last| {
+            let (count, case) = (row.known.len(), &sweep.sources[key.source].case.name);
+            let cell = named(last.clone(), key, format!("{count} x {case}, known to fail"));
+            Cell { note: format!("{}; on {count} of {} inputs", last.note, tried.len()), ..cell }
+        }));
         if row.groups.is_empty() {
             cells.extend(without_findings(sweep, key, row, tried.len()));
         }
@@ -29,7 +37,7 @@ pub fn gather(sweep: &Sweep<'_>, ledger: &Ledger, tried: &[Tried]) -> Result<Swe
         let note = "the budget ended before its first input";
         cells.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
     }
-    Ok(Swept { report: Report::new(cells), to_shrink })
+    Ok((cells, to_shrink))
 }
 
 fn named(cell: Cell, key: &Key, case: String) -> Cell {
@@ -41,26 +49,24 @@ fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, inputs: usize) -> O
     let case = &sweep.sources[key.source].case;
     if let Some(nearest) = &row.nearest {
         let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
-        let note = format!("no finding in {inputs} inputs from seed {}", sweep.seed);
+        let mut note = format!("no finding in {inputs} inputs from seed {}", sweep.seed);
+        if !row.known.is_empty() {
+            note += ", besides its known failure";
+        }
         return Some(cell.ended(Status::Ok, None, note));
     }
-    let last = row.last_uncompared.as_ref()?;
+    let last = row.last_uncompared.as_ref().filter(|_| row.known.is_empty())?;
     let cell = named(last.clone(), key, case.name.clone());
     // Nobody named it, and the engine may lack it. The bundled one says so, which is a SKIP.
-    let engine = &sweep.gate.suite.backends[0].engine;
-    let is_broken = engine.is_bundled() && last.finding == Some(Finding::BothRefused);
-    let is_implied = case.features.is_empty() && engine.vmaf().is_some() && !is_broken;
-    let is_absent = |b: &Backend| b.skipped.is_some() && key.backends.contains(&b.name);
-    let is_excused = is_implied
-        || last.known_failure.is_some()
-        || sweep.gate.suite.backends.iter().any(is_absent);
-    if is_excused && last.status == Status::Skip {
-        return Some(cell.ended(Status::Skip, None, &last.note));
-    }
+    let engine = sweep.gate.suite.backends[0].engine.traits();
+    let is_broken = engine.is_bundled && last.finding == Some(Finding::BothRefused);
+    let is_implied = case.features.is_empty() && engine.has_features && !is_broken;
+    let is_absent = matches!(last.skip, Some(Skip::OptionalBackend | Skip::OtherPlatform));
     let note = format!("never compared; on the last input, {}", last.note);
-    Some(match is_excused {
-        true => cell.ended(Status::Skip, None, note),
-        false => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
+    Some(match last.skip {
+        Some(skip) if is_implied || is_absent => cell.skipped(skip, &last.note),
+        None if is_implied => cell.skipped(Skip::Unmeasurable, note),
+        _ => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
     })
 }
 

@@ -4,9 +4,9 @@ mod batching;
 mod contrast;
 mod draw;
 mod findings;
-mod ledger;
 mod random;
 mod source;
+mod tally;
 
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
@@ -18,15 +18,15 @@ use indicatif::{ProgressBar, ProgressFinish};
 use self::batching::Batching;
 use self::contrast::Fact;
 use self::draw::Drawn;
-use self::ledger::Ledger;
 use self::random::Random;
 pub use self::source::{Kind, Source};
+use self::tally::Tally;
 use super::shrink::{Commands, folder};
 use crate::case::{Case, Input};
 use crate::files::console::say;
-use crate::gate::Gate;
-use crate::plan::{Pairing, Plan, Selection};
-use crate::report::{Cell, Report};
+use crate::gate::{Audited, Gate, audit};
+use crate::plan::{Entry, Ledger, Pairing, Plan, Selection, Wish, limits};
+use crate::report::{AskedKind, Cell, Fate, Report};
 
 /// The most inputs that are on disk and in one plan at a time.
 const LARGEST_ROUND: usize = 32;
@@ -35,6 +35,8 @@ pub struct Sweep<'a> {
     pub gate: &'a Gate<'a>,
     /// They take turns. There is at least one.
     pub sources: &'a [Source],
+    /// The chosen cases whose input cannot be generated.
+    pub left_out: &'a [String],
     pub seed: u64,
     pub most_inputs: usize,
     pub time: Option<Duration>,
@@ -47,7 +49,7 @@ pub struct Sweep<'a> {
 
 pub struct Swept {
     /// A cell for each group of failures, and one for each feature and pair that has none.
-    pub report: Report,
+    pub report: Audited,
     /// The command that shrinks each group's example.
     pub to_shrink: Vec<String>,
 }
@@ -62,7 +64,7 @@ struct Tried {
 #[derive(Default)]
 struct Progress {
     tried: Vec<Tried>,
-    ledger: Ledger,
+    tally: Tally,
     batching: Batching,
     /// It gathers what the rounds say of the backends, and no cells.
     report: Report,
@@ -75,19 +77,27 @@ impl Sweep<'_> {
         while let count @ 1.. = self.next_round(progress.tried.len(), started.elapsed()) {
             let done = progress.tried.len();
             self.round(done..done + count, &mut progress)?;
-            let groups: usize = progress.ledger.rows.values().map(|row| row.groups.len()).sum();
+            let groups: usize = progress.tally.rows.values().map(|row| row.groups.len()).sum();
             spinner.set_message(format!("{} inputs, {groups} findings", done + count));
         }
         drop(spinner);
-        let Progress { tried, ledger, report: rounds, .. } = progress;
+        let Progress { tried, tally, report: rounds, .. } = progress;
         say!("tried {0} inputs: --seed {1} --cases {0} tries them again", tried.len(), self.seed);
+        let (cells, to_shrink) = findings::gather(self, &tally, &tried)?;
+        // Each round has been audited, with its skips. What is left is what was asked of them all.
+        let entry = |cell: &Cell| Entry::of(cell).allowing(cell.skip);
+        let (suite, entries) = (self.gate.suite, cells.iter().map(entry).collect::<Vec<_>>());
+        let mut wishes = limits::wishes(&suite.tolerances, &suite.manifest, &entries);
+        let named = suite.backends.iter().filter(|_| suite.are_backends_named);
+        wishes.extend(named.map(|backend| Wish::new(AskedKind::Backend, &backend.name)));
+        wishes.extend(self.left_out.iter().map(|name| {
+            let why = "it was not swept: its input cannot be generated";
+            Wish::new(AskedKind::Case, name).settled(Fate::Unused, why)
+        }));
         let Report { backends, warnings, engine_seconds, .. } = rounds;
-        let Swept { report, to_shrink } = findings::gather(self, &ledger, &tried)?;
         let seconds = started.elapsed().as_secs_f64();
-        Ok(Swept {
-            report: Report { backends, warnings, engine_seconds, seconds, ..report },
-            to_shrink,
-        })
+        let report = Report { backends, warnings, engine_seconds, seconds, ..Report::new(cells) };
+        Ok(Swept { report: audit(&Ledger { entries, wishes, is_part: false }, report), to_shrink })
     }
 
     /// Rounds start small, so that the first teach the later ones how to batch.
@@ -102,8 +112,7 @@ impl Sweep<'_> {
     fn round(&self, numbers: Range<usize>, progress: &mut Progress) -> Result<()> {
         let (suite, pairing) = (self.gate.suite, Pairing::WithReference);
         let scratch = self.gate.workspace.folder("sweep")?;
-        let (mut plan, mut cases) =
-            (Plan { units: Vec::new(), pairing, settled: Vec::new() }, Vec::new());
+        let (mut plan, mut cases) = (Plan::of_units(Vec::new(), pairing), Vec::new());
         for number in numbers.clone() {
             let (source, drawn) = self.draw(number);
             let at = scratch.path().join(number.to_string());
@@ -115,22 +124,22 @@ impl Sweep<'_> {
             if case.features.is_empty() {
                 case.features = drawn.operations;
             }
-            let own =
-                Plan::new(vec![case.clone()], &suite.backends, pairing, &Selection::default())?;
+            let mut own = Plan::of_units(Vec::new(), pairing);
+            own.add(case.clone(), &suite.backends, &Selection::default())?;
             for mut unit in own.units {
                 unit.case.part = case.part;
                 plan.units.extend(progress.batching.split(unit));
             }
-            let settled = own.settled.into_iter();
-            plan.settled.extend(settled.map(|cell| Cell { case: case.label(), ..cell }));
+            let unpaired = own.unpaired.into_iter();
+            plan.unpaired.extend(unpaired.map(|entry| Entry { label: case.label(), ..entry }));
             progress.tried.push(Tried { summary: drawn.summary, facts: drawn.facts, bytes });
             cases.push(case);
         }
-        let report = self.gate.run(&plan)?;
+        let report = self.gate.run(&plan)?.into_draft();
         for (number, case) in numbers.zip(&cases) {
             let label = case.label();
             let cells: Vec<_> = report.cells.iter().filter(|cell| cell.case == label).collect();
-            progress.ledger.record(number % self.sources.len(), number, &cells, &plan, suite);
+            progress.tally.record(number % self.sources.len(), number, &cells, &plan, suite);
             if let Some(frame) = case.geometry() {
                 cells.iter().for_each(|cell| progress.batching.learn(cell, frame));
             }
@@ -138,7 +147,7 @@ impl Sweep<'_> {
         let all = &mut progress.report;
         all.backends.resize(report.backends.len(), Default::default());
         for (known, now) in all.backends.iter_mut().zip(report.backends) {
-            if known.device.is_none() {
+            if known.device.is_none() && known.unconfirmed.is_none() {
                 *known = now;
             }
         }

@@ -41,7 +41,8 @@ fn is_operation(feature: &Feature) -> bool {
 impl Source {
     /// For a `vmaf` program: clips, and for the bundled one GGUF tensors too.
     pub fn usual(suite: &Suite, features: Vec<Feature>) -> Vec<Self> {
-        let (is_bundled, wants_all) = (suite.backends[0].engine.is_bundled(), features.is_empty());
+        let (is_bundled, wants_all) =
+            (suite.backends[0].engine.traits().is_bundled, features.is_empty());
         let (operations, extractors): (Vec<_>, _) =
             features.into_iter().partition(|feature| is_bundled && is_operation(feature));
         let mut sources = Vec::new();
@@ -83,14 +84,13 @@ impl Source {
 
     pub fn draw(&self, random: &mut Random, sides: &RangeInclusive<usize>, suite: &Suite) -> Drawn {
         let own = suite.backends.iter().filter(|backend| self.case.runs_on(&backend.name));
-        let mut engines = own.map(|backend| &backend.engine);
+        let mut engines = own.map(|backend| backend.engine.traits());
         match &self.shape {
             Shape::Clips { as_y4m } => {
-                // libvmaf's `vmaf` has no flag for 4:0:0.
-                let has_mono = engines.all(|engine| engine.is_bundled() || engine.vmaf().is_none());
+                let has_mono = engines.all(|engine| !engine.needs_chroma);
                 draw::clips(random, sides, has_mono, *as_y4m)
             }
-            Shape::Weights if engines.all(|engine| engine.is_bundled()) => {
+            Shape::Weights if engines.all(|engine| engine.is_bundled) => {
                 let named = &self.case.features;
                 let experts = named.iter().filter(|f| f.family.starts_with("experts")).count();
                 let is_layer = match experts {

@@ -1,109 +1,136 @@
-//! The bundled engine's GGUF operations.
+//! `ulpgate-engine`: a `vmaf` for clips, and the GGUF operations for tensors.
 
-mod features;
+mod gguf;
+mod operations;
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexSet;
+use anyhow::{Result, ensure};
+use serde::Deserialize;
 
-pub use self::features::expand;
-use self::features::spelled;
-use super::vmaf::Vmaf;
-use super::{Job, WrongBackend};
-use crate::case::{Feature, Input};
-use crate::formats::gguf::Model;
-use crate::formats::gguf::index::{self, Index};
-use crate::formats::gguf::operation::Operation;
+use super::backend::{Backend, Engine, Job, Traits};
+use super::libvmaf;
+use super::setup::Setup;
+use super::vmaf::dialect::Dialect;
+use super::vmaf::program::Program;
+use super::vmaf::{log, models};
+use crate::build::{self, Engines, Request};
+use crate::case::{Case, Feature, Input};
 use crate::formats::output::{Exact, Output};
-use crate::formats::tensor::{self, Tensor};
-use crate::process::Launch;
+use crate::process::{Finished, Launch};
 
-pub fn launch(job: &Job<'_>, engine: &Vmaf) -> Result<Launch> {
-    if has_no_work(job) {
-        // Given no tensor, the engine would take them all.
-        return Ok(job.backend.launch.clone().arg("--version"));
-    }
-    Ok(command(job, "run")?.args(engine.backend_arguments(job.threads)))
-}
+/// The engine's exit status for an input that an extractor does not measure.
+const DECLINED: i32 = 3;
 
-/// One output for each of the job's features, after checking which backend ran.
-pub fn read(job: &Job<'_>, engine: &Vmaf) -> Result<Vec<Output>> {
-    if has_no_work(job) {
-        return Ok(vec![Output::default(); job.features.len()]);
-    }
-    let (index, model) = (Index::read(job.folder)?, Model::open(model_path(job)?)?);
-    if index.backend != engine.mode {
-        return Err(WrongBackend(format!("it reports `{}`", index.backend)).into());
-    }
-    let output = |feature| {
-        let arrays = arrays(job, &model, &index, feature, |listed| Some(&listed.file))?;
-        Ok(Output { device: Some(index.device.clone()), ..Output::of_tensors(arrays) })
+#[derive(Debug)]
+struct Bundled(Program);
+
+pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
+    let program = match (&setup.entry.bundled, &setup.entry.vmaf) {
+        (Some(_), _) => built(setup)?,
+        // The user may name our engine as their `vmaf`.
+        (_, Some(path)) => Program::installed(setup, path)?,
+        _ => return Ok(None),
     };
-    job.features.iter().map(output).collect()
+    Ok(program.dialect.is_bundled.then(|| Arc::new(Bundled(program)) as _))
 }
 
-/// Runs the f64 reference for the job's one feature, into the job's folder.
-pub fn exact(job: &Job<'_>) -> Result<Option<Exact>> {
-    let finished = command(job, "reference")?.run()?;
-    let said = finished.stderr.text.trim();
-    ensure!(finished.exit.success(), "the f64 reference {}: {said}", finished.exit);
-    let (index, model) = (Index::read(job.folder)?, Model::open(model_path(job)?)?);
-    let read = |file| arrays(job, &model, &index, &job.features[0], file).map(Output::of_tensors);
-    let (values, bounds) = (read(|at| Some(&at.file))?, read(|at| at.bound.as_ref())?);
-    Ok(Some(Exact { values, bounds, scale: 1.0 }))
+fn built(setup: &mut Setup<'_>) -> Result<Program> {
+    if !setup.run_build()? {
+        return Program::new(setup, Dialect::BUNDLED);
+    }
+    let sycl = setup.entries.values().any(|entry| entry.bundled.as_deref() == Some("sycl"));
+    let request = Request { sycl, ..setup.choices.build.clone() };
+    let engines = setup.shared.once("", || build::engines(&request))?;
+    setup.launch.program.clone_from(&engines.program);
+    setup.build = engines.program.display().to_string();
+    let program = Program::new(setup, Dialect::BUNDLED)?;
+    if program.is_on_device()
+        && let Some(missing) = attach_device(setup, &engines, program.device)?
+    {
+        // Whoever asks for the toolchain to be installed means SYCL to run.
+        ensure!(!request.provision, "it is not available: {missing}");
+        setup.lacks(missing);
+    }
+    Ok(program)
 }
 
-/// A feature that found no tensor has an empty output, which the gate takes for an error.
-fn has_no_work(job: &Job<'_>) -> bool {
-    job.features.iter().all(|feature| feature.tensors.is_empty())
+/// Returns what this machine lacks to run the SYCL kernels, if anything.
+fn attach_device(
+    setup: &mut Setup<'_>,
+    engines: &Engines,
+    index: Option<u32>,
+) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Device {
+        #[serde(rename = "type")]
+        kind: String,
+    }
+    let sycl = match &engines.sycl {
+        Ok(sycl) => sycl,
+        Err(why) => return Ok(Some(why.clone())),
+    };
+    setup.build += &format!(", kernels by {}", sycl.identity);
+    setup.launch.env.splice(..0, sycl.env.iter().cloned());
+    setup.launch.library_path.extend(sycl.library_path.iter().cloned());
+    let listing = build::succeed(&setup.launch.clone().arg("devices"))?;
+    let devices: Vec<Device> = serde_json::from_str(&listing.stdout.text)?;
+    let offered =
+        index.map_or(&devices[..], |n| devices.get(n as usize..=n as usize).unwrap_or(&[]));
+    setup.is_offloaded |= offered.iter().any(|device| device.kind != "cpu");
+    Ok(offered.is_empty().then(|| {
+        let which = index.map(|index| format!(" {index}")).unwrap_or_default();
+        format!("the SYCL runtime has no device{which}; `ulpgate doctor` says what it sees")
+    }))
 }
 
-fn model_path<'a>(job: &Job<'a>) -> Result<&'a Path> {
-    let Input::Gguf { path, .. } = &job.case.input else { bail!("the case is no GGUF file") };
-    Ok(path)
-}
+impl Engine for Bundled {
+    fn traits(&self) -> Traits {
+        Traits { is_bundled: true, ..self.0.traits() }
+    }
 
-fn command(job: &Job<'_>, verb: &str) -> Result<Launch> {
-    let features = job.features.iter().filter(|feature| !feature.tensors.is_empty());
-    let operations: IndexSet<_> = features.clone().map(spelled).collect();
-    let tensors: IndexSet<_> = features.flat_map(|feature| &feature.tensors).collect();
-    Ok((job.backend.launch.clone().args(["gguf", verb, "--file"]).arg(model_path(job)?))
-        .args(operations.iter().map(|operation| format!("--feature={operation}")))
-        .args(tensors.iter().map(|tensor| format!("--tensor={tensor}")))
-        .arg("--output")
-        .arg(job.folder))
-}
+    fn check(&self, case: &Case, backend: &str) -> Result<()> {
+        let is_known = matches!(case.input, Input::Video(_) | Input::Gguf { .. });
+        ensure!(is_known, "backend `{backend}` cannot run this kind of input");
+        Ok(())
+    }
 
-/// Every array that the feature owes, in the shape that the model implies. So two backends that
-/// leave out the same one do not agree.
-fn arrays(
-    job: &Job<'_>,
-    model: &Model,
-    index: &Index,
-    feature: &Feature,
-    file: fn(&index::Output) -> Option<&String>,
-) -> Result<Vec<Tensor>> {
-    let spelled = spelled(feature);
-    let own = index.outputs.iter().filter(|listed| listed.feature == spelled);
-    let files: HashMap<_, _> = own.map(|at| ((&*at.tensor, &*at.part), file(at))).collect();
-    let (operation, mut arrays) = (spelled.parse::<Operation>()?, Vec::new());
-    for tensor in &feature.tensors {
-        for part in operation.parts(model, model.tensor(tensor)?)? {
-            let name = match part.name {
-                "" => tensor.clone(),
-                part => format!("{tensor}/{part}"),
-            };
-            let file = files.get(&(tensor.as_str(), part.name)).copied().flatten();
-            let file = file.with_context(|| format!("its index has no {spelled} of {name}"))?;
-            let found = tensor::open(&job.folder.join(file))?.pop();
-            let mut array = found.with_context(|| format!("{file} holds no array"))?;
-            let (found, owed) = (&array.shape, &part.shape);
-            ensure!(found == owed, "{spelled} of {name} has the shape {found:?}, not {owed:?}");
-            array.name = name;
-            arrays.push(array);
+    fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
+        if case.input.video().is_some() {
+            return Ok(Some(vec![case.with_features(libvmaf::resolve(&case.features, true))]));
+        }
+        let all_bundled = backends.iter().all(|backend| backend.engine.traits().is_bundled);
+        ensure!(all_bundled, "the bundled engines and another cannot share a GGUF case");
+        operations::expand(case.clone()).map(Some)
+    }
+
+    fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool {
+        case.input.video().is_none() || libvmaf::may_share_a_log(features)
+    }
+
+    fn stage(&self, job: &Job<'_>) -> Result<()> {
+        models::stage(job)
+    }
+
+    fn launch(&self, job: &Job<'_>) -> Result<Launch> {
+        match job.case.input.video() {
+            Some(video) => Ok(self.0.launch(job, video)),
+            None => gguf::launch(job, &self.0),
         }
     }
-    Ok(arrays)
+
+    fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
+        match job.case.input.video() {
+            Some(_) => log::read(&self.0, job, finished),
+            None => gguf::read(job, &self.0),
+        }
+    }
+
+    fn was_declined(&self, finished: &Finished) -> bool {
+        finished.exit.code() == Some(DECLINED)
+    }
+
+    fn exact(&self, job: &Job<'_>) -> Result<Option<Exact>> {
+        if job.case.input.video().is_some() { Ok(None) } else { gguf::exact(job) }
+    }
 }

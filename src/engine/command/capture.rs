@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
 
+use crate::formats::output::{Output, Series};
 use crate::formats::scores::{Score, ScoreLog};
 
 /// The group that numbers a match. Without it, matches count from 0.
@@ -28,7 +29,17 @@ impl Capture {
     }
 
     pub fn numbers_frames(&self) -> bool {
-        self.0.iter().any(|regex| regex.capture_names().flatten().any(|name| name == FRAME))
+        self.0.iter().any(has_frames)
+    }
+
+    /// A pattern that numbers no frames gives a list of its own length, and so has no gaps.
+    pub fn mark_ragged(&self, output: &mut Output) {
+        let lists = self.0.iter().filter(|regex| !has_frames(regex)).flat_map(metrics_of);
+        for (_, name) in lists {
+            if let Some(Series::Scores(scores)) = output.series.get_mut(name) {
+                scores.is_ragged = true;
+            }
+        }
     }
 
     pub fn read(&self, text: &str) -> Result<ScoreLog> {
@@ -69,6 +80,10 @@ impl Capture {
             ..ScoreLog::default()
         })
     }
+}
+
+fn has_frames(regex: &Regex) -> bool {
+    regex.capture_names().flatten().any(|name| name == FRAME)
 }
 
 /// Each metric's group and name.

@@ -4,15 +4,18 @@ mod capture;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 
 use self::capture::Capture;
-use super::Job;
-use super::tensors;
+use super::backend::{Engine, Job, Traits};
+use super::setup::Setup;
+use super::{libvmaf, tensors};
 use crate::case::{Case, Feature, Input};
 use crate::config::did_you_mean;
-use crate::config::manifest::OutputKind;
+use crate::config::manifest::{OneOrMany, OutputKind};
 use crate::formats::output::Output;
 use crate::formats::scores;
 use crate::process::{Finished, Launch};
@@ -39,30 +42,32 @@ enum Piece {
 }
 
 #[derive(Clone, Debug)]
-pub struct Command {
+struct Command {
     arguments: Vec<Vec<Piece>>,
     output: OutputKind,
     capture: Option<Capture>,
+    /// Whether it could fall back to the reference's code unseen.
+    is_unconfirmed: bool,
+}
+
+pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
+    let entry = setup.entry;
+    let Some((words, output)) = entry.command.as_ref().zip(entry.output) else { return Ok(None) };
+    let is_reference = setup.entries.get_index_of(setup.name) == Some(0);
+    let command = Command {
+        arguments: words[1..].iter().map(|argument| pieces(argument)).collect::<Result<_>>()?,
+        output,
+        capture: entry.capture.as_ref().map(OneOrMany::as_slice).map(Capture::new).transpose()?,
+        is_unconfirmed: entry.device.is_none() && !is_reference,
+    };
+    // A file at a fixed path could be left from an earlier run.
+    let says_where = command.capture.is_some() || command.uses("output");
+    ensure!(says_where, "its command must write to {{output}}");
+    setup.install(words[0].as_ref())?;
+    Ok(Some(Arc::new(command)))
 }
 
 impl Command {
-    /// `patterns` are given exactly when the output is printed.
-    pub fn new(
-        arguments: &[String],
-        output: OutputKind,
-        patterns: Option<&[String]>,
-    ) -> Result<Self> {
-        let command = Self {
-            arguments: arguments.iter().map(|argument| pieces(argument)).collect::<Result<_>>()?,
-            output,
-            capture: patterns.map(Capture::new).transpose()?,
-        };
-        // A file at a fixed path could be left from an earlier run.
-        let says_where = command.capture.is_some() || command.uses("output");
-        ensure!(says_where, "its command must write to {{output}}");
-        Ok(command)
-    }
-
     fn placeholders(&self) -> impl Iterator<Item = &'static str> {
         self.arguments.iter().flatten().filter_map(|piece| match piece {
             Piece::Placeholder(name) => Some(*name),
@@ -74,11 +79,45 @@ impl Command {
         self.placeholders().any(|name| name == placeholder)
     }
 
-    pub fn takes_a_feature(&self) -> bool {
-        self.uses("feature")
+    fn output_in(&self, folder: &Path) -> PathBuf {
+        folder.join(format!("output.{:?}", self.output).to_lowercase())
     }
 
-    pub(super) fn check(&self, case: &Case, backend: &str) -> Result<()> {
+    fn whole_output(&self, job: &Job<'_>, finished: &Finished) -> Result<Output> {
+        let log = if let Some(capture) = &self.capture {
+            let on_stdout = self.output == OutputKind::Stdout;
+            let printed = if on_stdout { &finished.stdout } else { &finished.stderr };
+            ensure!(printed.dropped == 0, "it printed more than the 16 MiB that are kept");
+            capture.read(&printed.text)?
+        } else {
+            let path = self.output_in(job.folder);
+            ensure!(path.exists(), "it exited with 0 but wrote no output");
+            match self.output {
+                OutputKind::Json | OutputKind::Xml | OutputKind::Csv => scores::read(&path)?,
+                _ => return tensors::read(&path).map(Output::of_tensors),
+            }
+        };
+        if self.capture.as_ref().is_none_or(Capture::numbers_frames) {
+            // FFmpeg's filters count from 1.
+            job.check_frames(&log, &[0, 1])?;
+        }
+        let mut output = Output::of_log(log);
+        self.capture.iter().for_each(|capture| capture.mark_ragged(&mut output));
+        Ok(output)
+    }
+}
+
+impl Engine for Command {
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool {
+        !self.uses("feature")
+            && (case.input.video().is_none() || libvmaf::may_share_a_log(features))
+    }
+
+    fn check(&self, case: &Case, backend: &str) -> Result<()> {
         for name in self.placeholders() {
             let known = match name {
                 "feature" => !case.features.is_empty(),
@@ -90,11 +129,7 @@ impl Command {
         Ok(())
     }
 
-    fn output_in(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("output.{:?}", self.output).to_lowercase())
-    }
-
-    pub(super) fn launch(&self, job: &Job<'_>) -> Result<Launch> {
+    fn launch(&self, job: &Job<'_>) -> Result<Launch> {
         let fill = |piece: &Piece| -> Result<OsString> {
             match piece {
                 Piece::Text(text) => Ok(text.into()),
@@ -110,24 +145,11 @@ impl Command {
         Ok(job.backend.launch.clone().args(arguments.collect::<Result<Vec<OsString>>>()?))
     }
 
-    pub(super) fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Output> {
-        let log = if let Some(capture) = &self.capture {
-            let on_stdout = self.output == OutputKind::Stdout;
-            let printed = if on_stdout { &finished.stdout } else { &finished.stderr };
-            ensure!(printed.dropped == 0, "it printed more than the 16 MiB that are kept");
-            capture.read(&printed.text)?
-        } else {
-            let path = self.output_in(job.folder);
-            ensure!(path.exists(), "it exited with 0 but wrote no output");
-            match self.output {
-                OutputKind::Json | OutputKind::Xml | OutputKind::Csv => scores::read(&path)?,
-                _ => return tensors::read(&path).map(Output::of_tensors),
-            }
-        };
-        if self.capture.as_ref().is_none_or(Capture::numbers_frames) {
-            job.check_frames(&log)?;
-        }
-        Ok(Output::of_log(log))
+    fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
+        let doubt = "nothing shows where it computed, so a fall-back would pass; to confirm it, \
+                     make it print its device, and set `device = 'REGEX'` on the backend";
+        let doubt = self.is_unconfirmed.then(|| doubt.into());
+        Ok(libvmaf::share_out(job.features, &Output { doubt, ..self.whole_output(job, finished)? }))
     }
 }
 
@@ -156,9 +178,10 @@ fn of_case(case: &Case, placeholder: &str) -> Option<OsString> {
 /// Splits an argument at its placeholders. Braces around anything but a word are plain text, and
 /// `{{word}}` is `{word}`.
 fn pieces(argument: &str) -> Result<Vec<Piece>> {
-    let pattern = regex::Regex::new(r"\{(\{[a-z_]+\})\}|\{([a-z_]+)\}")?;
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{(\{[a-z_]+\})\}|\{([a-z_]+)\}").expect("a valid pattern"));
     let (mut pieces, mut done) = (Vec::new(), 0);
-    for found in pattern.captures_iter(argument) {
+    for found in PATTERN.captures_iter(argument) {
         let (whole, [word]) = found.extract();
         let start = found.get_match().start();
         pieces.push(Piece::Text(argument[done..start].into()));

@@ -98,6 +98,12 @@ impl Geometry {
         Ok(Self { width, height, chroma, bit_depth })
     }
 
+    /// Whether a chroma plane's size has to be rounded.
+    pub fn has_an_odd_subsampled_side(&self) -> bool {
+        let (across, down) = self.chroma.shifts();
+        self.plane_count() > 1 && (self.width & across as usize) + (self.height & down as usize) > 0
+    }
+
     pub fn plane_count(&self) -> usize {
         if self.chroma == Chroma::Mono { 1 } else { 3 }
     }

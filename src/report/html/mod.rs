@@ -43,7 +43,9 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     let mut templates = Environment::new();
     // The name's ending turns escaping on.
     templates.add_template("page.html", include_str!("page.html"))?;
-    Ok(out.write_all(templates.get_template("page.html")?.render(Serde(page))?.as_bytes())?)
+    // Escaping leaves control characters alone.
+    Ok(out
+        .write_all(plain(&templates.get_template("page.html")?.render(Serde(page))?).as_bytes())?)
 }
 
 fn share_of(cell: &Cell) -> f64 {
@@ -69,9 +71,9 @@ fn card(cell: &Cell, anchors: &IndexSet<String>, with_plots: bool) -> Value {
 /// A row for each feature and a column for each pair, holding the worst cell of all cases.
 fn matrix(report: &Report, anchors: &IndexSet<String>) -> Value {
     // A twin's side says how it differs, which would give each kind of twin a column.
-    let column = |cell: &Cell| match cell.backend_a.strip_prefix(&format!("{} ", cell.backend_b)) {
-        Some(_) => format!("twins on {}", cell.backend_b),
-        None => cell.pair(),
+    let column = |cell: &Cell| match cell.is_of_twins {
+        true => format!("twins on {}", cell.backend_b),
+        false => cell.pair(),
     };
     let pairs: IndexSet<_> = report.cells.iter().map(column).collect();
     let mut rows = IndexMap::<&str, Vec<Option<&Cell>>>::new();

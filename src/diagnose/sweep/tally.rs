@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
 use crate::plan::{Plan, Suite, Unit};
-use crate::report::{Cell, Finding, Status};
+use crate::report::{Cell, Finding, Skip, Status};
 
 /// The feature of a failure that stops most of an input's features alike, such as in a reader.
 const MOST_FEATURES: &str = "most features";
@@ -25,6 +25,9 @@ pub struct Row {
     /// Inputs that both sides refused, that were skipped, or that gave only nulls.
     pub uncompared: Vec<usize>,
     pub last_uncompared: Option<Cell>,
+    /// The inputs that failed as the manifest declares, and the last of their cells.
+    pub known: Vec<usize>,
+    pub last_known: Option<Cell>,
     pub groups: IndexMap<Finding, Vec<Failed>>,
 }
 
@@ -35,7 +38,7 @@ pub struct Failed {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Tally {
     pub rows: IndexMap<Key, Row>,
 }
 
@@ -57,7 +60,7 @@ impl Row {
     }
 }
 
-impl Ledger {
+impl Tally {
     /// Takes all the cells of one input.
     pub fn record(
         &mut self,
@@ -103,6 +106,9 @@ impl Ledger {
                     if row.nearest.as_ref().is_none_or(|nearest| used(cell) > used(nearest)) {
                         row.nearest = Some(cell.clone());
                     }
+                } else if cell.skip == Some(Skip::KnownFailure) {
+                    add(&mut row.known);
+                    row.last_known = Some(cell.clone());
                 } else {
                     add(&mut row.uncompared);
                     row.last_uncompared = Some(cell.clone());
@@ -123,14 +129,13 @@ fn general_fault<'a>(cells: &[&'a Cell]) -> Option<(Finding, &'a Cell)> {
 /// A twin's side is named after its feature, which changes with the input.
 fn backends_of(cell: &Cell) -> [String; 2] {
     let (a, b) = (&cell.backend_a, &cell.backend_b);
-    let is_twin = a.starts_with(&format!("{b} "));
-    [if is_twin { format!("{b}'s twin") } else { a.clone() }, b.clone()]
+    [if cell.is_of_twins { format!("{b}'s twin") } else { a.clone() }, b.clone()]
 }
 
 /// A tensor operation's name holds a type and options, which change with the input too.
 fn feature_of<'a>(cell: &'a Cell, plan: &Plan) -> &'a str {
     let is_clip = |unit: &Unit| unit.case.input.video().is_some() && unit.case.label() == cell.case;
-    if cell.backend_b.is_empty() && cell.status.fails() {
+    if !cell.together.is_empty() {
         "features together"
     } else if plan.units.iter().any(is_clip) {
         &cell.feature

@@ -1,7 +1,10 @@
 //! The names of libvmaf's extractors, twins and metrics. Nothing here knows their mathematics.
 
-use super::Dialect;
 use crate::case::{Feature, MODEL_FAMILY};
+use crate::formats::output::Output;
+
+/// Where the fork's `vmaf` can compute.
+pub const MODES: [&str; 7] = ["scalar", "cpu", "sycl", "cuda", "hip", "metal", "vulkan"];
 
 /// Each extractor with its keys, in which `#` is a digit and `*` any ending.
 const EXTRACTORS: [(&str, &str); 19] = [
@@ -44,10 +47,10 @@ const ALIASES: [(&str, &str, &str); 6] = [
 ];
 
 /// Spells out aliases; with nothing asked for, every extractor that the engine should have.
-pub fn resolve(features: &[Feature], dialect: &Dialect) -> Vec<Feature> {
+pub fn resolve(features: &[Feature], has_the_forks: bool) -> Vec<Feature> {
     if features.is_empty() {
         let names = EXTRACTORS.iter().map(|(name, _)| name);
-        let own = names.filter(|name| dialect.selects_backend || !ONLY_IN_THE_FORK.contains(name));
+        let own = names.filter(|name| has_the_forks || !ONLY_IN_THE_FORK.contains(name));
         return own.map(|name| Feature { is_implied: true, ..Feature::named(name) }).collect();
     }
     let resolve_one = |feature: &Feature| match ALIASES.iter().find(|a| a.0 == feature.name) {
@@ -63,15 +66,27 @@ fn keys_of(feature: &Feature) -> Option<&'static str> {
     EXTRACTORS.iter().find(|(name, _)| *name == feature.family).map(|(_, keys)| *keys)
 }
 
-/// The key that a model's score has in a log that it shares with other models.
-pub(super) fn key_of_model(feature: &Feature) -> String {
-    format!("model_{}", feature.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+/// The extractors, and the names for them with options.
+pub fn feature_names() -> impl Iterator<Item = &'static str> {
+    let aliases = ALIASES.iter().map(|alias| alias.0);
+    EXTRACTORS.iter().map(|extractor| extractor.0).chain(aliases).chain([MODEL_FAMILY])
+}
+
+/// Gives each metric of a process to the features that it belongs to. None is dropped.
+pub fn share_out(features: &[Feature], whole: &Output) -> Vec<Output> {
+    let heir = features.iter().find(|f| f.model.is_some()).unwrap_or(&features[0]);
+    let is_claimed = |metric: &str| features.iter().any(|feature| claims(feature, metric));
+    let share = |feature: &Feature| {
+        whole.subset(|metric| claims(feature, metric) || (feature == heir && !is_claimed(metric)))
+    };
+    features.iter().map(share).collect()
 }
 
 /// Whether a metric is surely this feature's own. Options may add a suffix to its keys.
 pub fn claims(feature: &Feature, metric: &str) -> bool {
     if feature.model.is_some() {
-        return metric == MODEL_FAMILY || metric == key_of_model(feature);
+        let rest = metric.strip_prefix(MODEL_FAMILY);
+        return rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
     }
     let matches = |key: &str| {
         let rest = match (metric.strip_prefix(key.trim_end_matches(['*', '#'])), key.ends_with('#'))
@@ -88,9 +103,9 @@ pub fn claims(feature: &Feature, metric: &str) -> bool {
 }
 
 /// Whether one process can measure both, and its log still say which metric is whose.
-pub fn may_share_a_log(a: &Feature, b: &Feature) -> bool {
+pub fn may_share_a_log([a, b]: [&Feature; 2]) -> bool {
     match (a.model.is_some(), b.model.is_some()) {
-        (true, true) => key_of_model(a) != key_of_model(b),
+        (true, true) => true,
         (true, false) => keys_of(b).is_some(),
         (false, true) => keys_of(a).is_some(),
         (false, false) => a.family != b.family && keys_of(a).and(keys_of(b)).is_some(),
@@ -98,7 +113,7 @@ pub fn may_share_a_log(a: &Feature, b: &Feature) -> bool {
 }
 
 /// The fork's name for an extractor's twin on a device.
-pub(super) fn twin(family: &str, mode: &str) -> String {
+pub fn twin(family: &str, mode: &str) -> String {
     let in_metal = ["adm", "cambi", "ciede", "motion", "psnr", "psnr_hvs", "vif"].contains(&family);
     match (family, mode) {
         ("float_ms_ssim", "hip") => "integer_ms_ssim_hip".into(),

@@ -1,0 +1,113 @@
+//! One part's report, and whether it belongs with the others.
+
+use std::collections::{HashMap, HashSet};
+use std::io::BufReader;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::formats::{scores, text};
+use crate::plan::Entry;
+use crate::report::{Cell, Partition, Report, SCHEMA_VERSION, Skip, Status};
+
+pub struct Leg {
+    file: String,
+    pub partition: Partition,
+    pub report: Report,
+}
+
+impl Leg {
+    /// The inner error says why a sound report is no part of anything.
+    pub fn read(path: &Path) -> Result<Result<Self, String>> {
+        let (input, file) = (BufReader::new(text::open(path, scores::LOG_LIMIT)?), path.display());
+        let parse = || -> Result<Report> {
+            let report: Report = serde_json::from_reader(input)?;
+            let version = report.schema_version;
+            ensure!(version == SCHEMA_VERSION, "it is of version {version}, not {SCHEMA_VERSION}");
+            Ok(report)
+        };
+        let mut report =
+            parse().with_context(|| format!("{file} is not a report that this ulpgate reads"))?;
+        let Some(mut partition) = report.partition.take() else {
+            return Ok(Err(match &report.unfinished {
+                Some(why) => format!("its run did not finish: {why}"),
+                None => {
+                    "it is not from `run --partition`, so nothing says what else belongs".into()
+                }
+            }));
+        };
+        if partition.settings.is_empty() {
+            migrate(&mut report, &mut partition);
+        }
+        Ok(Ok(Self { file: file.to_string(), partition, report }))
+    }
+
+    /// Itself, or why it does not belong with `others`.
+    pub fn among<'a>(self, mut others: impl Iterator<Item = &'a Self>) -> Result<Self, String> {
+        let Partition { part, parts, .. } = self.partition;
+        if !(1..=parts).contains(&part) {
+            return Err(format!("there is no part {part} of {parts}"));
+        }
+        others.try_for_each(|other| self.check_against(other)).map(|()| self)
+    }
+
+    fn check_against(&self, other: &Self) -> Result<(), String> {
+        let (own, theirs, file) = (&self.partition, &other.partition, &other.file);
+        if (&own.plan, own.parts) != (&theirs.plan, theirs.parts) {
+            return Err("it is from another plan: its cells, inputs, limits or parts differ".into());
+        }
+        if own.part == theirs.part {
+            return Err(format!("part {}/{} is doubled: {file} is it too", own.part, own.parts));
+        }
+        let their_facts: HashMap<_, _> = other.facts().collect();
+        for (name, here) in self.facts() {
+            if let Some(there) = their_facts.get(&name).filter(|there| **there != here) {
+                return Err(format!("{name} is {here} here and {there} in {file}"));
+            }
+        }
+        // Two builds of one revision may differ in their bytes. With no revision, nothing says so.
+        let is_dated = [own, theirs].iter().all(|it| it.settings.contains_key(Partition::REVISION));
+        match self.other_programs_than(other).next().filter(|_| !is_dated) {
+            Some(backend) => Err(format!(
+                "its {backend} is another program than that of {file}, \
+                 and no git revision shows that they are built from the same"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn facts(&self) -> impl Iterator<Item = (String, &String)> {
+        let versions = self.report.backends.iter().filter_map(|backend| {
+            Some((format!("the version of {}", backend.name), backend.version.as_ref()?))
+        });
+        self.partition.settings.iter().map(|(name, value)| (name.clone(), value)).chain(versions)
+    }
+
+    /// The backends whose programs differ, though the platform is the same.
+    pub fn other_programs_than<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
+        let differs = move |(backend, own): &(&String, &String)| {
+            self.report.platform == other.report.platform
+                && other.partition.programs.get(*backend).is_some_and(|theirs| theirs != *own)
+        };
+        self.partition.programs.iter().filter(differs).map(|(backend, _)| backend)
+    }
+
+    /// The cells that it owes. Its own audit has said which of them could be skipped.
+    pub fn entries(&self) -> Vec<Entry> {
+        let skips: HashMap<_, _> =
+            self.report.cells.iter().filter_map(|cell| Some((cell.name(), cell.skip?))).collect();
+        let entry = |name: &String| {
+            Entry::of(&Cell::new("", name, ["", ""])).allowing(skips.get(name).copied())
+        };
+        self.partition.cells.iter().map(entry).collect()
+    }
+}
+
+/// The first release gave skips no type, and did not list the cells of baselines and revisions.
+fn migrate(report: &mut Report, partition: &mut Partition) {
+    let listed: HashSet<_> = partition.cells.iter().cloned().collect();
+    for cell in &mut report.cells {
+        cell.skip = (cell.status == Status::Skip).then_some(Skip::Recorded);
+        partition.cells.extend(Some(cell.name()).filter(|name| !listed.contains(name)));
+    }
+}
