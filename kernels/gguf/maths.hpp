@@ -59,6 +59,15 @@ inline float from_double(u64 bits) {
     return sycl::bit_cast<float>(size | (static_cast<u32>(bits >> 32) & kSignBit));
 }
 
+// The 8-bit code of a value that is in units of its block's scale.
+inline int code_of(float scaled, bool ties_to_even) {
+    if (sycl::isnan(scaled)) {
+        return 0;
+    }
+    const float held = sycl::clamp(scaled, -127.0F, 127.0F);
+    return static_cast<int>(ties_to_even ? sycl::rint(held) : sycl::round(held));
+}
+
 inline float exponential(float x) {
     const float shifted = x * 0x1.715476p0F + kRounder;
     const float twos = shifted - kRounder;
@@ -77,6 +86,17 @@ inline float exponential(float x) {
     return x > 88.0F ? kInfinity : series * power;
 }
 
+// It passes over a NaN.
+inline float greater(float peak, float value) { return value > peak ? value : peak; }
+
+inline float dot_in_order(const float* a, const float* b, u32 count) {
+    float sum = 0.0F;
+    for (u32 at = 0; at < count; ++at) {
+        accumulate(sum, a[at] * b[at]);
+    }
+    return sum;
+}
+
 constexpr u32 kLanes = 32;
 
 // The work-items that share a row: lane n has every 32nd value, from the nth.
@@ -87,19 +107,35 @@ struct Lanes {
     u64 row() const { return item.get_group(0); }
     u32 lane() const { return item.get_local_id(0); }
 
-    // Folds the lanes' values from the first to the last. A group reduction has no stated order.
-    template <class Join>
-    float fold(float own, float start, Join join) const {
+    // Calls read(values) with each lane's own value. All lanes must come here.
+    template <class Read>
+    void exchange(float own, Read read) const {
         shared[lane()] = own;
         sycl::group_barrier(item.get_group());
-        for (u32 other = 0; other < kLanes; ++other) {
-            start = join(start, shared[other]);
-        }
+        read(shared);
         sycl::group_barrier(item.get_group());
-        return start;
     }
 
-    float sum(float own) const { return fold(own, 0.0F, sycl::plus<>()); }
+    // From the first lane to the last. A group reduction has no stated order.
+    float sum(float own) const {
+        float total = 0.0F;
+        exchange(own, [&](const float* values) {
+            for (u32 other = 0; other < kLanes; ++other) {
+                accumulate(total, values[other]);
+            }
+        });
+        return total;
+    }
+
+    float peak(float own) const {
+        float most = -kInfinity;
+        exchange(own, [&](const float* values) {
+            for (u32 other = 0; other < kLanes; ++other) {
+                most = greater(most, values[other]);
+            }
+        });
+        return most;
+    }
 };
 
 // Runs body(lanes) in a work-group for each row, as the kernel Name.

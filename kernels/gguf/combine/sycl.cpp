@@ -19,7 +19,7 @@ void combine(Context& context, const Args& args, void* /*results*/) {
         const u64 first = index / args.rows.length * args.k;
         float sum = 0.0F;
         for (u64 row = first; row < first + args.k && row < args.rows.count; ++row) {
-            sum += args.rows[row][index % args.rows.length] * args.weights[row];
+            accumulate(sum, args.rows[row][index % args.rows.length] * args.weights[row]);
         }
         args.out[index] = sum;
     });

@@ -60,8 +60,8 @@ struct Tile {
                 if (ends_term) {
                     const float scale =
                         args.heads[2 * ((columns[n] + at) >> args.activation_shift)];
-                    sums[n] += octet.scale * scale * static_cast<float>(products[n]) -
-                               octet.floor * scale * static_cast<float>(offsets[n]);
+                    accumulate(sums[n], octet.scale * scale * static_cast<float>(products[n]) -
+                                            octet.floor * scale * static_cast<float>(offsets[n]));
                     products[n] = 0;
                     offsets[n] = 0;
                 }
@@ -77,12 +77,12 @@ struct Tile {
                 const float weight = args.weights.plain(row + at);
 #pragma unroll
                 for (int n = 0; n < N; ++n) {
-                    lane_sums[n] += weight * floats[columns[n] + at];
+                    accumulate(lane_sums[n], weight * floats[columns[n] + at]);
                 }
             }
 #pragma unroll
             for (int n = 0; n < N; ++n) {
-                sums[n] += lane_sums[n];
+                accumulate(sums[n], lane_sums[n]);
             }
         }
     }

@@ -13,14 +13,6 @@ struct Args {
     float* heads;
 };
 
-int code_of(float scaled, bool ties_to_even) {
-    if (sycl::isnan(scaled)) {
-        return 0;
-    }
-    const float held = sycl::clamp(scaled, -127.0F, 127.0F);
-    return static_cast<int>(ties_to_even ? sycl::rint(held) : sycl::round(held));
-}
-
 void quantize(Context& context, const Args& args, void* /*results*/) {
     for_each_index<gguf_quantize_blocks>(context, args.blocks.count, [=](u64 block) {
         const u32 size = args.blocks.length;

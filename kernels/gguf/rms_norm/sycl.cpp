@@ -18,7 +18,7 @@ void rms_norm(Context& context, const Args& args, void* /*results*/) {
         const float* row = args.rows[lanes.row()];
         float squares = 0.0F;
         for (u32 at = lanes.lane(); at < length; at += kLanes) {
-            squares += row[at] * row[at];
+            accumulate(squares, row[at] * row[at]);
         }
         const float mean = lanes.sum(squares) / static_cast<float>(length);
         const float factor = 1.0F / sycl::sqrt(mean + args.eps);

@@ -33,7 +33,7 @@ void router(Context& context, const Args& args, void* /*results*/) {
             }
             last = best;
             ids[place] = static_cast<int>(~static_cast<u32>(best));
-            total += row[ids[place]];
+            accumulate(total, row[ids[place]]);
         }
         for (u64 place = 0; place < args.k; ++place) {
             args.weights[token * args.k + place] = row[ids[place]] / total;

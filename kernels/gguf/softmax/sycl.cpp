@@ -13,7 +13,6 @@ struct Args {
 
 void softmax(Context& context, const Args& args, void* /*results*/) {
     for_each_row<gguf_softmax_rows>(context, args.rows.count, [=](const Lanes& lanes) {
-        const auto greater = [](float peak, float logit) { return logit > peak ? logit : peak; };
         const u32 length = args.rows.length;
         const float* row = args.rows[lanes.row()];
         float* out = args.out + lanes.row() * length;
@@ -21,11 +20,11 @@ void softmax(Context& context, const Args& args, void* /*results*/) {
         for (u32 at = lanes.lane(); at < length; at += kLanes) {
             peak = greater(peak, row[at]);
         }
-        peak = lanes.fold(peak, -kInfinity, greater);
+        peak = lanes.peak(peak);
         float total = 0.0F;
         for (u32 at = lanes.lane(); at < length; at += kLanes) {
             out[at] = exponential(row[at] - peak);
-            total += out[at];
+            accumulate(total, out[at]);
         }
         total = lanes.sum(total);
         for (u32 at = lanes.lane(); at < length; at += kLanes) {
