@@ -39,6 +39,11 @@ impl Estimate {
         Self { value, bound: gamma(count + roundings) * size + 2.0 * count * UNDERFLOW }
     }
 
+    /// This value, with a bound that also takes in another outcome.
+    pub fn or(self, other: Self) -> Self {
+        Self { bound: self.bound.max((other.value - self.value).abs() + other.bound), ..self }
+    }
+
     pub fn widened(self, by: f64) -> Self {
         Self { bound: self.bound + by, ..self }
     }

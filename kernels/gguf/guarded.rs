@@ -23,6 +23,11 @@ impl Poison for f32 {
     const POISON: Self = f32::from_bits(0x7FA5_C3E1);
 }
 
+/// A kernel may write any byte, so only the ends of an output of bytes can be checked.
+impl Poison for u8 {
+    const POISON: Self = 0xA5;
+}
+
 impl Poison for i8 {
     const POISON: Self = Self::MIN;
 }
@@ -48,7 +53,18 @@ impl<T: Poison> Guarded<T> {
     }
 
     /// The values, if all of them were written and nothing else was.
-    pub fn checked(mut self) -> Result<Vec<T>> {
+    pub fn checked(self) -> Result<Vec<T>> {
+        let values = self.within_ends()?;
+        if let Some(first) = values.iter().position(T::is_poison) {
+            let (missed, count) =
+                (values.iter().filter(|value| value.is_poison()).count(), values.len());
+            bail!("the kernel left {missed} of {count} elements unwritten, from element {first}");
+        }
+        Ok(values)
+    }
+
+    /// The values, written or not, if nothing else was.
+    pub fn within_ends(mut self) -> Result<Vec<T>> {
         let count = self.inside().len();
         let written = |value: &T| !value.is_poison();
         if let Some(at) = self.0[..GUARD].iter().rposition(written) {
@@ -56,11 +72,6 @@ impl<T: Poison> Guarded<T> {
         }
         if let Some(at) = self.0[GUARD + count..].iter().position(written) {
             bail!("the kernel wrote element {} of an output of {count}", count + at);
-        }
-        let missed = self.inside().iter().filter(|value| value.is_poison()).count();
-        if missed > 0 {
-            let first = self.inside().iter().take_while(|value| written(value)).count();
-            bail!("the kernel left {missed} of {count} elements unwritten, from element {first}");
         }
         self.0.truncate(GUARD + count);
         self.0.drain(..GUARD);
@@ -92,9 +103,17 @@ impl<'a, T: Poison> OnDevice<'a, T> {
         self.buffer.address().plus(GUARD * size_of::<T>())
     }
 
-    pub fn checked(mut self) -> Result<Vec<T>> {
+    pub fn checked(self) -> Result<Vec<T>> {
+        self.downloaded()?.checked()
+    }
+
+    pub fn within_ends(self) -> Result<Vec<T>> {
+        self.downloaded()?.within_ends()
+    }
+
+    fn downloaded(mut self) -> Result<Guarded<T>> {
         self.device.download(&self.buffer, &mut self.host.0)?;
-        self.host.checked()
+        Ok(self.host)
     }
 
     /// Runs a pass that has one output.

@@ -39,6 +39,11 @@ pub fn sum_in_order(terms: &[f32]) -> f32 {
     terms.iter().fold(0.0, |sum, term| sum + term)
 }
 
+#[inline(always)]
+pub fn dot_in_order(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
 /// Zero below -87 and infinite above 88, so that no result is subnormal.
 #[inline(always)]
 pub fn exponential(x: f32) -> f32 {

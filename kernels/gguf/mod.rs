@@ -1,12 +1,15 @@
 //! Operations on GGUF tensors. All three backends give the same bits for each of them.
 
 mod arrays;
+mod attention;
 mod blocks;
 mod combine;
+mod delta_net;
 mod dequant;
 mod estimate;
 mod experts;
 mod guarded;
+mod kv_cache;
 mod maths;
 mod matvec;
 mod operands;
@@ -14,6 +17,7 @@ mod quantize;
 mod rms_norm;
 mod rope;
 mod router;
+mod sampler;
 mod silu;
 mod softmax;
 mod subject;
@@ -34,7 +38,7 @@ use self::operands::Rows;
 use self::subject::Subject;
 use crate::backend::{Backend, BackendArgs, BackendName};
 
-const KERNELS: [(&str, &[&str]); 9] = [
+const KERNELS: [(&str, &[&str]); 13] = [
     ("dequant", dequant::KERNELS),
     ("quantize", quantize::KERNELS),
     ("matvec", matvec::KERNELS),
@@ -44,6 +48,10 @@ const KERNELS: [(&str, &[&str]); 9] = [
     ("silu", silu::KERNELS),
     ("softmax", softmax::KERNELS),
     ("rope", rope::KERNELS),
+    ("attention", attention::KERNELS),
+    ("kv_cache", kv_cache::KERNELS),
+    ("delta_net", delta_net::KERNELS),
+    ("sampler", sampler::KERNELS),
 ];
 
 pub fn declared_kernels() -> impl Iterator<Item = (&'static str, Vec<String>)> {
@@ -99,7 +107,8 @@ struct Batch {
     /// A model, or any shard of a split one
     #[arg(long)]
     file: PathBuf,
-    /// dequant, quantize, matvec, router, experts, combine, rms_norm, silu, softmax or rope
+    /// dequant, quantize, matvec, router, experts, combine, rms_norm, silu, softmax, rope,
+    /// attention, kv_cache, delta_net or sampler
     #[arg(long = "feature", value_name = "NAME[=KEY=VALUE[:..]]", required = true)]
     features: Vec<String>,
     /// May be repeated [default: all]

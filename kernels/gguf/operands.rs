@@ -28,8 +28,12 @@ pub struct Encoded {
 
 impl Encoded {
     pub fn new(device: &Device, kind: TensorType, bytes: &Buffer) -> Result<Self> {
+        Self::at(device, kind, bytes.address())
+    }
+
+    pub fn at(device: &Device, kind: TensorType, bytes: Address) -> Result<Self> {
         Ok(Self {
-            bytes: bytes.address(),
+            bytes,
             books: CODEBOOKS.on(device)?,
             type_id: kind.id(),
             block_bytes: kind.block_bytes() as u32,
@@ -55,6 +59,7 @@ pub struct DeviceRows {
 }
 
 impl<'a> Rows<'a> {
+    #[inline(always)]
     pub fn count(self) -> usize {
         self.values.len() / self.length
     }

@@ -1,7 +1,7 @@
 //! Feeds a tensor to an operation a piece at a time, so that memory does not grow with it.
 
 use anyhow::Result;
-use ulpgate::internal::formats::gguf::operation::{Matvec, Operation};
+use ulpgate::internal::formats::gguf::operation::{KvCache, Matvec, Operation};
 use ulpgate::internal::formats::gguf::{Model, TensorInfo, TensorType};
 
 use super::arrays::{Array, put_estimates};
@@ -9,7 +9,10 @@ use super::dequant::scalar::decoded;
 use super::experts::Mixture;
 use super::matvec::Activations;
 use super::operands::{Rows, activations};
-use super::{combine, dequant, matvec, quantize, rms_norm, rope, router, silu, softmax};
+use super::{
+    attention, combine, delta_net, dequant, kv_cache, matvec, quantize, rms_norm, rope, router,
+    sampler, silu, softmax,
+};
 use crate::backend::Backend;
 
 const PIECE_VALUES: usize = 1 << 20;
@@ -74,6 +77,24 @@ impl<'a> Subject<'a> {
                     u64::from(options.position) + first as u64,
                 )?)
             }),
+            Operation::Attention(options) => {
+                self.in_runs(options.context, |run| out[0].put(&attention::run(on, run, options)?))
+            }
+            Operation::KvCache(cache) => self.in_rows(KvCache::BATCH, |first, rows| {
+                let (cells, read) = kv_cache::run(on, cache.to, rows, first)?;
+                out[0].put(&cells)?;
+                out[1].put(&read)
+            }),
+            Operation::DeltaNet(options) => self.in_runs(options.context, |run| {
+                let parts = delta_net::run(on, run, options)?;
+                out.iter_mut().zip(parts).try_for_each(|(array, values)| array.put(&values))
+            }),
+            Operation::Sampler(options) => self.in_rows(1, |first, rows| {
+                let drawn = sampler::run(on, rows, options, first)?;
+                out[0].put(&drawn.ids)?;
+                out[1].put(&drawn.weights)?;
+                out[2].put(&drawn.tokens)
+            }),
         }
     }
 
@@ -120,6 +141,22 @@ impl<'a> Subject<'a> {
             Operation::Rope(options) => self.in_rows(1, |first, rows| {
                 put(0, rope::reference(rows, options, u64::from(options.position) + first as u64))
             }),
+            Operation::Attention(options) => {
+                self.in_runs(options.context, |run| put(0, attention::reference(run, options)?))
+            }
+            Operation::KvCache(cache) => self.in_rows(KvCache::BATCH, |first, rows| {
+                (0..)
+                    .zip(kv_cache::reference(cache.to, rows, first))
+                    .try_for_each(|(n, all)| put(n, all))
+            }),
+            Operation::DeltaNet(options) => self.in_runs(options.context, |run| {
+                (0..).zip(delta_net::reference(run, options)).try_for_each(|(n, all)| put(n, all))
+            }),
+            Operation::Sampler(options) => self.in_rows(1, |first, rows| {
+                (0..)
+                    .zip(sampler::reference(rows, options, first))
+                    .try_for_each(|(n, all)| put(n, all))
+            }),
         }
     }
 
@@ -153,6 +190,14 @@ impl<'a> Subject<'a> {
             take(first, &bytes)?;
         }
         Ok(())
+    }
+
+    /// Calls `take` with each `count` rows, and with the rest.
+    fn in_runs(&self, count: u16, mut take: impl FnMut(Rows) -> Result<()>) -> Result<()> {
+        self.in_rows(count.into(), |_, rows| {
+            let mut runs = rows.values.chunks(usize::from(count) * rows.length);
+            runs.try_for_each(|values| take(Rows { values, ..rows }))
+        })
     }
 
     /// Calls `take(first row, rows)` with a multiple of `together` rows at a time. The host decodes

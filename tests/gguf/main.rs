@@ -7,6 +7,7 @@ mod definitions;
 mod gate;
 mod parity;
 mod refusals;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -20,13 +20,35 @@ const ON_ROWS: &[&str] = &[
     "rope",
     "rope=neox=true:base=1e6:position=131000",
 ];
+const CACHES: &[&str] = &[
+    "kv_cache=to=F32",
+    "kv_cache=to=F16",
+    "kv_cache=to=BF16",
+    "kv_cache=to=Q8_0",
+    "kv_cache=to=Q4_0",
+    "kv_cache=to=Q4_1",
+    "kv_cache=to=Q5_0",
+    "kv_cache=to=Q5_1",
+    "attention=cache=Q8_0:window=20",
+];
+const SAMPLERS: &[&str] =
+    &["sampler", "sampler=k=100:p=1:temperature=7:seed=1", "sampler=k=3:temperature=0"];
+const SEQUENCES: &[&str] = &[
+    "attention",
+    "attention=heads=3:kv_heads=1:causal=false:context=50:cache=F16",
+    "attention=heads=2:kv_heads=2:window=37:sequences=3",
+    "delta_net",
+    "delta_net=heads=1:context=50",
+    "kv_cache",
+];
 const EXPERTS: &[&str] = &["experts=groups=1:tokens=3", "experts=groups=20", "experts=groups=72"];
 
-fn suite() -> [(Sample, Vec<&'static str>); 4] {
+fn suite() -> [(Sample, Vec<&'static str>); 5] {
     [
         ("types", PRODUCTS.to_vec()),
-        ("activations", [QUANTISERS, ON_ROWS].concat()),
-        ("ragged", ON_ROWS.to_vec()),
+        ("activations", [QUANTISERS, ON_ROWS, CACHES, SAMPLERS, &["delta_net=heads=5"]].concat()),
+        ("ragged", [ON_ROWS, SAMPLERS].concat()),
+        ("tokens", SEQUENCES.to_vec()),
         ("experts", EXPERTS.to_vec()),
     ]
     .map(|(name, features)| (Sample::of(&recipe(name)), features))
@@ -41,8 +63,13 @@ fn noise() -> [(Sample, Vec<&'static str>); 2] {
         stored(&kind.to_string(), kind, &[length as u64, rows as u64], &data)
     };
     let weights: Vec<_> = TensorType::ALL.iter().map(|&kind| tensor(kind, 256, 203)).collect();
-    let rows = [tensor(TensorType::F32, 256, 40), tensor(TensorType::F16, 256, 40)];
-    [(Sample::of(&weights), PRODUCTS.to_vec()), (Sample::of(&rows), [QUANTISERS, ON_ROWS].concat())]
+    let mut rows = vec![tensor(TensorType::F32, 256, 40), tensor(TensorType::F16, 256, 40)];
+    // Blocks in which the order of equal values decides a sign, and the edges of f16.
+    let edges = [0.0, -0.0, 1.0, -1.0, 65519.0, 65520.0, 6.1e-5, 3e-8, f32::INFINITY, f32::NAN];
+    let edge = |at: usize| edges[random.next_u32() as usize % (2 + at / 256 % 9)];
+    rows.push(floats("edges", 256, &Vec::from_iter((0..256 * 18).map(edge))));
+    let on_rows = [QUANTISERS, ON_ROWS, CACHES, SAMPLERS, SEQUENCES].concat();
+    [(Sample::of(&weights), PRODUCTS.to_vec()), (Sample::of(&rows), on_rows)]
 }
 
 fn match_scalar(backends: &[&str]) {

@@ -16,6 +16,7 @@ use crate::files::write_atomically;
 use crate::fixtures::clip::{self, Content};
 use crate::fixtures::weights::{self, TensorRecipe};
 use crate::formats::gguf::TensorType;
+use crate::formats::gguf::operation::KvCache;
 use crate::formats::tensor::Element;
 use crate::formats::video::Chroma;
 
@@ -126,7 +127,7 @@ pub fn weights(random: &mut Random, is_layer: bool) -> Drawn {
         Fact::flag("there are outliers", outliers > 0.0),
         Fact::flag("there are blocks of zeros", zero_blocks > 0.0),
     ];
-    let (tensors, rows, columns, operations) = if is_layer {
+    let (tensors, rows, columns, mut operations) = if is_layer {
         let down = random.pick(TensorType::ALL);
         let (rows, columns) = (in_blocks(random, down, 130), in_blocks(random, kind, 300));
         let (experts, tokens, k) = (random.size(1..=9), random.size(1..=18), random.within(1..=4));
@@ -173,12 +174,48 @@ pub fn weights(random: &mut Random, is_layer: bool) -> Drawn {
     ]);
     let implied = |name: &String| Feature { is_implied: true, ..Feature::named(name) };
     let (version, seed) = (weights::Recipe::VERSION, random.seed());
+    if !is_layer {
+        operations.extend(on_tokens(random, columns, &mut facts));
+    }
     Drawn {
         summary: format!("{kind} {:?}", tensors[0].shape),
         recipe: Recipe::Weights(weights::Recipe { version, seed, alignment: None, tensors }),
         facts,
         operations: operations.iter().map(implied).collect(),
     }
+}
+
+/// The operations that take a row as a token, with heads and cache types that fit `columns`.
+fn on_tokens(random: &mut Random, columns: usize, facts: &mut Vec<Fact>) -> Vec<String> {
+    let cache_for = |random: &mut Random, length: usize| {
+        let fits = |kind: &TensorType| length.is_multiple_of(kind.block_values());
+        random.pick(&Vec::from_iter(KvCache::TYPES.into_iter().filter(fits)))
+    };
+    let (to, context) = (cache_for(random, columns), random.pick(&[7, 32, 33, 128]));
+    let (k, p) = (random.size(1..=70), random.pick(&[0.5, 0.95, 1.0]));
+    let temperature = random.pick(&[0.0, 0.8, 0.8, 5.0]);
+    let mut operations =
+        vec![format!("kv_cache=to={to}"), format!("sampler=k={k}:p={p}:temperature={temperature}")];
+    let (heads, kv_heads) = random.pick(&[(1, 1), (2, 1), (2, 2), (4, 2), (6, 1), (6, 3)]);
+    let (size, causal) = (columns / (heads + 2 * kv_heads), !random.one_in(3));
+    let (cache, mask) = (cache_for(random, size), random.pick(&["", ":window=5", ":sequences=3"]));
+    if size > 0 {
+        let shape = format!("heads={heads}:kv_heads={kv_heads}:context={context}");
+        operations.push(format!("attention={shape}:causal={causal}:cache={cache}{mask}"));
+    }
+    // A state has the square of a head's size, so long rows get more heads.
+    let state_heads = random.within(1..=3).max(columns / 200);
+    if columns >= 5 * state_heads {
+        operations.push(format!("delta_net=heads={state_heads}:context={context}"));
+    }
+    facts.extend([
+        Fact::choice("kv_cache's `to`", to),
+        Fact::choice("attention's `cache`", cache),
+        Fact::flag("attention is causal", causal),
+        Fact::flag("heads share their keys", heads > kv_heads),
+        Fact::choice("`temperature`", temperature),
+    ]);
+    operations
 }
 
 /// An array of `like`'s type and rank, filled with its values so that ids and masks stay valid.

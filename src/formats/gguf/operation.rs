@@ -6,6 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+pub use self::tokens::{Attention, DeltaNet, KvCache, Sampler};
 use super::{Model, TensorInfo, TensorType};
 use crate::formats::tensor::Element;
 
@@ -27,6 +28,10 @@ pub enum Operation {
     Silu {},
     Softmax {},
     Rope(Rope),
+    Attention(Attention),
+    KvCache(KvCache),
+    DeltaNet(DeltaNet),
+    Sampler(Sampler),
 }
 
 /// Declares an operation's options, each with its default.
@@ -45,6 +50,9 @@ macro_rules! options {
         }
     };
 }
+
+// It comes after the macro, which it uses.
+mod tokens;
 
 options!(Matvec {
     columns: u16 = 1,
@@ -135,6 +143,10 @@ impl Operation {
             }
             Self::RmsNorm(norm) => ensure!(norm.eps >= 0.0, "`eps` must not be negative"),
             Self::Rope(rope) => ensure!(rope.base >= 1.0, "`base` must be at least 1"),
+            Self::Attention(attention) => attention.check()?,
+            Self::KvCache(cache) => KvCache::check_type("to", cache.to)?,
+            Self::DeltaNet(net) => net.check()?,
+            Self::Sampler(sampler) => sampler.check()?,
             Self::Matvec(_) | Self::Dequant {} | Self::Silu {} | Self::Softmax {} => {}
         }
         Ok(())
@@ -200,6 +212,10 @@ impl Operation {
                 let of = |length| vec![experts.tokens.into(), experts.k.into(), length];
                 vec![floats("hidden", of(layer.hidden)), floats("rows", of(layer.width))]
             }
+            Self::Attention(attention) => attention.parts(rows, length)?,
+            Self::KvCache(cache) => cache.parts(rows, length)?,
+            Self::DeltaNet(net) => net.parts(rows, length)?,
+            Self::Sampler(sampler) => sampler.parts(rows, length),
         })
     }
 }
