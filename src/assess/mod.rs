@@ -1,7 +1,9 @@
 //! Reads two outputs through the judge, and makes a cell of what it finds.
 
 mod known;
+mod mending;
 mod outcome;
+mod pairing;
 mod scores;
 mod tensors;
 
@@ -9,6 +11,7 @@ use anyhow::{Result, bail};
 
 pub use self::known::apply_known;
 pub use self::outcome::{Failure, Measured, Outcome, verdict};
+pub use self::pairing::{Pairer, scope};
 use crate::case::{Case, Feature};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
@@ -57,6 +60,12 @@ pub fn assess(
     exact: impl FnOnce() -> Result<Option<Exact>>,
 ) -> Cell {
     let mut cell = blank(subject, tolerances);
+    let mut pairer = Pairer::new(&tolerances.pairing, subject);
+    let paired = pairer.both([a, b]);
+    let [a, b] = [&*paired[0], &*paired[1]];
+    let exact = || Ok(exact()?.map(|exact| pairer.exact(exact)));
+    pairer.note_in(&mut cell);
+    cell.unjudged = a.unjudged.iter().chain(&b.unjudged).cloned().collect();
     let (mut metrics, mut faults, mut all_zero) = (Vec::new(), Vec::new(), true);
     let candidate = subject.backends[1];
     for (name, series) in &a.series {
@@ -75,6 +84,7 @@ pub fn assess(
             Err(fault) => {
                 cell.stops.extend(Lack::stop_in(&fault).filter(|stop| !cell.stops.contains(stop)));
                 faults.push(format!("{name}: {fault:#}"));
+                cell.errors.insert(name.clone(), format!("{fault:#}"));
             }
         }
     }
@@ -88,6 +98,8 @@ pub fn assess(
     cell.worst = cell.worst.take().or_else(|| first_pair(&compared?.name, a));
     cell.extra_metrics = b.series.keys().filter(|k| !a.series.contains_key(*k)).cloned().collect();
     conclude(&mut cell, &faults);
+    let advice = mending::advice(subject, [a, b], |name| tolerances.lets_lack(candidate, name));
+    advice.into_iter().for_each(|advice| cell.remark(advice));
     let is_refused =
         |name: &&String| !b.series.contains_key(*name) && !tolerances.lets_lack(candidate, name);
     let lacking: Vec<_> = a.series.keys().filter(is_refused).take(20).map(String::as_str).collect();

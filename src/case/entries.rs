@@ -30,6 +30,7 @@ fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
         let beside = |pattern: &str| folder.join(pattern.replace("{stem}", &stem));
         Ok(Case {
             backends: entry.backends.clone(),
+            variables: entry.variables.clone(),
             exact: entry.exact.as_ref().map(|exact| exact_files(exact, beside)).transpose()?,
             ..Case::new(name, input(entry, file, beside)?, features.clone())
         })

@@ -7,6 +7,7 @@ mod model;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use indexmap::IndexMap;
 use regex::Regex;
 
 pub use self::digests::{Digests, Inputs};
@@ -24,11 +25,14 @@ pub struct Case {
     /// The only backends that run it.
     pub backends: Option<Vec<String>>,
     pub exact: Option<ExactFiles>,
+    /// Its values in the matrix that it is from.
+    pub variables: IndexMap<String, String>,
 }
 
 impl Case {
     pub fn new(name: impl Into<String>, input: Input, features: Vec<Feature>) -> Self {
-        Self { name: name.into(), part: None, input, features, backends: None, exact: None }
+        let (name, variables) = (name.into(), IndexMap::new());
+        Self { name, part: None, input, features, backends: None, exact: None, variables }
     }
 
     /// Its name in reports.

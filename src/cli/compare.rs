@@ -2,19 +2,21 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::limits::LimitFlags;
 use super::outputs::{Delivery, OutputFlags};
 use crate::compare::{Choices, compare};
 use crate::config::{Manifest, Tolerances};
+use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
 use crate::report::{Grouping, Report};
 
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
 pub struct Args {
-    /// The reference: vmaf JSON, XML, CSV or sub; npy, npz, safetensors or GGUF; or a folder
+    /// The reference: vmaf JSON, XML, CSV or sub; npy, npz, safetensors or its index, PyTorch, GGUF
+    /// or raw values; or a folder
     a: PathBuf,
     /// The candidate, in any format of the same kind
     b: PathBuf,
@@ -24,6 +26,18 @@ pub struct Args {
     /// Leave out the files of two folders whose name, path or folder matches, such as '*.log'
     #[arg(long, value_name = "PATTERN")]
     ignore: Vec<glob::Pattern>,
+    /// The type of files of raw little-endian values, such as f32 or bf16; f32,f16 gives each side's
+    #[arg(long, value_name = "TYPE", value_delimiter = ',')]
+    dtype: Vec<Dtype>,
+    /// Their shape, in which one axis may be -1, such as -1,4096 [default: one row]
+    #[arg(
+        long,
+        value_name = "N,..",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        requires = "dtype"
+    )]
+    shape: Option<Vec<i64>>,
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
@@ -34,7 +48,11 @@ pub fn run(args: Args) -> Result<Delivery> {
     args.outputs.must_spare(&[&args.a, &args.b])?;
     let tolerances = args.limits.resolve(of_nearest_manifest)?;
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
-    let choices = Choices { features: features.map(String::from).collect(), ignored: args.ignore };
+    ensure!(args.dtype.len() <= 2, "--dtype takes one type, or one for each side");
+    let raw = [args.dtype.first(), args.dtype.last()];
+    let raw = raw.map(|dtype| Some(Raw { dtype: *dtype?, shape: args.shape.clone() }));
+    let features = features.map(String::from).collect();
+    let choices = Choices { features, ignored: args.ignore, raw };
     let report = compare([&args.a, &args.b], &tolerances, &choices)?;
     let preface = origins(&report).chain(worst(&report)).collect();
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };

@@ -28,6 +28,10 @@ impl File {
             Self::Tolerances => generator.into_root_schema_for::<tolerances::File>().to_value(),
         };
         schema["properties"]["version"]["const"] = VERSION.into();
+        // The defaults have a case's keys, but no name.
+        if let Some(case) = schema.pointer_mut("/properties/case/items") {
+            *case = serde_json::json!({ "allOf": [case.take()], "required": ["name"] });
+        }
         format!("{schema:#}\n")
     }
 }

@@ -5,44 +5,19 @@ use std::path::Path;
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::content::{Content, is_nameless};
 use super::{Comparison, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
-use crate::engine::{libvmaf, tensors};
-use crate::files::has_extension;
+use crate::engine::libvmaf;
 use crate::formats::output::Output;
-use crate::formats::scores::{self, ScoreLog};
-use crate::formats::tensor::Tensor;
+use crate::formats::scores::ScoreLog;
+use crate::formats::tensor::Dump;
 use crate::report::{BackendInfo, Cell};
-
-const LOG_EXTENSIONS: [&str; 4] = ["json", "xml", "csv", "sub"];
-
-pub(super) enum Content {
-    Log(Box<ScoreLog>),
-    Tensors(Vec<Tensor>),
-}
-
-impl Content {
-    pub(super) fn read(path: &Path) -> Result<Self> {
-        if tensors::holds_tensors(path)? {
-            tensors::read(path).map(Self::Tensors)
-        } else {
-            Ok(Self::Log(scores::read(path)?.into()))
-        }
-    }
-}
-
-pub(super) fn is_named_like_an_output(path: &Path) -> bool {
-    tensors::is_named_like_tensors(path) || has_extension(path, &LOG_EXTENSIONS)
-}
-
-pub(super) fn read_both([a, b]: [&Path; 2]) -> [Result<Content>; 2] {
-    rayon::join(|| Content::read(a), || Content::read(b)).into()
-}
 
 impl Comparison<'_> {
     pub(super) fn two_files(&mut self, paths: [&Path; 2], names: [&str; 2]) -> Result<()> {
-        let [a, b] = read_both(paths);
+        let [a, b] = Content::read_both(paths, self.raw);
         let contents = [a?, b?];
         for (content, name) in contents.iter().zip(names) {
             if let Content::Log(log) = content {
@@ -57,19 +32,27 @@ impl Comparison<'_> {
             }
         }
         let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
-        self.contents(&case, contents, names);
+        self.contents(&case, contents, names, [None, None]);
         Ok(())
     }
 
-    pub(super) fn contents(&mut self, case: &str, contents: [Content; 2], names: [&str; 2]) {
+    /// `stems` are what pairing rules may call a tensor with no name.
+    pub(super) fn contents(
+        &mut self,
+        case: &str,
+        contents: [Content; 2],
+        names: [&str; 2],
+        stems: [Option<String>; 2],
+    ) {
         // As under `run`, the cases of one folder share a feature, and so a row and a limit.
         let feature = case.split('/').next().unwrap_or(case);
         match contents {
             [Content::Log(a), Content::Log(b)] => self.logs(case, [*a, *b], names),
             [Content::Tensors(a), Content::Tensors(b)] => {
-                let mut outputs = self.named_alike([a, b]).map(Output::of_tensors);
-                if self.narrow([feature; 2], &mut outputs) {
-                    let subject = subject(case, feature, names);
+                let mut outputs = self.named_alike([a, b]).map(Output::of_dump);
+                outputs.iter_mut().zip(stems).for_each(|(output, stem)| output.alias = stem);
+                let subject = subject(case, feature, names);
+                if self.narrow(&subject, &mut outputs, self.tolerances) {
                     self.cells.push(self.judge(subject, &outputs, self.tolerances));
                 }
             }
@@ -81,14 +64,13 @@ impl Comparison<'_> {
     }
 
     /// An npy file's array has no name, so it takes that of the other side's only selected tensor.
-    fn named_alike(&mut self, mut sides: [Vec<Tensor>; 2]) -> [Vec<Tensor>; 2] {
-        let is_nameless = |side: &Vec<Tensor>| matches!(&side[..], [only] if only.name == "value");
+    fn named_alike(&mut self, mut sides: [Dump; 2]) -> [Dump; 2] {
         if let Some(nameless) = sides.iter().position(is_nameless) {
-            let others = &sides[1 - nameless];
+            let others = &sides[1 - nameless].tensors;
             let chosen =
                 others.iter().filter(|other| self.wants(&[&other.name]) || others.len() == 1);
             if let [only] = chosen.collect::<Vec<_>>()[..] {
-                sides[nameless][0].name = only.name.clone();
+                sides[nameless].tensors[0].name = only.name.clone();
             }
         }
         sides
@@ -106,12 +88,14 @@ impl Comparison<'_> {
                 self.error(Cell::new(case, metric, names), note);
             }
         }
+        // Its warning has named them.
+        logs.iter_mut().for_each(|log| log.unjudged.clear());
         let features = by_feature(logs.map(Output::of_log), &extractors);
         if features.values().all(|[a, _]| a.series.is_empty()) {
             return self.error(Cell::new(case, case, names), format!("{} has no scores", names[0]));
         }
         for (feature, mut outputs) in features {
-            if !self.narrow([&feature; 2], &mut outputs) {
+            if !self.narrow(&subject(case, &feature, names), &mut outputs, self.tolerances) {
                 continue;
             }
             // What the user named must be compared; the rest of B's own is only listed.
@@ -129,7 +113,7 @@ impl Comparison<'_> {
     }
 }
 
-fn subject<'a>(case: &'a str, feature: &'a str, backends: [&'a str; 2]) -> Subject<'a> {
+pub(super) fn subject<'a>(case: &'a str, feature: &'a str, backends: [&'a str; 2]) -> Subject<'a> {
     Subject { case, feature, family: feature, backends, devices: [None; 2], geometry: None }
 }
 

@@ -1,23 +1,25 @@
 //! A folder of outputs against another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use glob::Pattern;
-use walkdir::WalkDir;
 
 use super::bytes::first_difference;
-use super::file::{is_named_like_an_output, read_both};
+use super::content::{Content, is_named_like_an_output, is_named_like_raw};
+use super::file::subject;
+use super::listing::{Listed, drop_indexed_shards, files_in, pairs, slashed};
 use super::{Comparison, logs};
+use crate::assess::scope;
+use crate::config::pairing::Trail;
+use crate::engine::tensors::holds_tensors;
 use crate::files::has_extension;
-use crate::formats::gguf::Model;
+use crate::formats::tensor::{NAMELESS, Raw, Shards};
 use crate::plan::Wish;
 use crate::report::{AskedKind, Cell, Finding, Skip, Status};
 
-type Pair = [Option<PathBuf>; 2];
-
-impl Comparison<'_> {
+impl<'a> Comparison<'a> {
     pub(super) fn two_folders(
         &mut self,
         roots: [&Path; 2],
@@ -34,10 +36,17 @@ impl Comparison<'_> {
             self.warn(format!("not compared, as their names begin with a dot: {hidden}"));
         }
         ignored.iter().for_each(|pattern| self.ignore(pattern, &mut files, names));
-        for (case, pair) in pairs(roots, files)? {
+        let mut listed = [Vec::new(), Vec::new()];
+        for (side, mut files) in files.into_iter().enumerate() {
+            drop_indexed_shards(roots[side], &mut files);
+            let list = |file| self.list(roots[side], file, side, names);
+            listed[side] = files.into_iter().filter_map(list).collect();
+        }
+        for (case, pair) in pairs(listed)? {
             let cell = Cell::new("", &case, names);
             self.files.extend(self.features.is_empty().then(|| Wish::new(AskedKind::File, &case)));
-            let (a, b) = match &pair {
+            let path = |side: usize| Some(roots[side].join(&pair[side].as_ref()?.file));
+            let (a, b) = match [path(0), path(1)] {
                 [Some(a), Some(b)] => (a, b),
                 [Some(only), None] | [None, Some(only)] => {
                     let other = names[usize::from(pair[0].is_some())];
@@ -46,15 +55,58 @@ impl Comparison<'_> {
                 }
                 [None, None] => continue,
             };
-            match read_both([a, b]) {
-                [Ok(a), Ok(b)] => self.contents(&case, [a, b], names),
-                [Err(cause), Err(_)] if !is_named_like_an_output(a) => {
-                    self.by_bytes(cell, [a, b], &cause)
+            let stems = pair.map(|listed| listed?.stem);
+            match Content::read_both([&a, &b], [self.raw_of(&a, 0), self.raw_of(&b, 1)]) {
+                [Ok(a), Ok(b)] => self.contents(&case, [a, b], names, stems),
+                [Err(cause), Err(_)] if stems == [None, None] => {
+                    self.by_bytes(cell, [&a, &b], &cause)
                 }
                 [Err(cause), _] | [_, Err(cause)] => self.error(cell, format!("{cause:#}")),
             }
         }
         Ok(())
+    }
+
+    /// Only a file named like raw values is taken for them, and never a README.
+    fn raw_of(&self, path: &Path, side: usize) -> Option<&'a Raw> {
+        self.raw[side].filter(|_| is_named_like_raw(path))
+    }
+
+    /// `None` for a file that a pairing rule ignores.
+    fn list(
+        &mut self,
+        root: &Path,
+        file: PathBuf,
+        side: usize,
+        names: [&str; 2],
+    ) -> Option<Listed> {
+        let path = root.join(&file);
+        let raw = self.raw_of(&path, side);
+        let is_output = is_named_like_an_output(&path)
+            || raw.is_some()
+            || (has_extension(&path, &["bin", "pth"]) && holds_tensors(&path).unwrap_or(false));
+        if !is_output {
+            return Some(Listed { case: slashed(&file), stem: None, file });
+        }
+        let stem = slashed(&Shards::stem(&file).unwrap_or_else(|| file.with_extension("")));
+        let feature = stem.split('/').next().unwrap_or_default();
+        let scope = scope(&subject(&stem, feature, names), side);
+        let trail = Trail::of(&self.tolerances.pairing, scope, NAMELESS, Some(&stem));
+        let is_affected = trail.is_ignored() || trail.alias.as_ref() != Some(&stem);
+        let is_nameless = || Content::read(&path, raw).is_ok_and(|content| content.is_nameless());
+        if !is_affected || !is_nameless() {
+            return Some(Listed { case: stem.clone(), stem: Some(stem), file });
+        }
+        let case = trail.alias.clone()?;
+        if !trail.is_ignored() {
+            return Some(Listed { case, stem: Some(stem), file });
+        }
+        if self.left_out.insert(case.clone()) {
+            let pairing = trail.rules.iter().map(|rule| rule.source.clone()).collect();
+            let cell = Cell { pairing, ignored: vec![case.clone()], ..Cell::new("", &case, names) };
+            self.cells.push(cell.skipped(Skip::Ignored, "left out by a [[pair]] rule"));
+        }
+        None
     }
 
     fn ignore(&mut self, pattern: &Pattern, files: &mut [Vec<PathBuf>; 2], names: [&str; 2]) {
@@ -91,59 +143,4 @@ impl Comparison<'_> {
             Err(cause) => self.error(cell, format!("{cause:#}")),
         }
     }
-}
-
-fn slashed(path: &Path) -> String {
-    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
-}
-
-/// Files by case. They pair by path less the extension, so that the formats may differ, and by
-/// whole path where a side has several such files.
-fn pairs(roots: [&Path; 2], files: [Vec<PathBuf>; 2]) -> Result<BTreeMap<String, Pair>> {
-    let mut by_stem = BTreeMap::<PathBuf, [Vec<PathBuf>; 2]>::new();
-    for (side, files) in files.into_iter().enumerate() {
-        for file in files {
-            let stem =
-                if is_named_like_an_output(&file) { file.with_extension("") } else { file.clone() };
-            by_stem.entry(stem).or_default()[side].push(file);
-        }
-    }
-    let mut pairs = BTreeMap::<String, Pair>::new();
-    for (stem, sides) in by_stem {
-        let is_shared = sides.iter().any(|files| files.len() > 1);
-        for (side, files) in sides.into_iter().enumerate() {
-            for file in files {
-                let case = slashed(if is_shared { &file } else { &stem });
-                let earlier = pairs.entry(case).or_default()[side].replace(roots[side].join(&file));
-                if let Some(earlier) = earlier {
-                    bail!("{} and {} have the same case name", earlier.display(), file.display());
-                }
-            }
-        }
-    }
-    Ok(pairs)
-}
-
-/// Paths from `root`, less the hidden ones, which it adds to `hidden`.
-fn files_in(root: &Path, hidden: &mut BTreeSet<String>) -> Result<Vec<PathBuf>> {
-    let entries = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
-    let mut files = Vec::new();
-    let is_shown = |entry: &walkdir::DirEntry| {
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        hidden.extend(entry.path().strip_prefix(root).ok().filter(|_| is_hidden).map(slashed));
-        !is_hidden
-    };
-    for entry in entries.filter_entry(is_shown) {
-        let entry = entry?;
-        if !entry.file_type().is_dir() && !is_later_shard(entry.path()) {
-            files.push(entry.path().strip_prefix(root)?.to_owned());
-        }
-    }
-    Ok(files)
-}
-
-/// The first shard of a split model stands for all of them.
-fn is_later_shard(path: &Path) -> bool {
-    has_extension(path, &["gguf"])
-        && Model::open(path).is_ok_and(|model| model.files().next() != Some(path))
 }

@@ -1,8 +1,10 @@
 //! Judges outputs that are kept in files.
 
 mod bytes;
+mod content;
 mod file;
 mod folder;
+mod listing;
 mod logs;
 mod recording;
 
@@ -13,11 +15,13 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 
 use self::recording::Recording;
-use crate::assess::assess;
+use crate::assess::{assess, scope};
+use crate::config::pairing::Trail;
 use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
 use crate::formats::output::Output;
 use crate::formats::scores::short_name;
+use crate::formats::tensor::Raw;
 use crate::gate::{Audited, audit};
 use crate::plan::{Entry, Ledger, Wish, limits};
 use crate::report::{AskedKind, BackendInfo, Cell, Fate, Finding, Report, Skip, Status};
@@ -28,6 +32,8 @@ pub struct Choices {
     pub features: Vec<String>,
     /// The files of two folders to leave out.
     pub ignored: Vec<glob::Pattern>,
+    /// For each side, what its files with no header hold.
+    pub raw: [Option<Raw>; 2],
 }
 
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
@@ -36,8 +42,10 @@ pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -
     let mut comparison = Comparison {
         tolerances,
         features: &choices.features,
+        raw: choices.raw.each_ref().map(Option::as_ref),
         used: HashSet::new(),
         files: Vec::new(),
+        left_out: HashSet::new(),
         cells: Vec::new(),
         sides: Vec::new(),
         warnings: Vec::new(),
@@ -76,10 +84,13 @@ fn names_of(paths: [&Path; 2]) -> [String; 2] {
 struct Comparison<'a> {
     tolerances: &'a Tolerances,
     features: &'a [String],
+    raw: [Option<&'a Raw>; 2],
     /// Those of `features` that selected something.
     used: HashSet<&'a str>,
     /// The files of two folders, each of which some cell must be of.
     files: Vec<Wish>,
+    /// The cases of two folders that pairing rules ignore.
+    left_out: HashSet<String>,
     cells: Vec<Cell>,
     sides: Vec<BackendInfo>,
     warnings: Vec<String>,
@@ -94,10 +105,20 @@ impl Comparison<'_> {
         self.features.is_empty() || !matching.is_empty()
     }
 
-    /// Narrows both outputs to what is selected. Returns whether the feature is to be judged.
-    fn narrow(&mut self, feature: [&str; 2], outputs: &mut [Output; 2]) -> bool {
-        for output in outputs.iter_mut() {
-            output.series.retain(|name, _| self.wants(&[name, feature[0], feature[1]]));
+    /// Narrows both outputs to what is selected, by the names that the pairing rules give. Returns
+    /// whether the feature is to be judged.
+    fn narrow(
+        &mut self,
+        subject: &Subject<'_>,
+        outputs: &mut [Output; 2],
+        tolerances: &Tolerances,
+    ) -> bool {
+        let (feature, rules) = ([subject.feature, subject.family], &tolerances.pairing);
+        for (side, output) in outputs.iter_mut().enumerate() {
+            output.series.retain(|name, _| {
+                let paired = Trail::of(rules, scope(subject, side), name, None).name;
+                self.wants(&[name, &paired, feature[0], feature[1]])
+            });
         }
         self.wants(&feature) || outputs.iter().any(|output| !output.series.is_empty())
     }
@@ -108,6 +129,10 @@ impl Comparison<'_> {
         // What only B has is merely listed, unless the user asked for it by name.
         let is_named =
             |name: &&String| self.features.iter().any(|word| selects(&short_name(word), name));
+        if let Some(name) = cell.ignored.iter().find(|&name| self.features.contains(name)) {
+            let note = format!("{name} was asked for, and a [[pair]] rule ignores it");
+            return cell.ended(Status::Error, Some(Finding::NothingCompared), note);
+        }
         let Some(name) = cell.extra_metrics.iter().find(is_named) else { return cell };
         let note = format!("{name} was asked for, and is missing from {}", cell.backend_a);
         cell.ended(Status::Error, Some(Finding::BadOutput), note)

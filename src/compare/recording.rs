@@ -143,11 +143,10 @@ impl Comparison<'_> {
             }
             match load(sides, pair) {
                 Ok(mut outputs) => {
-                    if self.narrow(feature, &mut outputs) {
-                        let Entry { case, feature, family, geometry, .. } = entry;
-                        let (backends, devices, geometry) = (names, [None; 2], *geometry);
-                        let subject =
-                            Subject { case, feature, family, backends, devices, geometry };
+                    let Entry { case, feature, family, geometry, .. } = entry;
+                    let (backends, devices, geometry) = (names, [None; 2], *geometry);
+                    let subject = Subject { case, feature, family, backends, devices, geometry };
+                    if self.narrow(&subject, &mut outputs, &tolerances) {
                         self.cells.push(Cell {
                             case: cell.case,
                             ..self.judge(subject, &outputs, &tolerances)
@@ -187,6 +186,8 @@ fn load(sides: [&Side; 2], pair: [Option<&Entry>; 2]) -> Result<[Output; 2]> {
 fn for_folders(tolerances: &Tolerances, sides: [&Side; 2]) -> Tolerances {
     let mut renamed = Tolerances::with_default(tolerances.rules()[0].clone());
     renamed.may_lack.clone_from(&tolerances.may_lack);
+    let backends = sides.map(Side::backend);
+    renamed.pairing.extend(tolerances.pairing.iter().filter_map(|rule| rule.between(backends)));
     for mut rule in tolerances.rules()[1..].iter().cloned() {
         if let Some(selector) = &mut rule.selectors.backend {
             let Some(side) = sides.iter().find(|side| selects(selector, side.backend())) else {

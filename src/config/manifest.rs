@@ -7,7 +7,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::matrix::{Choice, Written};
 use super::{did_you_mean, selects_any};
+use crate::formats::tensor::Dtype;
+use crate::formats::text;
 use crate::formats::video::Chroma;
 use crate::judge::UlpWidth;
 
@@ -31,6 +34,9 @@ pub struct Manifest {
     /// The backends by name. The first is the reference.
     #[serde(default, rename = "backend")]
     pub backends: IndexMap<String, BackendEntry>,
+    /// Keys for every case that does not state them.
+    #[serde(rename = "case_defaults")]
+    _case_defaults: Option<CaseEntry>,
     /// The inputs.
     #[serde(default, rename = "case")]
     pub cases: Vec<CaseEntry>,
@@ -61,6 +67,11 @@ pub struct BackendEntry {
     pub command: Option<Vec<String>>,
     /// What the command gives.
     pub output: Option<OutputKind>,
+    /// For raw output: the type of its little-endian values, such as f32, bf16, e4m3 or c64.
+    #[schemars(with = "Option<String>")]
+    pub dtype: Option<Dtype>,
+    /// For raw output: its shape, in which one axis may be -1. By default it is one row.
+    pub shape: Option<Vec<i64>>,
     /// For stdout and stderr: regular expressions whose named groups are the metrics.
     pub capture: Option<OneOrMany<String>>,
     /// The path of a libvmaf `vmaf` program.
@@ -121,9 +132,16 @@ pub enum OutputKind {
     Npz,
     Safetensors,
     Gguf,
+    /// A file of torch.save.
+    Pt,
+    /// {output} is a folder, for an index and its shards, or for one file of tensors.
+    Sharded,
+    /// Bare values, as dtype and shape describe them.
+    Raw,
     Json,
     Xml,
     Csv,
+    Sub,
     Stdout,
     Stderr,
 }
@@ -141,7 +159,15 @@ pub enum Platform {
 #[serde(deny_unknown_fields)]
 pub struct CaseEntry {
     /// Its name in reports and filters.
+    #[serde(default)]
     pub name: String,
+    /// Variables and their values. Each combination is a case, with {variable} filled in its keys
+    /// and in commands.
+    #[serde(rename = "matrix")]
+    _matrix: Option<IndexMap<String, Vec<Choice>>>,
+    /// Its own combination.
+    #[serde(skip)]
+    pub variables: IndexMap<String, String>,
     /// A file for {input}. With wildcards, each match is a case.
     pub input: Option<String>,
     /// A reference clip: raw YUV or Y4M. With wildcards, each match is a case.
@@ -242,9 +268,19 @@ impl KnownFailure {
 
 impl Manifest {
     pub fn load(path: &Path) -> Result<Self> {
-        let mut manifest: Self = super::read(path)?;
-        manifest.check().with_context(|| path.display().to_string())?;
+        let text = text::read_configuration(path)?;
+        let mut manifest = Self::parse(&text).with_context(|| path.display().to_string())?;
         manifest.folder = std::path::absolute(path)?.parent().context("no folder")?.to_owned();
+        Ok(manifest)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let mut manifest: Self = super::parse(text)?;
+        let commands =
+            manifest.backends.values().flat_map(|backend| backend.command.iter().flatten());
+        let commands: Vec<_> = commands.map(String::as_str).collect();
+        manifest.cases = toml::from_str::<Written>(text)?.cases(&commands)?;
+        manifest.check()?;
         Ok(manifest)
     }
 
@@ -303,6 +339,9 @@ impl BackendEntry {
                 did_you_mean(name, known)
             );
         }
+        let is_raw = self.output == Some(OutputKind::Raw);
+        ensure!(is_raw == self.dtype.is_some(), "`dtype` and an `output` of raw go together");
+        ensure!(is_raw || self.shape.is_none(), "`shape` goes with an `output` of raw");
         let captures = matches!(self.output, Some(OutputKind::Stdout | OutputKind::Stderr));
         ensure!(
             captures == self.capture.is_some(),
@@ -318,7 +357,6 @@ impl BackendEntry {
 impl CaseEntry {
     fn check(&self) -> Result<()> {
         let inputs = [&self.input, &self.reference, &self.gguf, &self.fixture].map(Option::is_some);
-        ensure!(!self.name.is_empty(), "it needs a name");
         ensure!(count(&inputs) <= 1, "it takes one of `input`, `reference`, `gguf` and `fixture`");
         let is_pair = self.reference.is_some();
         ensure!(is_pair == self.distorted.is_some(), "`reference` and `distorted` go together");

@@ -1,25 +1,20 @@
 //! `ulpgate.toml` and `tolerances.toml`.
 
 pub mod manifest;
+mod matrix;
+pub mod pairing;
 pub mod script_limits;
 pub mod tolerances;
 
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::manifest::Manifest;
 pub use self::tolerances::Tolerances;
-use crate::formats::text;
 
 /// The version of every TOML format that this release reads and writes.
 pub const VERSION: u32 = 1;
-
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    parse(&text::read_configuration(path)?).with_context(|| path.display().to_string())
-}
 
 /// Parses a versioned TOML file. An error names its line.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {

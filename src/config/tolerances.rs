@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{line_of, selects, selects_any};
+use super::{line_of, pairing, selects, selects_any};
 use crate::formats::scores::short_name;
 use crate::formats::text;
 use crate::formats::video::Geometry;
@@ -34,6 +34,10 @@ pub struct File {
     #[serde(default, rename = "override")]
     #[schemars(with = "Vec<Entry>")]
     overrides: Vec<Spanned<Entry>>,
+    /// Rules that give two engines' tensors the same names and shapes.
+    #[serde(default)]
+    #[schemars(with = "Vec<pairing::Entry>")]
+    pair: Vec<Spanned<pairing::Entry>>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -199,6 +203,7 @@ pub struct Tolerances {
     /// Never empty: the first selects everything.
     rules: Vec<Rule>,
     pub may_lack: Vec<MayLack>,
+    pub pairing: Vec<pairing::Rule>,
     /// Files of limits that the user named and that do not apply, with the reason.
     pub unread: Vec<(PathBuf, &'static str)>,
 }
@@ -211,7 +216,7 @@ impl Default for Tolerances {
 
 impl Tolerances {
     pub fn with_default(rule: Rule) -> Self {
-        Self { rules: vec![rule], may_lack: Vec::new(), unread: Vec::new() }
+        Self { rules: vec![rule], may_lack: Vec::new(), pairing: Vec::new(), unread: Vec::new() }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -236,6 +241,13 @@ impl Tolerances {
                 line_of(text, entry.span().start)
             );
             tolerances.push(rule);
+        }
+        let (mut line, mut counted) = (1, 0);
+        for entry in file.pair {
+            line += line_of(&text[counted..], entry.span().start - counted) - 1;
+            counted = entry.span().start;
+            let rule = pairing::Rule::new(entry.into_inner(), line);
+            tolerances.pairing.push(rule.with_context(|| format!("line {line}"))?);
         }
         Ok(tolerances)
     }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 use crate::build::{self, Engines, Request};
 use crate::files::has_extension;
 use crate::formats::gguf::{Model, StoredType, TensorInfo, TensorType};
 use crate::formats::positioned::PositionedFile;
-use crate::formats::tensor::{self, Element, Tensor};
+use crate::formats::tensor::{self, Dump, Element, Shards, Tensor};
 
 static ENGINES: LazyLock<Result<Engines>> = LazyLock::new(|| {
     build::engines(&Request {
@@ -18,31 +18,51 @@ static ENGINES: LazyLock<Result<Engines>> = LazyLock::new(|| {
     })
 });
 
-const EXTENSIONS: [&str; 4] = ["npy", "npz", "safetensors", "gguf"];
+const EXTENSIONS: [&str; 5] = ["npy", "npz", "safetensors", "gguf", "pt"];
 
-/// The tensors of an npy, npz, safetensors or GGUF file.
-pub fn read(path: &Path) -> Result<Vec<Tensor>> {
+/// The tensors of a file in any format that describes itself.
+pub fn read(path: &Path) -> Result<Dump> {
     if start_of(path)?.starts_with(b"GGUF") || has_extension(path, &["gguf"]) {
-        of_gguf(path)
+        of_gguf(path).map(Dump::from)
     } else {
-        tensor::open(path)
+        tensor::read(path)
+    }
+}
+
+/// The checkpoint in a folder, as `save_pretrained` leaves it: an index, or else one file.
+pub fn read_checkpoint(folder: &Path) -> Result<Dump> {
+    let files = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let (indices, mut others): (Vec<_>, _) =
+        files.into_iter().partition(|file| Shards::stem(file).is_some());
+    others.retain(|file| holds_tensors(file).unwrap_or(false));
+    let (([file], _) | ([], [file])) = (&indices[..], &others[..]) else {
+        bail!(
+            "it wrote {} indices and {} files of tensors, and not one checkpoint",
+            indices.len(),
+            others.len()
+        )
+    };
+    let shards =
+        if indices.is_empty() { [file.clone()].into() } else { Shards::read(file)?.files() };
+    match others.iter().find(|other| !shards.contains(*other)) {
+        Some(stray) => bail!("it wrote {}, which its index does not list", stray.display()),
+        None => read(file),
     }
 }
 
 pub fn is_named_like_tensors(path: &Path) -> bool {
-    has_extension(path, &EXTENSIONS)
+    has_extension(path, &EXTENSIONS) || Shards::stem(path).is_some()
 }
 
 /// By its name or by its first bytes.
 pub fn holds_tensors(path: &Path) -> Result<bool> {
     let start = start_of(path)?;
-    let is_binary = [&b"GGUF"[..], b"\x93NUMPY", b"PK\x03\x04"].map(|m| start.starts_with(m));
-    Ok(is_binary.contains(&true) || is_named_like_tensors(path))
+    Ok(start.starts_with(b"GGUF") || tensor::has_signature(&start) || is_named_like_tensors(path))
 }
 
 fn start_of(path: &Path) -> Result<Vec<u8>> {
     let file = PositionedFile::open(path)?;
-    let mut start = vec![0; file.size().min(8) as usize];
+    let mut start = vec![0; file.size().min(32) as usize];
     file.read_exact_at(&mut start, 0)?;
     Ok(start)
 }
@@ -61,7 +81,9 @@ fn of_gguf(path: &Path) -> Result<Vec<Tensor>> {
             decoder(path.into(), info.clone()),
         ),
     };
-    Ok(model.tensors().map(describe).collect())
+    let mut tensors: Vec<_> = model.tensors().map(describe).collect();
+    tensor::undo_alphabetical_order(&mut tensors);
+    Ok(tensors)
 }
 
 fn plain_element(stored: StoredType) -> Option<Element> {

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::files::digest::{Hash, Hasher};
 use crate::formats::scores::{Score, ScoreLog};
-use crate::formats::tensor::{self, Tensor, Values};
+use crate::formats::tensor::{self, Dump, Tensor, Values};
 
 /// How many elements of a tensor are in memory at a time.
 pub const PIECE: usize = 1 << 16;
@@ -44,6 +44,10 @@ pub struct Output {
     pub version: Option<String>,
     /// Why nothing shows that it ran where it was asked to, and how to confirm that.
     pub doubt: Option<String>,
+    /// The names of what else its file holds, such as text.
+    pub unjudged: Vec<String>,
+    /// What pairing rules may call a tensor with no name, if not by the case's name.
+    pub alias: Option<String>,
     /// Keeps the files behind its tensors until the last output from their job is dropped.
     pub folder: Option<Arc<TempDir>>,
 }
@@ -68,6 +72,7 @@ impl Output {
             series: series.collect(),
             device: log.device,
             version: log.version,
+            unjudged: Vec::from_iter(log.unjudged),
             ..Self::default()
         }
     }
@@ -78,6 +83,10 @@ impl Output {
         Self { series: series.collect(), ..Self::default() }
     }
 
+    pub fn of_dump(dump: Dump) -> Self {
+        Self { unjudged: dump.unjudged, ..Self::of_tensors(dump.tensors) }
+    }
+
     /// The series that `keep` names, with all that is known of their origin.
     pub fn subset(&self, keep: impl Fn(&str) -> bool) -> Self {
         let kept = self.series.iter().filter(|(name, _)| keep(name));
@@ -86,6 +95,8 @@ impl Output {
             device: self.device.clone(),
             version: self.version.clone(),
             doubt: self.doubt.clone(),
+            unjudged: self.unjudged.clone(),
+            alias: self.alias.clone(),
             folder: self.folder.clone(),
         }
     }

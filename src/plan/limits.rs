@@ -30,7 +30,15 @@ pub fn wishes(tolerances: &Tolerances, manifest: &Manifest, entries: &[Entry]) -
     });
     let missing =
         tolerances.may_lack.iter().map(|it| Wish::new(AskedKind::MissingMetric, &it.metric));
-    tolerances.rules().iter().filter_map(of_rule).chain(missing).chain(unread).collect()
+    let pairing = tolerances.pairing.iter().map(|rule| Wish::new(AskedKind::Rule, &rule.source));
+    tolerances
+        .rules()
+        .iter()
+        .filter_map(of_rule)
+        .chain(pairing)
+        .chain(missing)
+        .chain(unread)
+        .collect()
 }
 
 /// The features and backends that a rule could mean.

@@ -69,6 +69,7 @@ impl Plan {
         }
         parts.push(format!("{:?}", suite.manifest.known_failures));
         parts.push(format!("{:?}", suite.tolerances.may_lack));
+        parts.extend(suite.tolerances.pairing.iter().map(|rule| format!("{:?}", rule.entry)));
         Ok(digest::of_bytes(format!("{parts:?}").as_bytes()).to_string())
     }
 }

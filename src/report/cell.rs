@@ -168,6 +168,18 @@ pub struct Cell {
     /// Metrics that `backend_b` lacks, with the user's leave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_metrics: Vec<String>,
+    /// Each metric or tensor that could not be judged, and why.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub errors: IndexMap<String, String>,
+    /// The pairing rules that matched a tensor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pairing: Vec<String>,
+    /// The tensors that those rules left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+    /// What an output holds that is no score or tensor.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unjudged: Vec<String>,
     /// Why it is a SKIP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip: Option<Skip>,

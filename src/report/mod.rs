@@ -72,6 +72,9 @@ pub struct Summary {
     /// Metrics that a backend lacks with the user's leave, counted in each cell.
     #[serde(default)]
     pub missing: usize,
+    /// Tensors that pairing rules left out, counted in each cell.
+    #[serde(default)]
+    pub ignored: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -133,7 +136,8 @@ impl Report {
         let [ok, fail, error, skip] =
             [Status::Ok, Status::Fail, Status::Error, Status::Skip].map(count);
         let missing = self.cells.iter().map(|cell| cell.missing_metrics.len()).sum();
-        self.summary = Summary { ok, fail, error, skip, missing };
+        let ignored = self.cells.iter().map(|cell| cell.ignored.len()).sum();
+        self.summary = Summary { ok, fail, error, skip, missing, ignored };
     }
 
     /// Notes something that all parts of a partitioned run must have in common.

@@ -61,18 +61,21 @@ fn of_cells(cells: &[&Cell]) -> [String; 9] {
 }
 
 fn of_metrics(cell: &Cell) -> Vec<[String; 9]> {
+    let label = |name: &str| match name == cell.feature {
+        true => cell.feature.clone(),
+        false => format!("{}: {name}", cell.feature),
+    };
     let row = |metric: &Metric| {
-        let label = match metric.name == cell.feature {
-            true => cell.feature.clone(),
-            false => format!("{}: {}", cell.feature, metric.name),
-        };
         let verdict =
             if metric.compared == 0 { "unverified".into() } else { metric.status.to_string() };
-        of_metric(cell, &label, metric, verdict)
+        of_metric(cell, &label(&metric.name), metric, verdict)
     };
     let mut rows: Vec<_> = cell.metrics.iter().map(row).collect();
-    // A crash or a missing metric is the cell's verdict, and no metric's.
-    if cell.worst_metric().is_none_or(|metric| metric.status != cell.status) {
+    rows.extend(cell.errors.keys().map(|name| bare(cell, &label(name), cell.status.to_string())));
+    // A crash is the cell's verdict, and no metric's.
+    if cell.errors.is_empty()
+        && cell.worst_metric().is_none_or(|metric| metric.status != cell.status)
+    {
         rows.push(bare(cell, &cell.feature, cell.status.to_string()));
     }
     rows

@@ -43,7 +43,7 @@ pub fn limit(metric: &Metric) -> String {
 }
 
 pub fn summary(report: &Report) -> String {
-    let Summary { ok, fail, error, skip, missing } = report.summary;
+    let Summary { ok, fail, error, skip, missing, ignored } = report.summary;
     let verdict = match report.passed {
         true => "PASSED",
         false if fail + error == 0 => "FAILED: nothing was compared",
@@ -58,6 +58,7 @@ pub fn summary(report: &Report) -> String {
     let is_sparse = |cell: &&Cell| cell.metrics.iter().any(|metric| metric.absent > 0);
     let caveats = [
         (missing, "metric", "accepted as missing"),
+        (ignored, "tensor", "ignored"),
         (report.cells.iter().filter(is_sparse).count(), "cell", "with absent frames"),
         (unconfirmed.len(), "backend", "unconfirmed"),
         (unused, "setting", "unused"),

@@ -2,13 +2,16 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod dumps;
+mod matrix;
 mod misread;
+mod pairing;
 mod recordings;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use common::{ENGINE, Ran, read_json, reference_data, run, ulpgate};
+use common::{ENGINE, Ran, read_json, reference_data, run, support_program, ulpgate};
 use tempfile::TempDir;
 use ulpgate::internal::formats::gguf::{NewTensor, StoredType, TensorType, Writer};
 use ulpgate::internal::formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
@@ -45,6 +48,17 @@ impl Folder {
     fn run(&self, line: &str) -> Ran {
         run(ulpgate(self.0.path()).args(line.split(' ')))
     }
+}
+
+/// A manifest's backend that gives copies of some files. `output` is TOML.
+fn copier(name: &str, files: &str, output: &str) -> String {
+    let step = |file| match output {
+        "'sharded'" => format!(", 'copy', '{file}', '{{output}}/{file}'"),
+        _ => format!(", 'copy', '{file}', '{{output}}'"),
+    };
+    let (program, steps) = (support_program("fake-engine"), files.split(' ').map(step));
+    let command = format!("['{}'{}]", program.display(), steps.collect::<String>());
+    format!("[backend.{name}]\ncommand = {command}\noutput = {output}\n")
 }
 
 fn npy(shape: &[u64], values: &[f32]) -> Vec<u8> {

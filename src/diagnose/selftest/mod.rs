@@ -13,7 +13,7 @@ use anyhow::Result;
 use self::faults::{Fault, Outcome, Trial};
 pub use self::findings::Findings;
 pub use self::variants::{Builder, Variant};
-use crate::assess::{assess, subject};
+use crate::assess::{Pairer, assess, subject};
 use crate::engine::Job;
 use crate::gate::{Gate, UnitRuns};
 use crate::plan::{Plan, PlannedCell, Unit};
@@ -57,7 +57,12 @@ fn in_cell(
     let Some((a, b)) = output(0).zip(output(1)) else { return Ok(Vec::new()) };
     let feature = &case.features[planned.features[1]];
     let subject = subject(case, feature, [&names[0], &names[1]], [Some(a), Some(b)]);
-    let tolerances = &gate.suite.tolerances;
+    // Faults are planted in what the judge sees, so the outputs are paired once, beforehand.
+    let mut tolerances = gate.suite.tolerances.clone();
+    let rules = std::mem::take(&mut tolerances.pairing);
+    let mut pairer = Pairer::new(&rules, &subject);
+    let paired = pairer.both([a, b]);
+    let (a, b, tolerances) = (&*paired[0], &*paired[1], &tolerances);
     let scratch = gate.workspace.folder("selftest")?;
     // Exact results can change a verdict only under `allow_order`.
     let may_excuse = a.series.keys().any(|m| tolerances.rule_for(&subject, m).limit.allow_order);
@@ -69,6 +74,7 @@ fn in_cell(
         threads: Some(1),
     };
     let exact = if may_excuse { job.exact()? } else { None };
+    let exact = exact.map(|exact| pairer.exact(exact));
     let mut sound = assess(&subject, [a, b], tolerances, || Ok(exact.clone()));
     if sound.status != Status::Ok {
         return Ok(Vec::new());

@@ -2,6 +2,7 @@
 
 mod capture;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ use crate::config::did_you_mean;
 use crate::config::manifest::{OneOrMany, OutputKind};
 use crate::formats::output::Output;
 use crate::formats::scores;
+use crate::formats::tensor::Raw;
 use crate::process::{Finished, Launch};
 
 const PLACEHOLDERS: [&str; 12] = [
@@ -39,12 +41,15 @@ const PLACEHOLDERS: [&str; 12] = [
 enum Piece {
     Text(String),
     Placeholder(&'static str),
+    /// Of a case's matrix.
+    Variable(String),
 }
 
 #[derive(Clone, Debug)]
 struct Command {
     arguments: Vec<Vec<Piece>>,
     output: OutputKind,
+    raw: Option<Raw>,
     capture: Option<Capture>,
     /// Whether it could fall back to the reference's code unseen.
     is_unconfirmed: bool,
@@ -54,9 +59,18 @@ pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
     let entry = setup.entry;
     let Some((words, output)) = entry.command.as_ref().zip(entry.output) else { return Ok(None) };
     let is_reference = setup.entries.get_index_of(setup.name) == Some(0);
+    let variables = setup.manifest.cases.iter().flat_map(|case| case.variables.keys());
+    let variables: BTreeSet<_> = variables.map(String::as_str).collect();
+    if let Some(name) = PLACEHOLDERS.iter().find(|&name| variables.contains(name)) {
+        bail!("{{{name}}} is a placeholder of every command, so a matrix cannot use that name");
+    }
     let command = Command {
-        arguments: words[1..].iter().map(|argument| pieces(argument)).collect::<Result<_>>()?,
+        arguments: words[1..]
+            .iter()
+            .map(|argument| pieces(argument, &variables))
+            .collect::<Result<_>>()?,
         output,
+        raw: entry.dtype.map(|dtype| Raw { dtype, shape: entry.shape.clone() }),
         capture: entry.capture.as_ref().map(OneOrMany::as_slice).map(Capture::new).transpose()?,
         is_unconfirmed: entry.device.is_none() && !is_reference,
     };
@@ -71,7 +85,7 @@ impl Command {
     fn placeholders(&self) -> impl Iterator<Item = &'static str> {
         self.arguments.iter().flatten().filter_map(|piece| match piece {
             Piece::Placeholder(name) => Some(*name),
-            Piece::Text(_) => None,
+            Piece::Text(_) | Piece::Variable(_) => None,
         })
     }
 
@@ -80,7 +94,10 @@ impl Command {
     }
 
     fn output_in(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("output.{:?}", self.output).to_lowercase())
+        match self.output {
+            OutputKind::Sharded => folder.into(),
+            kind => folder.join(format!("output.{kind:?}").to_lowercase()),
+        }
     }
 
     fn whole_output(&self, job: &Job<'_>, finished: &Finished) -> Result<Output> {
@@ -93,8 +110,14 @@ impl Command {
             let path = self.output_in(job.folder);
             ensure!(path.exists(), "it exited with 0 but wrote no output");
             match self.output {
-                OutputKind::Json | OutputKind::Xml | OutputKind::Csv => scores::read(&path)?,
-                _ => return tensors::read(&path).map(Output::of_tensors),
+                OutputKind::Json | OutputKind::Xml | OutputKind::Csv | OutputKind::Sub => {
+                    scores::read(&path)?
+                }
+                OutputKind::Sharded => return tensors::read_checkpoint(&path).map(Output::of_dump),
+                _ => match &self.raw {
+                    Some(raw) => return Ok(Output::of_tensors([raw.open(&path)?])),
+                    None => return tensors::read(&path).map(Output::of_dump),
+                },
             }
         };
         if self.capture.as_ref().is_none_or(Capture::numbers_frames) {
@@ -126,6 +149,12 @@ impl Engine for Command {
             };
             ensure!(known, "it has nothing for the {{{name}}} of backend `{backend}`");
         }
+        for piece in self.arguments.iter().flatten() {
+            if let Piece::Variable(name) = piece {
+                let known = case.variables.contains_key(name);
+                ensure!(known, "it has no matrix with the {{{name}}} of backend `{backend}`");
+            }
+        }
         Ok(())
     }
 
@@ -133,6 +162,9 @@ impl Engine for Command {
         let fill = |piece: &Piece| -> Result<OsString> {
             match piece {
                 Piece::Text(text) => Ok(text.into()),
+                Piece::Variable(name) => {
+                    job.case.variables.get(name).map(Into::into).context("an unfilled variable")
+                }
                 Piece::Placeholder("output") => Ok(self.output_in(job.folder).into()),
                 Piece::Placeholder("backend") => Ok(job.backend.name.clone().into()),
                 Piece::Placeholder("feature") => Ok(spell(&job.features[0]).into()),
@@ -177,7 +209,7 @@ fn of_case(case: &Case, placeholder: &str) -> Option<OsString> {
 
 /// Splits an argument at its placeholders. Braces around anything but a word are plain text, and
 /// `{{word}}` is `{word}`.
-fn pieces(argument: &str) -> Result<Vec<Piece>> {
+fn pieces(argument: &str, variables: &BTreeSet<&str>) -> Result<Vec<Piece>> {
     static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\{(\{[a-z_]+\})\}|\{([a-z_]+)\}").expect("a valid pattern"));
     let (mut pieces, mut done) = (Vec::new(), 0);
@@ -188,10 +220,11 @@ fn pieces(argument: &str) -> Result<Vec<Piece>> {
         done = start + whole.len();
         pieces.push(match PLACEHOLDERS.iter().find(|&&name| name == word) {
             Some(name) => Piece::Placeholder(name),
+            None if variables.contains(word) => Piece::Variable(word.into()),
             None if word.starts_with('{') => Piece::Text(word.into()),
             None => bail!(
                 "{whole} is no placeholder{} Write {{{whole}}} to keep it as it is",
-                did_you_mean(word, PLACEHOLDERS)
+                did_you_mean(word, PLACEHOLDERS.iter().chain(variables).copied())
             ),
         });
     }

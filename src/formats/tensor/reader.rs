@@ -29,6 +29,14 @@ impl Values<'_> {
         }
     }
 
+    pub fn to_f64(self) -> Vec<f64> {
+        match self {
+            Self::F32(values) => values.iter().map(|&value| value.into()).collect(),
+            Self::F64(values) => values.to_vec(),
+            Self::Int(values) => values.iter().map(|&value| value as f64).collect(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

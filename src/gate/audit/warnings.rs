@@ -36,9 +36,17 @@ pub fn gaps(cells: &[Cell]) -> impl Iterator<Item = String> {
     let sparse = Some(Vec::from_iter(sparse.into_values())).filter(|all| !all.is_empty());
     let sparse =
         sparse.map(|all| format!("absent on both sides, so not judged: {}", some_of(&all)));
-    sparse.into_iter().chain(missing.into_iter().map(|(backend, metrics)| {
-        format!("accepted as missing from {backend}: {}", some_of(&Vec::from_iter(metrics)))
-    }))
+    let named = |what: &str, of: fn(&Cell) -> &Vec<String>| {
+        let names = Vec::from_iter(cells.iter().flat_map(of).collect::<IndexSet<_>>());
+        (!names.is_empty()).then(|| format!("{what}: {}", some_of(&names)))
+    };
+    let ignored = named("ignored by a [[pair]] rule", |cell| &cell.ignored);
+    let unjudged = named("not judged, as they are no scores or tensors", |cell| &cell.unjudged);
+    [sparse, ignored, unjudged].into_iter().flatten().chain(missing.into_iter().map(
+        |(backend, metrics)| {
+            format!("accepted as missing from {backend}: {}", some_of(&Vec::from_iter(metrics)))
+        },
+    ))
 }
 
 pub fn doubts(report: &Report) -> impl Iterator<Item = String> {

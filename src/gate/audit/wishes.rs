@@ -28,6 +28,7 @@ impl<'a> Evidence<'a> {
         let of_metrics = cells.iter().flat_map(|cell| &cell.metrics).map(|metric| &metric.rule);
         // A cell that could not be judged still says which rule was chosen for it.
         let rules = of_metrics.chain(cells.iter().map(|cell| &cell.tolerance_source));
+        let rules = rules.chain(cells.iter().flat_map(|cell| &cell.pairing));
         let rules = rules.collect::<HashSet<_>>().into_iter().cloned().collect();
         let missing = cells.iter().flat_map(|cell| &cell.missing_metrics).cloned().collect();
         Self { ledger, standings, by_label, rules, missing }

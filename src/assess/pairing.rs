@@ -1,0 +1,94 @@
+//! Applies the user's pairing rules to two outputs.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow};
+use indexmap::{IndexMap, IndexSet};
+
+use crate::config::pairing::{Rule, Scope, Trail};
+use crate::config::tolerances::Subject;
+use crate::formats::output::{Exact, Output, Series};
+use crate::formats::tensor::{NAMELESS, Tensor};
+use crate::report::Cell;
+
+/// Applies rules to the sides of one cell, and keeps account of what they did.
+pub struct Pairer<'a> {
+    rules: &'a [Rule],
+    subject: &'a Subject<'a>,
+    /// The sources of the rules that matched.
+    used: IndexSet<&'a str>,
+    ignored: IndexSet<String>,
+}
+
+pub fn scope<'a>(subject: &Subject<'a>, side: usize) -> Scope<'a> {
+    let Subject { case, feature, family, backends, .. } = *subject;
+    Scope { case, features: [feature, family], backends, side }
+}
+
+impl<'a> Pairer<'a> {
+    pub fn new(rules: &'a [Rule], subject: &'a Subject<'a>) -> Self {
+        Self { rules, subject, used: IndexSet::new(), ignored: IndexSet::new() }
+    }
+
+    pub fn both<'b>(&mut self, [a, b]: [&'b Output; 2]) -> [Cow<'b, Output>; 2] {
+        [self.side(a, 0), self.side(b, 1)]
+    }
+
+    pub fn note_in(&self, cell: &mut Cell) {
+        cell.pairing = self.used.iter().map(|&source| source.into()).collect();
+        cell.ignored = self.ignored.iter().cloned().collect();
+    }
+
+    /// Exact results are named and shaped like the reference's output.
+    pub fn exact(&self, exact: Exact) -> Exact {
+        let paired = |output| Self::new(self.rules, self.subject).side(output, 0).into_owned();
+        Exact { values: paired(&exact.values), bounds: paired(&exact.bounds), scale: exact.scale }
+    }
+
+    fn side<'b>(&mut self, output: &'b Output, side: usize) -> Cow<'b, Output> {
+        if self.rules.is_empty() {
+            return Cow::Borrowed(output);
+        }
+        let (mut series, mut old_names) = (IndexMap::new(), HashMap::new());
+        for (old, one) in &output.series {
+            let Series::Tensor(tensor) = one else {
+                series.insert(old.clone(), one.clone());
+                continue;
+            };
+            let alias =
+                (old == NAMELESS).then(|| output.alias.as_deref().unwrap_or(self.subject.case));
+            let trail = Trail::of(self.rules, scope(self.subject, side), old, alias);
+            self.used.extend(trail.rules.iter().map(|rule| &*rule.source));
+            if trail.is_ignored() {
+                self.ignored.insert(trail.name);
+                continue;
+            }
+            let backend = self.subject.backends[side];
+            let paired = match old_names.insert(trail.name.clone(), old) {
+                Some(twin) => Err(anyhow!("the rules give this name to both {twin} and {old}")),
+                None => trail.rules.iter().try_fold(tensor.clone(), arranged),
+            };
+            let paired = paired.with_context(|| format!("in {backend}"));
+            let paired = paired.unwrap_or_else(|cause| Tensor::unreadable(&trail.name, cause));
+            series.insert(trail.name, Series::Tensor(paired));
+        }
+        Cow::Owned(Output { series, ..output.subset(|_| false) })
+    }
+}
+
+fn arranged(mut tensor: Tensor, rule: &&Rule) -> Result<Tensor> {
+    if tensor.check().is_err() {
+        return Ok(tensor);
+    }
+    if rule.entry.squeeze {
+        tensor = tensor.squeezed();
+    }
+    if let Some(shape) = &rule.entry.reshape {
+        tensor = tensor.reshaped(shape).with_context(|| rule.source.clone())?;
+    }
+    if let Some(order) = &rule.entry.transpose {
+        tensor = tensor.transposed(order).with_context(|| rule.source.clone())?;
+    }
+    Ok(tensor)
+}
