@@ -3,8 +3,12 @@
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod endings;
+mod ledger;
+mod libvmaf;
 mod limits;
 mod page;
+mod released;
 mod reports;
 mod spread;
 mod vmaf;

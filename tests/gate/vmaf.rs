@@ -15,13 +15,13 @@ fn clip(seed: usize) -> Vec<u8> {
     (0..3 * FRAME).map(|at| (at * at / (7 + seed) + at / FRAME * 9) as u8).collect()
 }
 
-fn with_clips() -> Project {
+pub fn with_clips() -> Project {
     let project = Project::new();
     project.write("ref.yuv", clip(0)).write("dis.yuv", clip(1));
     project
 }
 
-fn diff(project: &Project) -> Command {
+pub fn diff(project: &Project) -> Command {
     let mut command = ulpgate(project.path());
     command
         .args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--width", "19", "--height", "19"]);
@@ -29,7 +29,7 @@ fn diff(project: &Project) -> Command {
     command
 }
 
-fn on_fake(project: &Project, fault: &str) -> Command {
+pub fn on_fake(project: &Project, fault: &str) -> Command {
     let mut command = diff(project);
     command.arg("--vmaf-binary").arg(support_program("fake-engine"));
     command.args(["--backends", "cpu", "sycl", "--features", "psnr,motion"]);

@@ -33,6 +33,10 @@ fn command(arguments: Vec<String>) {
             "env" => println!("{}", env::var(next()).unwrap_or_default()),
             "copy" => _ = fs::copy(next(), next()).unwrap(),
             "cat" => print!("{}", fs::read_to_string(next()).unwrap()),
+            // Prints the file `value`, which its argument names in some way.
+            "show" if next().contains("value") => {
+                print!("{}", fs::read_to_string("value").unwrap())
+            }
             "write" => fs::write(next(), next()).unwrap(),
             "ignore" => _ = next(),
             "exit" => exit(next().parse().unwrap()),
@@ -53,29 +57,42 @@ fn command(arguments: Vec<String>) {
 
 fn vmaf(real: &str, arguments: Vec<String>) {
     if arguments.iter().any(|argument| argument == "--help") {
-        return println!("--backend --precision --sycl_device");
+        let usage = env::var("FAKE_USAGE");
+        return println!("{}", usage.as_deref().unwrap_or("--backend --precision --sycl_device"));
     }
+    let Some(output) = arguments.iter().skip_while(|word| *word != "--output").nth(1) else {
+        exit(1)
+    };
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
-    let on_device = has("sycl");
+    let device = ["sycl", "cuda"].into_iter().find(|device| has(device));
+    let on_device = device.is_some();
+    let has_motion = has("motion_sycl=debug=false");
     let fault = env::var("FAKE_FAULT").ok().filter(|_| on_device).unwrap_or_default();
-    let output = &arguments[arguments.iter().position(|a| a == "--output").unwrap() + 1];
     match &*fault {
-        "crash-on-motion" if has("motion_sycl=debug=false") => std::process::abort(),
-        "crash-together" if has("motion_sycl=debug=false") && has("psnr_sycl") => {
-            std::process::abort()
-        }
+        "crash-on-motion" | "two-crashes" if has_motion => std::process::abort(),
+        "crash-on-wide-motion" if has_motion && !has("8") => std::process::abort(),
+        "crash-together" if has_motion && has("psnr_sycl") => std::process::abort(),
+        "two-crashes" if has("psnr_sycl") && has("float_psnr_sycl") => std::process::abort(),
+        "falls-back-on-motion" if has_motion => eprintln!("using CPU"),
         "hang" => std::thread::sleep(Duration::from_secs(600)),
         "no-output" => return,
         "falls-back" => eprintln!("problem during vmaf_sycl_state_init, using CPU"),
         _ => {}
     }
     let on_cpu = |argument: &String| match &**argument {
-        "sycl" => "cpu".into(),
+        "sycl" | "cuda" => "cpu".into(),
         "max" if fault == "six-decimals" => "6".into(),
         "--sycl_device" => argument.clone(),
-        _ => argument.replace("_sycl", ""),
+        _ => argument.replace("_sycl", "").replace("_cuda", ""),
     };
     let mut arguments: Vec<String> = arguments.iter().map(on_cpu).collect();
+    if let Some(at) = arguments.iter().position(|argument| argument == "--gpumask") {
+        arguments.drain(at..at + 2);
+    }
+    // libvmaf splits a model's flag at every colon, and each piece at its `=`.
+    for flag in arguments.iter().filter(|argument| argument.starts_with("path=")) {
+        assert!(fs::exists(flag.split([':', '=']).nth(1).unwrap()).unwrap(), "{flag}");
+    }
     if let Ok(other) = env::var("FAKE_DEVICE_SEES").as_deref().map(|path| (on_device, path))
         && let (true, path) = other
     {
@@ -95,10 +112,13 @@ fn vmaf(real: &str, arguments: Vec<String>) {
     }
     let mut log: Value = serde_json::from_slice(&fs::read(output).unwrap()).unwrap();
     if on_device && fault != "ran-on-cpu" {
-        log["feature_backends"][0]["backend"] = json!("sycl");
+        log["feature_backends"][0]["backend"] = json!(device);
         log["feature_backends"].as_array_mut().unwrap().truncate(1);
     }
-    spoil(&fault, &mut log);
+    fault.split("-and-").for_each(|fault| spoil(fault, &mut log));
+    if env::var("FAKE_CHROMA").is_ok_and(|rounding| rounding == "down") {
+        log["frames"][1]["metrics"]["psnr_y"] = json!(7.5);
+    }
     let text = serde_json::to_string_pretty(&log).unwrap();
     let text = match &*fault {
         "cut-short" => text[..text.len() / 2].to_owned(),
@@ -122,6 +142,7 @@ fn spoil(fault: &str, log: &mut Value) {
         "reversed" => log["frames"].as_array_mut().unwrap().reverse(),
         "no-pooled" => log["pooled_metrics"] = json!({}),
         "gap" => _ = log["frames"][1]["metrics"].as_object_mut().unwrap().remove("psnr_cr"),
+        "unsaid" => _ = log.as_object_mut().unwrap().remove("feature_backends"),
         "extra" => log["frames"][0]["metrics"]["novel"] = json!(1),
         "no-metric" => {
             log["pooled_metrics"].as_object_mut().unwrap().remove("psnr_cr");
