@@ -184,11 +184,11 @@ mod os {
 mod os {
     use std::os::windows::io::AsRawHandle;
 
-    use windows_sys::Win32::Foundation::{
-        HANDLE_FLAG_INHERIT, STATUS_UNSUCCESSFUL, SetHandleInformation,
-    };
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 
     use super::Exit;
+
+    const STATUS_UNSUCCESSFUL: i32 = 0xC000_0001_u32.cast_signed();
 
     /// The tool would wait for a warden that had inherited its pipes.
     pub fn keep_outputs_private() {

@@ -48,9 +48,9 @@ impl<'a> Proxy<'a> {
         self.write_custom(&HOOKS.map(|hook| format!("set({hook} \"\")\n")).concat())?;
         let listed = listing_from(&self.command().arg("--show-only=json-v1"))?;
         let tests = super::listing::read(&listed.stdout.text)?;
-        // CTest carries on without a script that it could not read to its end.
-        let is_read = self.customs.is_empty() || self.scratch.path().join("custom-read").exists();
-        ensure!(is_read, "CTestCustom cannot be read from another folder\n{}", listed.stderr.text);
+        // CTest carries on after an error in such a script, and tells of it only on this stream.
+        let is_read = self.customs.is_empty() || !listed.stderr.text.contains("CMake Error");
+        ensure!(is_read, "CTestCustom has an error, or a relative path\n{}", listed.stderr.text);
         Ok(tests)
     }
 
@@ -96,8 +96,7 @@ impl<'a> Proxy<'a> {
     fn write_custom(&self, changes: &str) -> Result<()> {
         let include = |file: &PathBuf| format!("include({})\n", literal(with_slashes(file)));
         let includes: String = self.customs.iter().map(include).collect();
-        let mark = literal(with_slashes(&self.scratch.path().join("custom-read")));
-        let script = format!("{includes}{changes}file(WRITE {mark} \"\")\n");
+        let script = includes + changes;
         Ok(fs::write(self.scratch.path().join("CTestCustom.cmake"), script)?)
     }
 

@@ -68,17 +68,34 @@ fn verdict_of(status: &str, mut reason: String) -> Verdict {
 /// 3.21, leaves nothing else.
 pub fn from_progress(output: &str, tests: &[Test]) -> Vec<Option<Verdict>> {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^ *\d+/\d+ Test +#(\d+): .*?\.(   Passed|\*\*\*.*?) +[\d.]+ sec\r?$")
+        Regex::new(r"(?m)^ *\d+/\d+ Test +#(\d+): .*?(   Passed|\*\*\*.*?) +[\d.]+ sec\r?$")
             .expect("it is valid")
     });
     let mut verdicts = HashMap::new();
     for (_, [number, column]) in LINE.captures_iter(output).map(|line| line.extract()) {
         let (status, reason) = match column.trim_start_matches([' ', '*']) {
             "Passed" => (Status::Ok, ""),
-            "Skipped" | "Not Run (Disabled)" => (Status::Skip, ""),
+            reason @ ("Skipped" | "Not Run (Disabled)") => (Status::Skip, reason),
             reason => (Status::Fail, reason.trim_start_matches("Failed").trim()),
         };
         verdicts.insert(number.to_owned(), Verdict { status, reason: reason.into() });
     }
     tests.iter().map(|test| verdicts.remove(&(test.number + 1).to_string())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_status_column_passes_a_test() {
+        let output = "1/5 Test #2: b .....   Passed    0.60 sec\r\n\
+                      2/5 Test #1: a   Passed ....***Failed    0.11 sec\n\
+                      3/5 Test #3: c ....Child killed***Exception:   0.26 sec\n\
+                      4/5 Test #4: d ....***Skipped   0.06 sec\n    Start 5: e\n";
+        let tests: Vec<_> = (0..5).map(|number| Test { number, ..Test::default() }).collect();
+        let statuses = from_progress(output, &tests).into_iter().map(|said| Some(said?.status));
+        let known = [Status::Fail, Status::Ok, Status::Fail, Status::Skip];
+        assert!(statuses.eq(known.map(Some).into_iter().chain([None])));
+    }
 }
