@@ -74,8 +74,10 @@ fn members(content: &str, overrides: &[(String, String)]) -> Result<Vec<Model>> 
     }
     let numbered = others.into_iter().filter(|(key, _)| key.parse::<usize>().is_ok());
     let members = numbered.enumerate().map(|(place, (key, member))| {
-        // libvmaf passes over such a member in silence, and its interval is then of fewer models.
-        ensure!(key == place.to_string(), "member {key} stands where member {place} must");
+        ensure!(
+            key == place.to_string(),
+            "member {key} stands where member {place} must, and libvmaf would leave it out"
+        );
         let parse = || Model::new(Member::deserialize(member)?.model_dict, overrides);
         parse().with_context(|| format!("member {key}"))
     });
