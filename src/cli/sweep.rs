@@ -63,7 +63,6 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     };
     sources.retain(|source| args.inputs.is_empty() || args.inputs.contains(&source.kind()));
     check_all_is_swept(&args, &sources)?;
-    ensure!(!sources.is_empty(), "nothing to sweep: no chosen case takes clips, GGUF or npy files");
 
     let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
     say!("sweeping with seed {seed}");
@@ -89,12 +88,14 @@ pub fn run(mut args: Args) -> Result<Delivery> {
 fn check_all_is_swept(args: &Args, sources: &[Source]) -> Result<()> {
     for kind in &args.inputs {
         let name = format!("{kind:?}").to_lowercase();
-        ensure!(sources.iter().any(|it| it.kind() == *kind), "no chosen case takes {name} inputs");
+        let is_drawn = sources.iter().any(|it| it.kind() == *kind);
+        ensure!(is_drawn, "nothing to sweep for --inputs {name}: no chosen case takes those");
     }
     let features = || sources.iter().flat_map(|source| &source.case.features);
     for Feature { name, .. } in args.engines.features_and_models()? {
         ensure!(features().any(|own| is_it(&name, own)), "no chosen case has the feature `{name}`");
     }
+    ensure!(!sources.is_empty(), "nothing to sweep: no chosen case takes clips, GGUF or npy files");
     Ok(())
 }
 
