@@ -199,7 +199,9 @@ fn merge_joins_only_parts_of_one_revision() {
             .exits(0);
     };
     project.write("kernel.c", "old");
-    ["init --quiet", "add kernel.c", "commit --quiet --no-gpg-sign -m one"].map(git);
+    ["init --quiet", "add kernel.c", "commit --quiet --no-gpg-sign -m one"]
+        .into_iter()
+        .for_each(git);
     project.run(&["--partition", "1/2"]).exits(0);
     project.write("first.json", project.read("report.json"));
     merged_with(project.write("e.py", "1\n"), &[]).exits(0).says("different builds of a");
