@@ -3,8 +3,32 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/ulpgate-ci/tools
-export PATH=$PATH:$tools/bin
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpgate-ci
+tools=$cache/tools
+export PATH=$PATH:$tools/bin:$cache/nextest/bin
+
+# Optimising the harness and its tests takes far longer than it saves them.
+export CARGO_PROFILE_DEV_OPT_LEVEL=0 RUSTC_WORKSPACE_WRAPPER=$PWD/ci/rustc
+
+# debian PROGRAM:PACKAGE..: installs the packages whose programs are missing.
+debian() {
+    local need packages=() root=()
+    for need; do
+        hash "${need%:*}" 2>/dev/null || packages+=("${need#*:}")
+    done
+    ((${#packages[@]})) || return 0
+    ((EUID == 0)) || root=(sudo)
+    "${root[@]}" apt-get update --quiet
+    "${root[@]}" apt-get install --quiet --yes --no-install-recommends "${packages[@]}"
+}
+
+# conda PREFIX ARGUMENT..
+conda() {
+    [[ -e $1/ulpgate-complete ]] && return
+    rm -rf "$1"
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+    touch "$1/ulpgate-complete"
+}
 
 ulpgate() {
     cargo run --locked --release --quiet -- "$@"
