@@ -1,7 +1,8 @@
 //! A cross-backend parity and regression gate for numeric engines.
 //!
 //! Most of ulpgate is a command-line program. As a library it offers [`Tests`], which gates a
-//! manifest under `cargo test` and nextest, and [`judge()`], which judges two slices.
+//! manifest under `cargo test` and nextest, and [`judge()`] and [`judge_rows`], which judge two
+//! slices.
 
 #![warn(missing_docs)]
 // These macros panic on a closed stream; `files::console` prints instead.
@@ -34,13 +35,14 @@ mod report;
 mod test_runner;
 
 pub use judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
-pub use library::{Error, Float, Tests, judge};
+pub use library::{Error, Float, Tests, judge, judge_rows};
 
 /// What this package's own programs and tests share. It changes without notice.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::main;
     pub use crate::files::{cache_dir, digest, write_atomically};
+    pub use crate::library::tensors::{Verdict, judge_tensors};
 
     pub mod fixtures {
         pub use crate::fixtures::*;

@@ -45,7 +45,8 @@ pub fn advice(
     (!rules.is_empty()).then(|| {
         let rules = rules.join(", ");
         format!(
-            "if that is meant, these [[pair]] rules of tolerances.toml mend it: pair = [{rules}]"
+            "if that is meant, these [[pair]] rules in the file of tolerances (--tolerances) \
+             mend it: pair = [{rules}]"
         )
     })
 }

@@ -1,5 +1,6 @@
 //! Reads two outputs through the judge, and makes a cell of what it finds.
 
+mod integers;
 mod known;
 mod mending;
 mod outcome;
@@ -9,6 +10,7 @@ mod tensors;
 
 use anyhow::{Result, bail};
 
+use self::integers::{Chooser, holds_integers};
 pub use self::known::apply_known;
 pub use self::outcome::{Failure, Measured, Outcome, verdict};
 pub use self::pairing::{Pairer, scope};
@@ -18,7 +20,7 @@ use crate::config::tolerances::Subject;
 use crate::files::console::detail;
 use crate::formats::output::{Exact, Output, Series};
 use crate::judge::{Cause, Judgement, Limit};
-use crate::report::{Cell, Finding, Metric, Number, Status, Stop, Worst, wording};
+use crate::report::{Cell, Finding, Metric, Number, Rows, Status, Stop, Worst, wording};
 
 /// What rules select a feature of a case by. A side with no output has no device.
 pub fn subject<'a>(
@@ -68,18 +70,20 @@ pub fn assess(
     cell.unjudged = a.unjudged.iter().chain(&b.unjudged).cloned().collect();
     let (mut metrics, mut faults, mut all_zero) = (Vec::new(), Vec::new(), true);
     let candidate = subject.backends[1];
+    let mut chooser = Chooser::new(tolerances, subject, [a, b]);
     for (name, series) in &a.series {
         if !b.series.contains_key(name) && tolerances.lets_lack(candidate, name) {
             cell.missing_metrics.push(name.clone());
             continue;
         }
-        let rule = tolerances.rule_for(subject, name);
+        let rule = chooser.rule_for(name);
         let limit = rule.limit_at(subject.geometry.as_ref());
         detail!("rule for {} / {name}: {} ({limit})", cell.name(), rule.source);
         match judge_series(series, b.series.get(name), &limit, subject.backends) {
             Ok(judged) => {
                 all_zero &= judged.found.reference_is_zero;
-                metrics.push(judged.into_metric(name, &rule.source));
+                let is_integer = holds_integers([a, b], name);
+                metrics.push(Metric { is_integer, ..judged.into_metric(name, &rule.source) });
             }
             Err(fault) => {
                 cell.stops.extend(Lack::stop_in(&fault).filter(|stop| !cell.stops.contains(stop)));
@@ -98,17 +102,25 @@ pub fn assess(
     cell.worst = cell.worst.take().or_else(|| first_pair(&compared?.name, a));
     cell.extra_metrics = b.series.keys().filter(|k| !a.series.contains_key(*k)).cloned().collect();
     conclude(&mut cell, &faults);
+    advise(&mut cell, subject, [a, b], tolerances);
+    add_remarks(&mut cell, all_zero);
+    cell
+}
+
+/// Says how to accept what is missing or misshapen, where that may be meant.
+fn advise(cell: &mut Cell, subject: &Subject<'_>, [a, b]: [&Output; 2], tolerances: &Tolerances) {
+    let candidate = subject.backends[1];
     let advice = mending::advice(subject, [a, b], |name| tolerances.lets_lack(candidate, name));
+    // A tensor under another name is not missing, and accepting its absence would leave it unjudged.
+    let may_be_renamed = advice.is_some() && !cell.extra_metrics.is_empty();
     advice.into_iter().for_each(|advice| cell.remark(advice));
     let is_refused =
         |name: &&String| !b.series.contains_key(*name) && !tolerances.lets_lack(candidate, name);
     let lacking: Vec<_> = a.series.keys().filter(is_refused).take(20).map(String::as_str).collect();
-    if !lacking.is_empty() && !cell.metrics.is_empty() {
+    if !lacking.is_empty() && !cell.metrics.is_empty() && !may_be_renamed {
         let flag = format!("--allow-missing {}", lacking.join(","));
         cell.remark(format!("if {candidate} is not meant to give that, accept it with {flag}"));
     }
-    add_remarks(&mut cell, all_zero);
-    cell
 }
 
 fn first_pair(metric: &str, output: &Output) -> Option<Worst> {
@@ -186,6 +198,16 @@ impl Judged {
             decimals,
             nmse: found.nmse.map(Number),
             rel_l1: found.rel_l1.map(Number),
+            kl: found.kl.map(Number),
+            top_k_agreement: found.top_k_agreement.map(Number),
+            cosine: found.cosine.map(Number),
+            rms: found.rms.map(Number),
+            outliers: found.outliers.map(Number),
+            rows: Rows::of(&found.rows),
+            reference_rms: found.reference_rms.map(Number),
+            masked: found.masked,
+            unmatched: found.unmatched,
+            is_integer: false,
             rounding: None,
             profile: found.profile,
         }
@@ -193,11 +215,15 @@ impl Judged {
 }
 
 fn judge_series(a: &Series, b: Option<&Series>, limit: &Limit, names: [&str; 2]) -> Result<Judged> {
-    match (a, b) {
-        (_, None) => Err(Lack::of(names[1], String::new())),
-        (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names),
-        (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names),
+    let judged = match (a, b) {
+        (_, None) => return Err(Lack::of(names[1], String::new())),
+        (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names)?,
+        (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names)?,
         _ => bail!("it is scores on one side and a tensor on the other"),
+    };
+    match judged.found.blind_spot(limit) {
+        Some(why) => bail!(why),
+        None => Ok(judged),
     }
 }
 
@@ -236,9 +262,11 @@ fn explain_rounding(
 /// A model's thousands of tensors would each bring a map to the report.
 fn keep_few_profiles(metrics: &mut [Metric]) {
     const KEPT: usize = 8;
-    let mut by_severity: Vec<_> = metrics.iter_mut().collect();
-    by_severity.sort_by(|a, b| b.severity(a));
-    by_severity.into_iter().skip(KEPT).for_each(|metric| metric.profile = None);
+    let first = metrics.iter().position(|metric| metric.status.fails());
+    let mut by_severity: Vec<_> = metrics.iter_mut().enumerate().collect();
+    by_severity.sort_by(|a, b| b.1.severity(a.1));
+    let others = by_severity.into_iter().skip(KEPT).filter(|&(place, _)| Some(place) != first);
+    others.for_each(|(_, metric)| metric.profile = None);
 }
 
 fn conclude(cell: &mut Cell, faults: &[String]) {
@@ -277,7 +305,7 @@ fn add_remarks(cell: &mut Cell, reference_is_zero: bool) {
             format!(
                 "not judged, as only {} has them: {}",
                 cell.backend_b,
-                cell.extra_metrics.join(", ")
+                wording::some_of(&cell.extra_metrics)
             )
         }),
     ];

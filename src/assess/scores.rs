@@ -22,6 +22,8 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     let limit = Limit { ulp_width: limit.ulp_width.or(Some(UlpWidth::F32)), ..*limit };
     let frames = a.frames.len();
     let mut tally = Tally::new(&limit, UlpWidth::F32, &[frames as u64]).at_decimals(decimals);
+    let number = |score: &Score| if let Score::Number(value) = score { Some(*value) } else { None };
+    tally.begin_row_of(a.values.iter().chain(a.pooled.values()).filter_map(number));
     let place = |index| place_of(index, a);
     let per_frame = a.values.iter().copied().zip(b.values.iter().copied());
     let counterpart = |method| b.pooled.get(method).copied().unwrap_or(Score::Absent);

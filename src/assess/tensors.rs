@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::{Judged, Place};
 use crate::formats::output::PIECE;
-use crate::formats::tensor::{Element, Tensor, Values};
-use crate::judge::{Fp8, Limit, Rounding, Tally, UlpWidth};
+use crate::formats::tensor::{Element, Reader, Tensor, Values};
+use crate::judge::{Fp8, Limit, Rounding, RowSize, Tally, UlpWidth};
 
 pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) -> Result<Judged> {
     a.check().and(b.check())?;
@@ -18,25 +18,61 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
     let own = if fp8_of(a.element).is_some() || width_of(a.element).is_some() { a } else { b };
     let own_width = width_of(own.element);
     let limit = Limit { ulp_width: limit.ulp_width.or(own_width), ..*limit };
-    let mut tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(fp8_of(own.element));
-    let (mut from_a, mut from_b) = (a.reader()?, b.reader()?);
-    for _ in 0..a.len().div_ceil(PIECE as u64) {
-        match (from_a.next(PIECE)?, from_b.next(PIECE)?) {
-            (Values::F32(a), Values::F32(b)) => tally.add_floats(a, b),
-            (Values::F64(a), Values::F64(b)) => tally.add_floats(a, b),
-            (Values::Int(a), Values::Int(b)) => {
-                a.iter().zip(b).for_each(|(&a, &b)| tally.add_integers(a, b));
+    // What is not a float of these widths has no steps that could make a near-tie.
+    let types = [a, b].map(|side| width_of(side.element).unwrap_or(UlpWidth::F64));
+    let mut tally = Tally::new(&limit, UlpWidth::F64, &a.shape)
+        .in_steps_of(fp8_of(own.element))
+        .in_rows(row_length(a), types);
+    let mut readers = [a.reader()?, b.reader()?];
+    if limit.rms.is_some() && !a.is_empty() {
+        // A row's size must be known before its first value, so a third reader runs a row ahead.
+        let mut ahead = a.reader()?;
+        for _ in 0..a.len() / row_length(a) {
+            let mut size = RowSize::default();
+            for piece in pieces(row_length(a)) {
+                tally.size_up(&mut size, ahead.next(piece)?.to_f64());
             }
-            (a, b) => tally.add_floats(&widened(a), &widened(b)),
+            tally.begin_row(&size);
+            add(&mut tally, &mut readers, row_length(a))?;
         }
+    } else {
+        add(&mut tally, &mut readers, a.len())?;
     }
     let found = tally.finish();
     let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
     Ok(Judged { found, limit, place, unverified: 0, absent: 0, frames: None, decimals: None })
 }
 
+/// The values along the last axis, where a complex number is two.
+pub fn row_length(tensor: &Tensor) -> u64 {
+    tensor.shape.iter().rev().take(1 + usize::from(tensor.is_complex)).product()
+}
+
+/// The lengths in which to read `count` values.
+pub fn pieces(count: u64) -> impl Iterator<Item = usize> {
+    (0..count).step_by(PIECE).map(move |first| (count - first).min(PIECE as u64) as usize)
+}
+
+pub fn is_integer(tensor: &Tensor) -> bool {
+    fp8_of(tensor.element).is_none() && width_of(tensor.element).is_none()
+}
+
+fn add(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Result<()> {
+    for piece in pieces(count) {
+        match (from_a.next(piece)?, from_b.next(piece)?) {
+            (Values::F32(a), Values::F32(b)) => tally.add_floats(a, b),
+            (Values::F64(a), Values::F64(b)) => tally.add_floats(a, b),
+            (Values::Int(a), Values::Int(b)) => {
+                a.iter().zip(b).for_each(|(&a, &b)| tally.add_integers(a, b));
+            }
+            (a, b) => tally.add_floats(&a.to_f64(), &b.to_f64()),
+        }
+    }
+    Ok(())
+}
+
 pub fn first(tensor: &Tensor) -> Option<(f64, Place)> {
-    let value = *widened(tensor.reader().ok()?.next(1).ok()?).first()?;
+    let value = *tensor.reader().ok()?.next(1).ok()?.to_f64().first()?;
     Some((value, (Some(0), coordinates(0, &tensor.shape))))
 }
 
@@ -49,21 +85,13 @@ pub fn rounding(tensors: [&Tensor; 4], scale: f64) -> Result<Rounding> {
     let mut readers = tensors.iter().map(|tensor| tensor.reader()).collect::<Result<Vec<_>>>()?;
     let mut rounding = Rounding::default();
     for _ in 0..tensors[0].len().div_ceil(PIECE as u64) {
-        let pieces = readers.iter_mut().map(|reader| Ok(widened(reader.next(PIECE)?)));
+        let pieces = readers.iter_mut().map(|reader| Ok(reader.next(PIECE)?.to_f64()));
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
         for (at, &a) in pieces[0].iter().enumerate() {
             rounding.add(a, pieces[1][at], pieces[2][at], scale * pieces[3][at].abs());
         }
     }
     Ok(rounding)
-}
-
-fn widened(values: Values<'_>) -> Vec<f64> {
-    match values {
-        Values::F32(values) => values.iter().map(|&value| value.into()).collect(),
-        Values::F64(values) => values.to_vec(),
-        Values::Int(values) => values.iter().map(|&value| value as f64).collect(),
-    }
 }
 
 fn width_of(element: Element) -> Option<UlpWidth> {

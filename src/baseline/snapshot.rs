@@ -196,7 +196,7 @@ impl Summary {
         let Some(now) = now else {
             return Some((Status::Error, Some(Finding::BadOutput), "is missing now".into()));
         };
-        let may_differ = limit.bounds_values() || limit.bounds_series() || limit.allow_order;
+        let may_differ = limit.is_stated() || limit.allow_order;
         let is_alike =
             (&self.shape, self.nan, self.infinite) == (&now.shape, now.nan, now.infinite);
         let moved = || format!("has other bits: it was {self} and is {now}");

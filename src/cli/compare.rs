@@ -10,7 +10,7 @@ use crate::compare::{Choices, compare};
 use crate::config::{Manifest, Tolerances};
 use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
-use crate::report::{Grouping, Report};
+use crate::report::{Cell, Grouping, Report, Status};
 
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
@@ -54,7 +54,8 @@ pub fn run(args: Args) -> Result<Delivery> {
     let features = features.map(String::from).collect();
     let choices = Choices { features, ignored: args.ignore, raw };
     let report = compare([&args.a, &args.b], &tolerances, &choices)?;
-    let preface = origins(&report).chain(worst(&report)).collect();
+    let first = first_file_to_diverge(&report).filter(|_| args.a.is_dir());
+    let preface = origins(&report).chain(first).chain(worst(&report)).collect();
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };
     Ok(Delivery { preface, ..Delivery::new(report, grouping) })
 }
@@ -66,11 +67,20 @@ fn origins(report: &Report) -> impl Iterator<Item = String> {
         .filter_map(|side| Some(format!("{}: {}", side.name, side.build.as_ref()?)))
 }
 
+/// A dump may be a folder with a file for each tensor.
+fn first_file_to_diverge(report: &Report) -> Option<String> {
+    let is_one_tensor = |cell: &&Cell| matches!(&cell.metrics[..], [only] if only.frames.is_none());
+    let tensors: Vec<_> = report.cells.iter().filter(is_one_tensor).collect();
+    let first = tensors.iter().find(|cell| cell.status == Status::Fail)?;
+    (tensors.len() > 1).then(|| format!("first divergence, in the order of names: {}", first.case))
+}
+
 /// Where to look first when many metrics fail.
 fn worst(report: &Report) -> Option<String> {
     let failures = report.failures().filter_map(|cell| Some((cell, cell.worst_metric()?)));
     let (cell, metric) = failures.max_by(|a, b| a.1.severity(b.1))?;
-    let worst = metric.worst.as_ref().filter(|_| metric.status.fails())?;
+    // Where a whole series fails, no one value is to blame.
+    let worst = metric.worst.as_ref().filter(|_| metric.failing > 0)?;
     Some(format!("worst: {}, {}, {}: off by {:?}", cell.case, worst.metric, worst.at, worst.abs.0))
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::config::Tolerances;
 use crate::config::script_limits::{self, FP16};
-use crate::config::tolerances::{MayLack, Origin, Rule, Selectors, check_limit};
+use crate::config::tolerances::{MayLack, Origin, Rule, Selectors};
 use crate::judge::{Limit, UlpWidth};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -27,6 +27,39 @@ pub struct LimitFlags {
     /// The format that --tolerance-ulp counts in [default: a tensor's own; f32 for scores]
     #[arg(long, requires = "tolerance_ulp")]
     ulp_width: Option<UlpWidth>,
+    /// Pass a value within atol + rtol * |reference|, as numpy.allclose does
+    #[arg(long, visible_alias = "atol", value_name = "X")]
+    tolerance_atol: Option<f64>,
+    /// The relative term beside --atol
+    #[arg(long, visible_alias = "rtol", value_name = "X")]
+    tolerance_rtol: Option<f64>,
+    /// Pass a value within this share of the RMS of the reference's row
+    #[arg(long, visible_alias = "rms", value_name = "X")]
+    tolerance_rms: Option<f64>,
+    /// Let this share of the values be past the limit on each value
+    #[arg(long, visible_alias = "outliers", value_name = "SHARE")]
+    tolerance_outliers: Option<f64>,
+    /// The largest normalised mean squared error of a series
+    #[arg(long, visible_alias = "nmse", value_name = "X")]
+    tolerance_nmse: Option<f64>,
+    /// The largest relative L1 error of a series
+    #[arg(long, visible_alias = "rel-l1", value_name = "X")]
+    tolerance_rel_l1: Option<f64>,
+    /// The largest KL divergence of any row's softmax
+    #[arg(long, visible_alias = "kl", value_name = "X")]
+    tolerance_kl: Option<f64>,
+    /// Demand that each row's K greatest values are in the same places
+    #[arg(long, visible_alias = "top-k", value_name = "K")]
+    tolerance_top_k: Option<u32>,
+    /// The least share of rows whose top K agree [default: 1]
+    #[arg(long, visible_alias = "top-k-agreement", value_name = "SHARE")]
+    tolerance_top_k_agreement: Option<f64>,
+    /// The gap in the reference that --top-k takes for a tie
+    #[arg(long, visible_alias = "top-k-tie", value_name = "X")]
+    tolerance_top_k_tie: Option<f64>,
+    /// The least cosine similarity of any row
+    #[arg(long, visible_alias = "cosine", value_name = "X")]
+    tolerance_cosine: Option<f64>,
     /// Accept that a candidate lacks these metrics; the summary counts them
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     allow_missing: Vec<String>,
@@ -36,13 +69,25 @@ impl LimitFlags {
     /// The named file, or else `usual`, under any limit from the command line.
     pub fn resolve(&self, usual: impl FnOnce() -> Result<Tolerances>) -> Result<Tolerances> {
         let mut tolerances = self.tolerances.as_deref().map_or_else(usual, Tolerances::load)?;
-        let Self { tolerance_abs: abs, tolerance_rel: rel, tolerance_ulp: ulp, ulp_width, .. } =
-            *self;
-        let limit = Limit { abs, rel, ulp, ulp_width, ..Limit::exact() };
-        check_limit(&limit)?;
-        if limit.bounds_values() {
-            tolerances.push(rule("command line", Selectors::default(), limit, Origin::CommandLine));
-        }
+        let limit = Limit {
+            abs: self.tolerance_abs,
+            rel: self.tolerance_rel,
+            ulp: self.tolerance_ulp,
+            atol: self.tolerance_atol,
+            rtol: self.tolerance_rtol,
+            rms: self.tolerance_rms,
+            outliers: self.tolerance_outliers,
+            nmse: self.tolerance_nmse,
+            rel_l1: self.tolerance_rel_l1,
+            kl: self.tolerance_kl,
+            top_k: self.tolerance_top_k,
+            top_k_agreement: self.tolerance_top_k_agreement,
+            top_k_tie: self.tolerance_top_k_tie,
+            cosine: self.tolerance_cosine,
+            ulp_width: self.ulp_width,
+            ..Limit::exact()
+        };
+        tolerances.overrule("command line", limit)?;
         let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
         tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
         Ok(tolerances)

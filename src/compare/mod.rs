@@ -21,7 +21,7 @@ use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
 use crate::formats::output::Output;
 use crate::formats::scores::short_name;
-use crate::formats::tensor::Raw;
+use crate::formats::tensor::{Raw, Tensor};
 use crate::gate::{Audited, audit};
 use crate::plan::{Entry, Ledger, Wish, limits};
 use crate::report::{AskedKind, BackendInfo, Cell, Fate, Finding, Report, Skip, Status};
@@ -39,17 +39,7 @@ pub struct Choices {
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
 pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Audited> {
     let started = Instant::now();
-    let mut comparison = Comparison {
-        tolerances,
-        features: &choices.features,
-        raw: choices.raw.each_ref().map(Option::as_ref),
-        used: HashSet::new(),
-        files: Vec::new(),
-        left_out: HashSet::new(),
-        cells: Vec::new(),
-        sides: Vec::new(),
-        warnings: Vec::new(),
-    };
+    let mut comparison = Comparison::new(tolerances, choices);
     let real = |path: &Path| {
         dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))
     };
@@ -70,6 +60,20 @@ pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -
         _ => bail!("of {} and {}, one is a folder and one is a file", a.display(), b.display()),
     }
     Ok(comparison.into_report(started.elapsed().as_secs_f64()))
+}
+
+/// Judges two sets of tensors that no file holds, just as it would two files of them.
+pub fn compare_tensors(
+    case: &str,
+    sides: [(&str, Vec<Tensor>); 2],
+    tolerances: &Tolerances,
+) -> Audited {
+    let (started, choices) = (Instant::now(), Choices::default());
+    let mut comparison = Comparison::new(tolerances, &choices);
+    let names = sides.each_ref().map(|&(name, _)| name);
+    let contents = sides.map(|(_, tensors)| content::Content::Tensors(tensors.into()));
+    comparison.contents(case, contents, names, [None, None]);
+    comparison.into_report(started.elapsed().as_secs_f64())
 }
 
 /// The last part of each path, where that tells them apart.
@@ -96,7 +100,21 @@ struct Comparison<'a> {
     warnings: Vec<String>,
 }
 
-impl Comparison<'_> {
+impl<'a> Comparison<'a> {
+    fn new(tolerances: &'a Tolerances, choices: &'a Choices) -> Self {
+        Self {
+            tolerances,
+            features: &choices.features,
+            raw: choices.raw.each_ref().map(Option::as_ref),
+            used: HashSet::new(),
+            files: Vec::new(),
+            left_out: HashSet::new(),
+            cells: Vec::new(),
+            sides: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
     /// Whether any of `names` is selected.
     fn wants(&mut self, names: &[&str]) -> bool {
         let matches = |word: &&String| names.iter().any(|name| selects(&short_name(word), name));

@@ -1,5 +1,6 @@
 //! `tolerances.toml`: rules that give each metric its limit.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -53,7 +54,7 @@ struct Entry {
     case: Option<String>,
     /// Selects by a regular expression on the device that either engine reports.
     device: Option<String>,
-    /// The largest absolute difference. A value passes if any of abs, rel and ulp holds.
+    /// The largest absolute difference. A value passes if any limit on each value holds.
     abs: Option<f64>,
     /// The largest difference as a share of the reference's value.
     rel: Option<f64>,
@@ -65,6 +66,24 @@ struct Entry {
     nmse: Option<f64>,
     /// The largest sum(|b - a|) / sum(|a|) over a whole series.
     rel_l1: Option<f64>,
+    /// With rtol, passes a value if |b - a| <= atol + rtol * |a|, as numpy.allclose does.
+    atol: Option<f64>,
+    /// The relative term beside atol. Either is 0 unless stated.
+    rtol: Option<f64>,
+    /// The largest |b - a| as a share of the RMS of the reference's row.
+    rms: Option<f64>,
+    /// The share of values that may be past the limit on each value.
+    outliers: Option<f64>,
+    /// The largest KL divergence of any row's softmax from the reference's, in nats.
+    kl: Option<f64>,
+    /// How many of each row's greatest values must be in the same places, near-ties aside.
+    top_k: Option<u32>,
+    /// The least share of rows whose top k agree; by default all.
+    top_k_agreement: Option<f64>,
+    /// The gap between two of the reference's values that is a near-tie, in place of the usual one.
+    top_k_tie: Option<f64>,
+    /// The least cosine similarity that any row may have.
+    cosine: Option<f64>,
     /// Whether NaN on both sides agrees.
     #[serde(default)]
     allow_nan: bool,
@@ -89,6 +108,8 @@ pub struct Selectors {
     pub spares_variants: bool,
 }
 
+pub type Specificity = (usize, [bool; 5], [bool; 3]);
+
 impl Selectors {
     pub fn selects_some(&self) -> bool {
         self.stated().iter().any(|(_, value)| value.is_some())
@@ -103,6 +124,15 @@ impl Selectors {
             ("backend", self.backend.as_deref()),
             ("feature", self.feature.as_deref()),
         ]
+    }
+
+    /// Of two rules that select a metric, that with the greater wins.
+    pub fn specificity(&self, subject: &Subject<'_>, metric: &str) -> Specificity {
+        let stated = self.stated().map(|(_, value)| value.is_some());
+        let names =
+            [(&self.case, subject.case), (&self.metric, metric), (&self.feature, subject.feature)];
+        let literal = names.map(|(selector, name)| selector.as_deref() == Some(name));
+        (stated.iter().filter(|&&stated| stated).count(), stated, literal)
     }
 
     pub fn select(&self, subject: &Subject<'_>, metric: &str) -> bool {
@@ -202,6 +232,8 @@ impl Subject<'_> {
 pub struct Tolerances {
     /// Never empty: the first selects everything.
     rules: Vec<Rule>,
+    /// The rules for one metric by name, and under `None` all others. A dump may have thousands.
+    by_metric: HashMap<Option<String>, Vec<usize>>,
     pub may_lack: Vec<MayLack>,
     pub pairing: Vec<pairing::Rule>,
     /// Files of limits that the user named and that do not apply, with the reason.
@@ -216,7 +248,14 @@ impl Default for Tolerances {
 
 impl Tolerances {
     pub fn with_default(rule: Rule) -> Self {
-        Self { rules: vec![rule], may_lack: Vec::new(), pairing: Vec::new(), unread: Vec::new() }
+        let by_metric = [(None, vec![0])].into();
+        Self {
+            rules: vec![rule],
+            by_metric,
+            may_lack: Vec::new(),
+            pairing: Vec::new(),
+            unread: Vec::new(),
+        }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -253,7 +292,19 @@ impl Tolerances {
     }
 
     pub fn push(&mut self, rule: Rule) {
+        let name = rule.selectors.metric.clone().filter(|name| !name.contains(['*', '?']));
+        self.by_metric.entry(name).or_default().push(self.rules.len());
         self.rules.push(rule);
+    }
+
+    /// Puts one limit in place of every rule, if it states any.
+    pub fn overrule(&mut self, source: &str, limit: Limit) -> Result<()> {
+        check_limit(&limit)?;
+        if limit != Limit::exact() {
+            let origin = Origin::CommandLine;
+            self.push(Rule { source: source.into(), limit, origin, ..Rule::default() });
+        }
+        Ok(())
     }
 
     pub fn rules(&self) -> &[Rule] {
@@ -270,18 +321,22 @@ impl Tolerances {
 
     /// The most specific rule that selects a metric; of equals, the first.
     pub fn rule_for(&self, subject: &Subject<'_>, metric: &str) -> &Rule {
-        let specificity = |rule: &&Rule| {
-            let stated = rule.selectors.stated().map(|(_, value)| value.is_some());
-            let literal = [
-                (&rule.selectors.case, subject.case),
-                (&rule.selectors.metric, metric),
-                (&rule.selectors.feature, subject.feature),
-            ]
-            .map(|(selector, name)| selector.as_deref() == Some(name));
-            (rule.is_forced(), stated.iter().filter(|&&stated| stated).count(), stated, literal)
-        };
-        let selecting = self.rules.iter().filter(|rule| rule.selectors.select(subject, metric));
-        selecting.rev().max_by_key(specificity).unwrap_or(&self.rules[0])
+        self.rule_among(subject, metric, |_| true).unwrap_or(&self.rules[0])
+    }
+
+    /// The same, of the rules that `is_eligible` accepts.
+    pub fn rule_among<'a>(
+        &'a self,
+        subject: &Subject<'_>,
+        metric: &str,
+        mut is_eligible: impl FnMut(&'a Rule) -> bool,
+    ) -> Option<&'a Rule> {
+        let specificity =
+            |rule: &&Rule| (rule.is_forced(), rule.selectors.specificity(subject, metric));
+        let lists = [None, Some(metric.into())].map(|name| self.by_metric.get(&name));
+        let rules = lists.into_iter().flatten().flatten().map(|&index| &self.rules[index]);
+        let selecting = rules.filter(|rule| rule.selectors.select(subject, metric));
+        selecting.rev().filter(|rule| is_eligible(rule)).max_by_key(specificity)
     }
 }
 
@@ -295,7 +350,28 @@ enum Table<'a> {
 impl Entry {
     fn into_rule(self, table: Table<'_>) -> Result<Rule> {
         let Self { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order, .. } = self;
-        let limit = Limit { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order };
+        let Self {
+            atol, rtol, rms, outliers, kl, top_k, top_k_agreement, top_k_tie, cosine, ..
+        } = self;
+        let limit = Limit {
+            abs,
+            rel,
+            ulp,
+            ulp_width,
+            nmse,
+            rel_l1,
+            atol,
+            rtol,
+            rms,
+            outliers,
+            kl,
+            top_k,
+            top_k_agreement,
+            top_k_tie,
+            cosine,
+            allow_nan,
+            allow_order,
+        };
         check_limit(&limit)?;
         ensure!(
             self.grows_above_area.is_none_or(|area| area > 0 && abs.is_some()),
@@ -325,11 +401,27 @@ impl Entry {
 }
 
 pub fn check_limit(limit: &Limit) -> Result<()> {
-    let Limit { abs, rel, ulp, nmse, rel_l1, .. } = *limit;
-    let named = [("abs", abs), ("rel", rel), ("ulp", ulp), ("nmse", nmse), ("rel_l1", rel_l1)];
-    for (name, value) in named {
-        let sound = value.is_none_or(|value| value.is_finite() && value.is_sign_positive());
-        ensure!(sound, "`{name}` must be a finite number, 0 or more");
+    const MOST_TOP_K: u32 = 100_000;
+    for (name, value) in limit.numbers() {
+        let Some(value) = value else { continue };
+        let (is_sound, range) = match name {
+            "cosine" => (value > -1.0 && value <= 1.0, "above -1, and at most 1".into()),
+            "top_k_agreement" => (value > 0.0 && value <= 1.0, "a share above 0, at most 1".into()),
+            "outliers" => ((0.0..1.0).contains(&value), "a share from 0, and below 1".into()),
+            "top_k" => ((1.0..=MOST_TOP_K.into()).contains(&value), format!("1 to {MOST_TOP_K}")),
+            _ => {
+                (value.is_finite() && value.is_sign_positive(), "a finite number, 0 or more".into())
+            }
+        };
+        ensure!(is_sound, "`{name}` must be {range}");
     }
+    ensure!(
+        limit.top_k.is_some() || limit.top_k_agreement.or(limit.top_k_tie).is_none(),
+        "`top_k_agreement` and `top_k_tie` need `top_k`"
+    );
+    ensure!(
+        limit.outliers.is_none() || limit.bounds_values() || !limit.bounds_series(),
+        "`outliers` needs a limit on each value, such as `atol`; it excuses no whole-series limit"
+    );
     Ok(())
 }

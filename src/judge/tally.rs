@@ -7,8 +7,9 @@ mod tests;
 
 use self::batch::{BATCH, Columns, Float};
 use self::sums::Sums;
-use super::limit::share;
-use super::{Fp8, Limit, Profile, UlpWidth, ulp_distance};
+use super::limit::{share, shortfall};
+use super::rows::{RowFindings, RowSize, Rows};
+use super::{Fp8, Limit, Masks, Profile, UlpWidth, ulp_distance};
 
 /// One pair of values and how far apart they are.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +21,7 @@ pub struct Deviation {
     pub a: f64,
     /// The candidate's value.
     pub b: f64,
-    /// `|b - a|`; infinite if either is not finite.
+    /// `|b - a|`; infinite if either is not finite, or only one is a mask.
     pub abs: f64,
     /// The distance in ULP.
     pub ulp: f64,
@@ -36,7 +37,7 @@ pub struct Judgement {
     pub compared: u64,
     /// Pairs whose bits differ.
     pub differing: u64,
-    /// Pairs past the limit.
+    /// Pairs past the limit, unless `outliers` allows them.
     pub failing: u64,
     /// The largest absolute deviation.
     pub max_abs: f64,
@@ -44,15 +45,32 @@ pub struct Judgement {
     pub max_ulp: f64,
     /// The pair that uses most of the limit, if any differ.
     pub worst: Option<Deviation>,
-    /// The normalised mean squared error, if the limit has a whole-series part.
+    /// The normalised mean squared error, if the limit has `nmse` or `rel_l1`.
     pub nmse: Option<f64>,
     /// The relative L1 error, likewise.
     pub rel_l1: Option<f64>,
+    /// The worst row's KL divergence, if the limit has `kl`.
+    pub kl: Option<f64>,
+    /// The share of rows whose top k agree, if the limit has `top_k`.
+    pub top_k_agreement: Option<f64>,
+    /// The least cosine similarity of any row, if the limit has `cosine`.
+    pub cosine: Option<f64>,
+    /// The largest deviation as a share of its row's RMS, if the limit has `rms`.
+    pub rms: Option<f64>,
+    /// The share of values past the limit on each value, if the limit has `outliers`.
+    pub outliers: Option<f64>,
+    /// Masks, infinities and allowed NaN that match in place. They are in no norm.
+    pub masked: u64,
+    /// Pairs that no limit passes: NaN, or a mask or an infinity that the other side lacks.
+    pub unmatched: u64,
     /// The largest share used of any part of the limit; above 1 fails.
     pub share: f64,
     /// The largest `|b - a| / |a|`.
     pub(crate) max_rel: f64,
     pub(crate) reference_is_zero: bool,
+    /// Beside `nmse`.
+    pub(crate) reference_rms: Option<f64>,
+    pub(crate) rows: RowFindings,
     pub(crate) profile: Option<Profile>,
 }
 
@@ -61,10 +79,30 @@ impl Judgement {
     pub fn passed(&self) -> bool {
         self.compared > 0 && self.share <= 1.0
     }
+
+    /// Why these values would have passed `limit` whatever they were, if so.
+    pub(crate) fn blind_spot(&self, limit: &Limit) -> Option<String> {
+        let longest = self.rows.longest;
+        let sees = limit.bounds_values()
+            || limit.nmse.or(limit.rel_l1).is_some()
+            || (limit.kl.or(limit.cosine).is_some() && longest > 1)
+            || limit.top_k.is_some_and(|k| longest > k.into());
+        (limit.bounds_rows() && !sees && self.max_abs > 0.0 && self.share <= 1.0).then(|| {
+            format!(
+                "its values differ, and `{limit}` cannot tell rows of length {longest} apart; \
+                 give it a limit on each value, such as `atol`"
+            )
+        })
+    }
 }
 
 pub struct Tally {
+    /// `abs` takes in what `rms` allows in the row at hand.
     limit: Limit,
+    stated_abs: Option<f64>,
+    masks: Masks,
+    rows: Option<Rows>,
+    room: Option<Box<Columns>>,
     width: UlpWidth,
     shape: Vec<u64>,
     decimals: Option<u32>,
@@ -77,15 +115,51 @@ pub struct Tally {
 impl Tally {
     /// `own_width` is what ULP count in unless the limit says otherwise.
     pub fn new(limit: &Limit, own_width: UlpWidth, shape: &[u64]) -> Self {
-        Self {
+        // Pooled scores follow the frames, past the end of the shape.
+        let row_length = if let [_, .., last] = shape { *last } else { u64::MAX };
+        let tally = Self {
             limit: *limit,
+            stated_abs: limit.abs,
+            masks: Masks::new(limit, false),
+            rows: None,
+            room: None,
             width: limit.ulp_width.unwrap_or(own_width),
             shape: shape.to_vec(),
             decimals: None,
             fp8: None,
             skipped: 0,
-            sums: limit.bounds_series().then(Sums::default),
+            sums: limit.nmse.or(limit.rel_l1).map(|_| Sums::default()),
             found: Judgement { reference_is_zero: true, ..Judgement::default() },
+        };
+        tally.in_rows(row_length, [own_width; 2])
+    }
+
+    /// Takes rows of this length, from sides of these types.
+    pub fn in_rows(self, length: u64, types: [UlpWidth; 2]) -> Self {
+        let [a, b] = types;
+        let coarsest = if a.steps_per_binade() < b.steps_per_binade() { a } else { b };
+        let has_rows = self.limit.bounds_rows() || self.limit.rms.is_some();
+        let rows = has_rows.then(|| Rows::new(&self.limit, length, coarsest));
+        Self { rows, masks: Masks::new(&self.limit, types.contains(&UlpWidth::F16)), ..self }
+    }
+
+    /// Adds some of a row of the reference to its size.
+    pub fn size_up(&self, size: &mut RowSize, values: impl IntoIterator<Item = f64>) {
+        values.into_iter().filter(|&value| self.masks.counts(value)).for_each(|a| size.add(a));
+    }
+
+    /// Under `rms`, this must come before each row's values.
+    pub fn begin_row(&mut self, size: &RowSize) {
+        let allowed = self.limit.rms.map(|rms| rms * size.rms());
+        self.limit.abs = allowed.into_iter().chain(self.stated_abs).reduce(f64::max);
+    }
+
+    /// Under `rms`, begins a row that is all at hand.
+    pub fn begin_row_of(&mut self, reference: impl IntoIterator<Item = f64>) {
+        if self.limit.rms.is_some() {
+            let mut size = RowSize::default();
+            self.size_up(&mut size, reference);
+            self.begin_row(&size);
         }
     }
 
@@ -101,12 +175,17 @@ impl Tally {
 
     pub fn add(&mut self, a: f64, b: f64) {
         let (a, b) = (self.as_printed(a), self.as_printed(b));
-        if a.is_nan() && b.is_nan() && self.limit.allow_nan {
-            self.count(a, b, 0.0, false);
-        } else if !a.is_finite() || !b.is_finite() {
-            let agree = a == b;
-            self.count(a, b, 0.0, a.to_bits() != b.to_bits());
-            if !agree {
+        let standing = self.masks.standing(a, b);
+        if standing.is_set_aside || standing.is_broken {
+            let found = &mut self.found;
+            found.compared += 1;
+            found.differing += u64::from(differ_in_kind(a, b));
+            found.reference_is_zero &= a == 0.0;
+            found.masked += u64::from(standing.is_set_aside);
+            if standing.is_broken {
+                // The first of these is the worst of all.
+                found.worst.take_if(|_| found.unmatched == 0);
+                found.unmatched += 1;
                 self.note(a, b, f64::INFINITY, f64::INFINITY, f64::INFINITY);
             }
         } else if a.to_bits() == b.to_bits() {
@@ -147,12 +226,14 @@ impl Tally {
 
     #[inline(always)]
     fn add_batches<T: Float>(&mut self, a: &[T], b: &[T]) {
-        let mut room = Columns::new();
-        for (a, b) in a.chunks(BATCH).zip(b.chunks(BATCH)) {
-            if self.decimals.is_some() || self.fp8.is_some() || !self.add_batch(a, b, &mut room) {
-                a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
-            }
+        if self.decimals.is_some() || self.fp8.is_some() {
+            return a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
         }
+        let mut room = self.room.take().unwrap_or_else(|| Box::new(Columns::new()));
+        for (a, b) in a.chunks(BATCH).zip(b.chunks(BATCH)) {
+            self.add_batch(a, b, &mut room);
+        }
+        self.room = Some(room);
     }
 
     /// Passes over a place in the series that holds nothing to compare.
@@ -161,16 +242,36 @@ impl Tally {
     }
 
     pub fn finish(self) -> Judgement {
-        let mut found = self.found;
+        let (mut found, limit) = (self.found, self.limit);
+        let measured = (found.compared - found.masked - found.unmatched).max(1) as f64;
         found.share = found.worst.map_or(0.0, |worst| worst.share);
+        if let Some(allowed) = limit.outliers {
+            let outliers = (found.failing - found.unmatched) as f64 / measured;
+            found.outliers = Some(outliers);
+            if found.unmatched == 0 && found.failing > 0 {
+                found.share = share(outliers, allowed);
+                found.failing *= u64::from(found.share > 1.0);
+            }
+        }
         if let Some(sums) = self.sums {
             found.nmse = Some(sums.nmse());
             found.rel_l1 = Some(sums.rel_l1());
+            found.reference_rms = Some(sums.reference_rms(measured));
         }
-        let series = [found.nmse.zip(self.limit.nmse), found.rel_l1.zip(self.limit.rel_l1)];
-        for (used, allowed) in series.into_iter().flatten() {
-            found.share = found.share.max(share(used, allowed));
-        }
+        found.rows = self.rows.map(Rows::finish).unwrap_or_default();
+        let RowFindings { rows, kl, cosine, rms, disagreeing, .. } = found.rows;
+        [found.kl, found.cosine, found.rms] = [kl, cosine, rms].map(|worst| Some(worst?.value));
+        found.top_k_agreement =
+            limit.top_k.filter(|_| rows > 0).map(|_| (rows - disagreeing) as f64 / rows as f64);
+        let most =
+            [found.nmse.zip(limit.nmse), found.rel_l1.zip(limit.rel_l1), found.kl.zip(limit.kl)];
+        let least = [
+            found.cosine.zip(limit.cosine),
+            found.top_k_agreement.map(|agreement| (agreement, limit.least_agreement())),
+        ];
+        let most = most.into_iter().flatten().map(|(used, allowed)| share(used, allowed));
+        let least = least.into_iter().flatten().map(|(found, least)| shortfall(found, least));
+        found.share = most.chain(least).fold(found.share, f64::max);
         found
     }
 
@@ -193,11 +294,13 @@ impl Tally {
     }
 
     fn count(&mut self, a: f64, b: f64, abs: f64, differs: bool) {
+        if let Some(rows) = &mut self.rows {
+            rows.add(self.found.compared + self.skipped, a, b);
+        }
         self.found.compared += 1;
         self.found.differing += u64::from(differs);
         self.found.reference_is_zero &= a == 0.0;
-        // One infinity in the sums would excuse every error.
-        if let Some(sums) = self.sums.as_mut().filter(|_| a.is_finite()) {
+        if let Some(sums) = &mut self.sums {
             sums.add(a, b, abs);
         }
     }
@@ -215,4 +318,10 @@ impl Tally {
         }
         found.profile.get_or_insert_with(|| Profile::new(&self.shape)).note(index, abs, ulp);
     }
+}
+
+/// For pairs that are not measured. One NaN is as good as another.
+#[inline(always)]
+fn differ_in_kind(a: f64, b: f64) -> bool {
+    (a != b) & !(a.is_nan() & b.is_nan())
 }

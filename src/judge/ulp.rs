@@ -30,7 +30,7 @@ impl UlpWidth {
         }
     }
 
-    fn least_normal(self) -> f64 {
+    pub(super) fn least_normal(self) -> f64 {
         match self {
             Self::F16 => 1.0 / 16384.0,
             Self::Bf16 | Self::F32 => f32::MIN_POSITIVE.into(),
@@ -88,10 +88,18 @@ fn distance(a: f64, b: f64, normal: f64, steps_per_binade: f64) -> f64 {
     if !a.is_finite() || !b.is_finite() {
         return f64::INFINITY;
     }
+    finite_distance(a, b, normal, steps_per_binade)
+}
+
+/// Has no branch and no division, so that a loop of it becomes vector code.
+#[inline(always)]
+pub(super) fn finite_distance(a: f64, b: f64, normal: f64, steps_per_binade: f64) -> f64 {
+    let at_least = |value: f64, least: f64| if value > least { value } else { least };
+    let clamped = |value: f64| -at_least(-at_least(value, -normal), -normal);
     // Below the least normal number steps are equal; above it, they follow f64's bit patterns.
-    let even_part = (a.clamp(-normal, normal) - b.clamp(-normal, normal)).abs() / normal;
+    let even_part = (clamped(a) - clamped(b)).abs() * normal.recip();
     let rank = |value: f64| {
-        let above = (value.abs().max(normal).to_bits() - normal.to_bits()) as i64;
+        let above = (at_least(value.abs(), normal).to_bits() - normal.to_bits()) as i64;
         if value < 0.0 { -above } else { above }
     };
     let binades = rank(a).abs_diff(rank(b)) as f64 / UlpWidth::F64.steps_per_binade();

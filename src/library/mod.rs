@@ -1,5 +1,6 @@
 //! The interface for Rust programs: a manifest as tests, and the judge on two slices.
 
+pub mod tensors;
 mod tests_of;
 
 use std::fmt;
@@ -23,7 +24,7 @@ mod sealed {
     use super::{Judgement, Limit};
 
     pub trait Sealed: Sized {
-        fn judge(reference: &[Self], candidate: &[Self], limit: &Limit) -> Judgement;
+        fn judge(sides: [&[Self]; 2], row_length: usize, limit: &Limit) -> Judgement;
     }
 }
 
@@ -35,9 +36,13 @@ macro_rules! float {
         impl Float for $type {}
 
         impl sealed::Sealed for $type {
-            fn judge(reference: &[Self], candidate: &[Self], limit: &Limit) -> Judgement {
-                let mut tally = Tally::new(limit, $width, &[reference.len() as u64]);
-                tally.add_floats(reference, candidate);
+            fn judge([a, b]: [&[Self]; 2], row_length: usize, limit: &Limit) -> Judgement {
+                let shape = [a.len() / row_length, row_length].map(|axis| axis as u64);
+                let mut tally = Tally::new(limit, $width, &shape);
+                for (a, b) in a.chunks(row_length).zip(b.chunks(row_length)) {
+                    tally.begin_row_of(a.iter().map(|&value| f64::from(value)));
+                    tally.add_floats(a, b);
+                }
                 tally.finish()
             }
         }
@@ -65,10 +70,36 @@ pub fn judge<T: Float>(
     candidate: &[T],
     limit: &Limit,
 ) -> Result<Judgement, Error> {
+    judge_rows(reference, candidate, reference.len().max(1), limit)
+}
+
+/// As [`judge()`], for a matrix in row-major order: `kl`, `top_k`, `cosine` and `rms` go row by row.
+///
+/// ```
+/// use ulpgate::{Limit, judge_rows};
+///
+/// let limit = Limit::exact().and_kl(0.01).and_top_k(1, 1.0);
+/// let logits = [1.0f32, 2.0, 5.0, 4.0, 0.0, 1.0];
+/// assert!(judge_rows(&logits, &[2.0, 3.0, 6.0, 4.0, 0.1, 1.0], 3, &limit)?.passed());
+///
+/// let found = judge_rows(&logits, &[1.0, 2.0, 5.0, 0.0, 4.0, 1.0], 3, &limit)?;
+/// assert_eq!((found.passed(), found.top_k_agreement), (false, Some(0.5)));
+/// # Ok::<(), ulpgate::Error>(())
+/// ```
+pub fn judge_rows<T: Float>(
+    reference: &[T],
+    candidate: &[T],
+    row_length: usize,
+    limit: &Limit,
+) -> Result<Judgement, Error> {
     let (length, other) = (reference.len(), candidate.len());
     if length != other {
         return Err(Error(format!("the reference has {length} values and the candidate {other}")));
     }
+    if row_length == 0 || length % row_length != 0 {
+        return Err(Error(format!("{length} values do not make rows of {row_length}")));
+    }
     crate::config::tolerances::check_limit(limit).map_err(|error| Error(error.to_string()))?;
-    Ok(T::judge(reference, candidate, limit))
+    let found = T::judge([reference, candidate], row_length, limit);
+    found.blind_spot(limit).map_or(Ok(found), |why| Err(Error(why)))
 }

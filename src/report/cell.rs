@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Number, Skip};
-use crate::judge::{Limit, Profile, Rounding};
+use crate::judge::{Limit, Profile, Rounding, RowFindings};
 
 /// A verdict, from the best to the worst.
 #[derive(
@@ -87,6 +87,34 @@ pub struct Worst {
     pub ulp: Number,
 }
 
+/// Where the measures of rows are at their worst. Rows count from 0 over all axes but the last.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Rows {
+    /// Those that hold a value to measure.
+    pub count: u64,
+    pub worst_kl: Option<u64>,
+    pub worst_cosine: Option<u64>,
+    pub worst_rms: Option<u64>,
+    /// Those whose top k do not agree.
+    pub disagreeing: u64,
+    pub first_disagreeing: Option<u64>,
+}
+
+impl Rows {
+    pub fn of(found: &RowFindings) -> Option<Self> {
+        let RowFindings { rows: count, kl, cosine, rms, disagreeing, first_disagreeing, .. } =
+            *found;
+        let [worst_kl, worst_cosine, worst_rms] = [kl, cosine, rms].map(|worst| Some(worst?.row));
+        let rows =
+            Self { count, worst_kl, worst_cosine, worst_rms, disagreeing, first_disagreeing };
+        (count > 0).then_some(rows)
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 /// One series of a cell.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Metric {
@@ -122,6 +150,29 @@ pub struct Metric {
     pub nmse: Option<Number>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rel_l1: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kl: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_k_agreement: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cosine: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rms: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outliers: Option<Number>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Rows>,
+    /// Beside `nmse`, which means nothing where this is near zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference_rms: Option<Number>,
+    /// Masks, infinities and allowed NaN that match in place.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub masked: u64,
+    /// Values that no limit passes: NaN, or a mask or an infinity on one side only.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unmatched: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_integer: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rounding: Option<Rounding>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -162,6 +213,9 @@ pub struct Cell {
     pub device_b: Option<String>,
     #[serde(default)]
     pub metrics: Vec<Metric>,
+    /// Of several tensors, the first in the reference's order that fails.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_divergence: Option<String>,
     /// Metrics that only `backend_b` gave, which are not judged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra_metrics: Vec<String>,
@@ -267,9 +321,18 @@ impl Cell {
         self.metrics.iter().rev().max_by(|a, b| a.severity(b))
     }
 
+    /// Whether it judged several tensors, whose order is that of a model's layers.
+    pub fn is_a_dump(&self) -> bool {
+        self.metrics.len() + self.errors.len() > 1
+            && !self.metrics.is_empty()
+            && self.metrics.iter().all(|metric| metric.frames.is_none())
+    }
+
     /// Takes judged metrics, and fills in the fields that sum them up.
     pub fn set_metrics(&mut self, metrics: Vec<Metric>) {
         self.metrics = metrics;
+        let first = self.metrics.iter().find(|metric| metric.status.fails());
+        self.first_divergence = first.filter(|_| self.is_a_dump()).map(|it| it.name.clone());
         for metric in &self.metrics {
             self.per_metric_max_abs_diff
                 .insert(metric.name.clone(), metric.max_abs.0.min(f64::MAX));

@@ -6,6 +6,7 @@ pub mod html;
 pub mod junit;
 mod ledger;
 pub mod markdown;
+pub mod measures;
 mod number;
 pub mod rows;
 pub mod table;
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Finding, Metric, Status, Stop, Worst};
+pub use self::cell::{Cell, Finding, Metric, Rows, Status, Stop, Worst};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
 pub use self::rows::Grouping;

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::wording::{figure, limit, percent, ulp};
-use super::{Cell, Metric, Report, Status};
+use super::{Cell, Metric, Report, Status, measures};
 
 /// What a row stands for, besides its pair of backends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +13,10 @@ pub enum Grouping {
     Metric,
 }
 
-const HEADER: [&str; 9] =
-    ["feature", "backends", "max abs", "max ULP", "where", "limit", "rule", "used", "verdict"];
+const HEADER: [&str; 10] = [
+    "feature", "backends", "max abs", "max ULP", "where", "measured", "limit", "rule", "used",
+    "verdict",
+];
 
 /// The header and the rows, less any column that is empty throughout.
 pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
@@ -35,7 +37,7 @@ pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
     rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect()
 }
 
-fn of_cells(cells: &[&Cell]) -> [String; 9] {
+fn of_cells(cells: &[&Cell]) -> [String; 10] {
     let worst_status = cells.iter().map(|cell| cell.status).max().unwrap_or_default();
     let skipped = cells.iter().filter(|cell| cell.status == Status::Skip).count();
     let verdict = match worst_status {
@@ -43,7 +45,12 @@ fn of_cells(cells: &[&Cell]) -> [String; 9] {
         status => status.to_string(),
     };
     let judged = || cells.iter().flat_map(|&cell| cell.metrics.iter().map(move |m| (cell, m)));
-    let Some((cell, worst)) = judged().max_by(|a, b| a.1.severity(b.1)) else {
+    // The figures of what did run would read as those of the ERROR.
+    let speaks_for_all = |(_, worst): &(_, &Metric)| {
+        worst.compared > 0 && (worst_status != Status::Error || worst.status.fails())
+    };
+    let worst = judged().filter(speaks_for_all).max_by(|a, b| a.1.severity(b.1));
+    let Some((cell, worst)) = worst else {
         return bare(cells[0], &cells[0].feature, verdict);
     };
     let mut row = of_metric(cell, &cell.feature, worst, verdict);
@@ -60,15 +67,14 @@ fn of_cells(cells: &[&Cell]) -> [String; 9] {
     row
 }
 
-fn of_metrics(cell: &Cell) -> Vec<[String; 9]> {
+fn of_metrics(cell: &Cell) -> Vec<[String; 10]> {
     let label = |name: &str| match name == cell.feature {
         true => cell.feature.clone(),
         false => format!("{}: {name}", cell.feature),
     };
-    let row = |metric: &Metric| {
-        let verdict =
-            if metric.compared == 0 { "unverified".into() } else { metric.status.to_string() };
-        of_metric(cell, &label(&metric.name), metric, verdict)
+    let row = |metric: &Metric| match metric.compared {
+        0 => bare(cell, &label(&metric.name), "unverified".into()),
+        _ => of_metric(cell, &label(&metric.name), metric, metric.status.to_string()),
     };
     let mut rows: Vec<_> = cell.metrics.iter().map(row).collect();
     rows.extend(cell.errors.keys().map(|name| bare(cell, &label(name), cell.status.to_string())));
@@ -81,13 +87,14 @@ fn of_metrics(cell: &Cell) -> Vec<[String; 9]> {
     rows
 }
 
-fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> [String; 9] {
+fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> [String; 10] {
     [
         label.into(),
         cell.pair(),
         figure(metric.max_abs),
         ulp(metric, metric.max_ulp),
         metric.worst.as_ref().map_or("-".into(), |worst| worst.at.clone()),
+        measures::in_short(metric),
         limit(metric),
         metric.rule.clone(),
         percent(metric.share),
@@ -95,8 +102,8 @@ fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> [Str
     ]
 }
 
-fn bare(cell: &Cell, label: &str, verdict: String) -> [String; 9] {
-    let mut row: [String; 9] = Default::default();
-    (row[0], row[1], row[8]) = (label.into(), cell.pair(), verdict);
+fn bare(cell: &Cell, label: &str, verdict: String) -> [String; 10] {
+    let mut row: [String; 10] = Default::default();
+    (row[0], row[1], row[9]) = (label.into(), cell.pair(), verdict);
     row
 }

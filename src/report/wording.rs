@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Cell, Fate, Metric, Number, Report, Summary};
+use super::{Cell, Fate, Metric, Number, Report, Summary, measures};
 pub use crate::files::console::{one_line, plain};
 use crate::judge::{Cause, Rounding};
 
@@ -35,7 +35,7 @@ pub fn limit(metric: &Metric) -> String {
     let limit = metric.limit;
     match metric.decimals {
         None => limit.to_string(),
-        Some(decimals) if limit.bounds_values() || limit.bounds_series() => {
+        Some(decimals) if limit.is_stated() => {
             format!("{limit} at {decimals} decimals")
         }
         Some(decimals) => format!("equal at {decimals} decimals"),
@@ -80,45 +80,89 @@ pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Up to a few names, and how many more there are.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
 /// What there is to say of a cell, a line at a time, short of commands and engine output.
 pub fn explanation(cell: &Cell) -> Vec<String> {
     const MOST_METRICS: usize = 5;
     let mut failed: Vec<_> = cell.metrics.iter().filter(|metric| metric.status.fails()).collect();
-    failed.sort_by(|a, b| b.severity(a));
+    // What follows the first divergence is mostly its echo, so that one leads.
+    let leading = usize::from(cell.first_divergence.is_some()).min(failed.len());
+    failed[leading..].sort_by(|a, b| b.severity(a));
     let mut lines: Vec<_> =
         (!cell.note.is_empty()).then(|| cell.note.clone()).into_iter().collect();
+    lines.extend(first_divergence(cell));
     lines.extend(failed.iter().take(MOST_METRICS).flat_map(|metric| failure_of(metric, cell)));
     if failed.len() > MOST_METRICS {
-        lines.push(format!("and {} more metrics", failed.len() - MOST_METRICS));
+        let thing = if cell.is_a_dump() { "more tensor" } else { "more metric" };
+        lines.push(format!("and {}", counted(failed.len() - MOST_METRICS, thing)));
     }
     lines
 }
 
-fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
-    let mut lines = vec![format!(
-        "{}: {} of {} values differ, {} past the limit ({}, by {})",
-        metric.name,
-        metric.differing,
-        metric.compared,
-        metric.failing,
-        limit(metric),
-        metric.rule
-    )];
+pub fn first_divergence(cell: &Cell) -> Option<String> {
+    let name = cell.first_divergence.as_ref()?;
+    let place = cell.metrics.iter().position(|metric| &metric.name == name)?;
+    let after = cell.metrics[..place].last().map(|last| format!(", after {}", last.name));
+    let failing = cell.metrics.iter().filter(|metric| metric.status.fails()).count();
+    Some(format!(
+        "first divergence: {name}{}; {failing} of {} tensors failed",
+        after.unwrap_or_default(),
+        cell.metrics.len()
+    ))
+}
+
+pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
+    let Metric { name, differing, compared, failing, unmatched, masked, rule, .. } = metric;
+    let (held, broken): (Vec<_>, Vec<_>) =
+        measures::of(metric).into_iter().partition(|it| it.holds);
+    let [held, broken] = [held, broken]
+        .map(|some| some.iter().map(measures::Measure::with_place).collect::<Vec<_>>().join(", "));
+    let (values, limit) = (format!("{differing} of {compared} values differ"), limit(metric));
+    let mut lines = vec![match failing {
+        0 => format!("{name}: {broken}: past the limit ({limit}, by {rule}); {values}"),
+        _ => format!("{name}: {values}, {failing} past the limit ({limit}, by {rule})"),
+    }];
     lines.extend(metric.worst.iter().map(|worst| {
-        format!(
-            "  worst at {}: {} {:?}, {} {:?}; abs {}, {} ULP",
-            worst.at,
-            cell.backend_a,
-            worst.a.0,
-            cell.backend_b,
-            worst.b.0,
-            figure(worst.abs),
-            ulp(metric, worst.ulp)
-        )
+        let apart = match worst.abs.0.is_finite() {
+            true if metric.is_integer => format!("; abs {}", figure(worst.abs)),
+            true => format!("; abs {}, {} ULP", figure(worst.abs), ulp(metric, worst.ulp)),
+            false => String::new(),
+        };
+        let (a, b) = (&cell.backend_a, &cell.backend_b);
+        format!("  worst at {}: {a} {:?}, {b} {:?}{apart}", worst.at, worst.a.0, worst.b.0)
     }));
-    if let Some((nmse, rel_l1)) = metric.nmse.zip(metric.rel_l1) {
-        lines.push(format!("  nmse {}, rel_l1 {}", figure(nmse), figure(rel_l1)));
-    }
+    let is_nan = |worst: &super::Worst| worst.a.0.is_nan() && worst.b.0.is_nan();
+    let remarks = [
+        (*failing > 0 && !broken.is_empty()).then(|| format!("past the limit: {broken}")),
+        (!held.is_empty()).then(|| format!("within the limit: {held}")),
+        (*unmatched > 0).then(|| match metric.worst.as_ref().is_some_and(is_nan) {
+            true => "NaN on both sides fails unless the rule has `allow_nan = true`".into(),
+            false => format!(
+                "no limit passes NaN, or an infinity or a mask that the other side lacks; \
+                 it has {unmatched}"
+            ),
+        }),
+        (*masked > 0).then(|| format!("masks and infinities in place, left out: {masked}")),
+        measures::fails_near_zero(metric).then(|| {
+            let rms = figure(metric.reference_rms.unwrap_or_default());
+            format!(
+                "the reference is near zero (RMS {rms}), where nmse and rel_l1 mean nothing; \
+                 judge it by `atol` instead"
+            )
+        }),
+        (metric.is_integer && !metric.limit.is_stated())
+            .then(|| "integers and booleans are exact, unless a rule names them".into()),
+    ];
+    lines.extend(remarks.into_iter().flatten().map(|remark| format!("  {remark}")));
     lines
 }
 

@@ -4,6 +4,7 @@
 mod common;
 mod dumps;
 mod matrix;
+mod measures;
 mod misread;
 mod pairing;
 mod recordings;

@@ -2,17 +2,8 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::report::wording::some_of;
 use crate::report::{AskedKind, Cell, Report};
-
-/// Up to a few names, and how many more there are.
-fn some_of(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
 
 pub fn unused_in_words(kind: AskedKind, why: &str, names: &[&str]) -> String {
     let plural = if names.len() > 1 { "s" } else { "" };

@@ -1,9 +1,10 @@
-//! Judges many finite pairs at once, in loops that the compiler turns into vector code. The
+//! Judges many pairs at once, in loops that the compiler turns into vector code. The
 //! result is that of [`Tally::add`] on each pair, to the bit.
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Deviation, Profile, Tally, UlpWidth, ulp_distance};
+use super::{Deviation, Masks, Profile, Tally, UlpWidth, differ_in_kind};
+use crate::judge::ulp::finite_distance;
 
 /// Small enough for all of a batch's columns to stay in the first-level cache.
 pub const BATCH: usize = 512;
@@ -16,6 +17,8 @@ pub struct Columns {
     used: [f64; BATCH],
     /// The histogram's bin, or `SAME`.
     bin: [u8; BATCH],
+    /// Both sides with zeros for the pairs that are not measured, in either type.
+    blanked: Vec<[f64; BATCH]>,
 }
 
 const SAME: u8 = u8::MAX;
@@ -23,14 +26,15 @@ const SAME: u8 = u8::MAX;
 impl Columns {
     pub fn new() -> Self {
         let zeros = [0.0; BATCH];
-        Self { reference: zeros, abs: zeros, ulp: zeros, used: zeros, bin: [SAME; BATCH] }
+        let (bin, blanked) = ([SAME; BATCH], vec![zeros; 2]);
+        Self { reference: zeros, abs: zeros, ulp: zeros, used: zeros, bin, blanked }
     }
 }
 
 /// f32 or f64.
 pub trait Float: Pod + Into<f64> {
     fn same_bits(self, other: Self) -> bool;
-    fn is_finite(self) -> bool;
+    fn narrowed(self) -> f32;
 
     #[inline(always)]
     fn distances(a: &[Self], b: &[Self], width: UlpWidth, out: &mut [f64]) {
@@ -45,8 +49,8 @@ impl Float for f64 {
     }
 
     #[inline(always)]
-    fn is_finite(self) -> bool {
-        self.is_finite()
+    fn narrowed(self) -> f32 {
+        self as f32
     }
 }
 
@@ -57,41 +61,123 @@ impl Float for f32 {
     }
 
     #[inline(always)]
-    fn is_finite(self) -> bool {
-        self.is_finite()
+    fn narrowed(self) -> f32 {
+        self
     }
 
     #[inline(always)]
     fn distances(a: &[Self], b: &[Self], width: UlpWidth, out: &mut [f64]) {
-        if width != UlpWidth::F32 {
-            return any_distances(a, b, width, out);
+        // A bf16 is an f32 with fewer digits, so its steps are a fixed number of f32's.
+        let scale = width.steps_per_binade() / UlpWidth::F32.steps_per_binade();
+        match width {
+            UlpWidth::F32 | UlpWidth::Bf16 => {
+                let rank = |bits: i32| f64::from(if bits < 0 { i32::MIN - bits } else { bits });
+                for ((out, &a), &b) in out.iter_mut().zip(cast_slice(a)).zip(cast_slice(b)) {
+                    *out = (rank(a) - rank(b)).abs() * scale;
+                }
+            }
+            UlpWidth::F16 => f16_distances(a, b, scale, out),
+            UlpWidth::F64 => any_distances(a, b, width, out),
         }
-        let rank = |bits: i32| f64::from(if bits < 0 { i32::MIN - bits } else { bits });
-        for ((out, &a), &b) in out.iter_mut().zip(cast_slice(a)).zip(cast_slice(b)) {
-            *out = (rank(a) - rank(b)).abs();
-        }
+    }
+}
+
+/// `finite_distance` in lanes of 32 bits. `scale` is an f32's step in steps of f16.
+#[inline(always)]
+fn f16_distances(a: &[f32], b: &[f32], scale: f64, out: &mut [f64]) {
+    let normal = UlpWidth::F16.least_normal();
+    let (edge, per_unit) =
+        ((normal as f32).to_bits() as i32, UlpWidth::F16.steps_per_binade() / normal);
+    // The part of a value below the least normal number, and its rank above that.
+    let parts = |bits: i32| {
+        let (size, sign) = (bits & i32::MAX, bits >> 31);
+        let even = f32::from_bits((size.min(edge) | (bits & i32::MIN)) as u32);
+        (f64::from(even), f64::from(((size - edge).max(0) ^ sign).wrapping_sub(sign)))
+    };
+    for ((out, &a), &b) in out.iter_mut().zip(cast_slice(a)).zip(cast_slice(b)) {
+        let (a, b) = (parts(a), parts(b));
+        *out = (a.0 - b.0).abs() * per_unit + (a.1 - b.1).abs() * scale;
     }
 }
 
 #[inline(always)]
 fn any_distances<T: Float>(a: &[T], b: &[T], width: UlpWidth, out: &mut [f64]) {
+    let (normal, steps) = (width.least_normal(), width.steps_per_binade());
     for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-        *out = ulp_distance(a.into(), b.into(), width);
+        *out = finite_distance(a.into(), b.into(), normal, steps);
     }
 }
 
 impl Tally {
-    /// Returns false, having added nothing, unless every value is finite.
     #[inline(always)]
-    pub(super) fn add_batch<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) -> bool {
-        let (mut finite, mut differing) = (true, 0u32);
-        for (&a, &b) in a.iter().zip(b) {
-            finite &= a.is_finite() & b.is_finite();
-            differing += u32::from(!a.same_bits(b));
+    pub(super) fn add_batch<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
+        let is_plain = |value: &T| Masks::is_plain(value.narrowed());
+        let plain = a.iter().zip(b).fold(true, |all, (a, b)| all & is_plain(a) & is_plain(b));
+        let (first, masks) = (self.found.compared + self.skipped, self.masks);
+        if let Some(rows) = &mut self.rows {
+            for (index, (&a, &b)) in (first..).zip(a.iter().zip(b)) {
+                let (a, b) = (a.into(), b.into());
+                let standing = (!plain).then(|| masks.standing(a, b));
+                if standing.is_none_or(|it| !it.is_set_aside && !it.is_broken) {
+                    rows.add(index, a, b);
+                }
+            }
         }
-        if !finite {
-            return false;
+        self.found.reference_is_zero =
+            self.found.reference_is_zero && a.iter().all(|&value| value.into() == 0.0);
+        let mut blanked = std::mem::take(&mut room.blanked);
+        let (of_a, of_b) = blanked.split_at_mut(1);
+        let [of_a, of_b] = [of_a, of_b].map(|side| &mut cast_slice_mut(side)[..a.len()]);
+        let (a, b) = match plain {
+            true => (a, b),
+            false => {
+                self.blank_out([a, b], [&mut *of_a, &mut *of_b], room);
+                (&*of_a, &*of_b)
+            }
+        };
+        self.add_measured(a, b, room);
+        room.blanked = blanked;
+    }
+
+    /// Accounts for the pairs that are not measured, and copies the rest with zeros in their place.
+    #[inline(always)]
+    fn blank_out<T: Float>(&mut self, [a, b]: [&[T]; 2], out: [&mut [T]; 2], room: &mut Columns) {
+        let ([out_a, out_b], masks, abs) = (out, self.masks, &mut room.abs[..a.len()]);
+        let (mut masked, mut broken, mut differing) = (0u64, 0u64, 0u64);
+        let outs = out_a.iter_mut().zip(out_b).zip(&mut *abs);
+        for (((out_a, out_b), abs), (&a, &b)) in outs.zip(a.iter().zip(b)) {
+            let standing = masks.standing(a.into(), b.into());
+            let is_out = standing.is_set_aside | standing.is_broken;
+            *out_a = if is_out { T::zeroed() } else { a };
+            *out_b = if is_out { T::zeroed() } else { b };
+            *abs = if standing.is_broken { f64::INFINITY } else { 0.0 };
+            masked += u64::from(standing.is_set_aside);
+            broken += u64::from(standing.is_broken);
+            differing += u64::from(is_out & differ_in_kind(a.into(), b.into()));
         }
+        let (first, found) = (self.found.compared + self.skipped, &mut self.found);
+        found.masked += masked;
+        found.differing += differing;
+        if broken == 0 {
+            return;
+        }
+        let far = f64::INFINITY;
+        if found.unmatched == 0 {
+            let at = abs.iter().position(|&abs| abs > 0.0).unwrap_or(0);
+            let (index, a, b) = (first + at as u64, a[at].into(), b[at].into());
+            found.worst = Some(Deviation { index, a, b, abs: far, ulp: far, share: far });
+        }
+        found.unmatched += broken;
+        found.failing += broken;
+        (found.max_abs, found.max_ulp, found.max_rel) = (far, far, far);
+        let profile = found.profile.get_or_insert_with(|| Profile::new(&self.shape));
+        profile.ulp_histogram.last_mut().into_iter().for_each(|furthest| *furthest += broken);
+        map_largest(profile, first, abs);
+    }
+
+    #[inline(always)]
+    fn add_measured<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
+        let differing: u32 = a.iter().zip(b).map(|(&a, &b)| u32::from(!a.same_bits(b))).sum();
         if differing > 0 || self.sums.is_some() {
             let (reference, abs) = (&mut room.reference[..a.len()], &mut room.abs[..a.len()]);
             for (((reference, abs), &a), &b) in reference.iter_mut().zip(&mut *abs).zip(a).zip(b) {
@@ -116,9 +202,6 @@ impl Tally {
         }
         self.found.compared += a.len() as u64;
         self.found.differing += u64::from(differing);
-        self.found.reference_is_zero =
-            self.found.reference_is_zero && a.iter().all(|&value| value.into() == 0.0);
-        true
     }
 
     /// Division is the slow step, so a product first shows whether the record can fall at all.
@@ -139,12 +222,14 @@ impl Tally {
         let part = worst.share.min(1.0).next_down();
         let [abs, rel, ulp] =
             [self.limit.abs, self.limit.rel, self.limit.ulp].map(|limit| limit.unwrap_or(0.0));
+        let (atol, rtol) = self.limit.closeness().unwrap_or_default();
         let measures = room.reference.iter().zip(&room.abs).zip(&room.ulp);
         let mut within = 0;
         for (((&reference, &apart), &steps), (&a, &b)) in measures.zip(a.iter().zip(b)) {
             within += usize::from(
                 (apart < part * abs)
                     | (apart < part * (rel * reference))
+                    | (apart < part * (atol + rtol * reference))
                     | (steps < part * ulp)
                     | a.same_bits(b),
             );
@@ -166,6 +251,9 @@ impl Tally {
         }
         if let Some(rel) = limit.rel {
             lower(used, abs.iter().zip(&room.reference).map(|(&abs, &a)| (abs, rel * a)));
+        }
+        if let Some((atol, rtol)) = limit.closeness() {
+            lower(used, abs.iter().zip(&room.reference).map(|(&abs, &a)| (abs, atol + rtol * a)));
         }
         if let Some(allowed) = limit.ulp {
             lower(used, ulp.iter().map(|&ulp| (ulp, allowed)));

@@ -29,6 +29,10 @@ impl Sums {
         self.scaled_back(share(self.error.sum, self.reference.sum), 1)
     }
 
+    pub fn reference_rms(&self, count: f64) -> f64 {
+        libm::scalbn((self.reference.squares / count).sqrt(), self.reference.exponent)
+    }
+
     fn scaled_back(&self, ratio: f64, power: i32) -> f64 {
         // An error too small for a double is still more than a limit of zero allows.
         let least = if ratio > 0.0 { 0f64.next_up() } else { 0.0 };

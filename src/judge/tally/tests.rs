@@ -11,22 +11,18 @@ use super::*;
 fn limits() -> impl Strategy<Value = Limit> {
     let bound = || of(select(&[0.0, 1e-300, 1e-7, 3e-7, 1.0, 3.0, 1e300][..]));
     let width = of(select(&[F16, Bf16, F32, F64][..]));
-    (bound(), bound(), bound(), width, of(Just(1e-9)), any::<bool>()).prop_map(
-        |(abs, rel, ulp, ulp_width, nmse, allow_nan)| Limit {
-            abs,
-            rel,
-            ulp,
-            ulp_width,
-            nmse,
-            allow_nan,
-            ..Limit::exact()
-        },
-    )
+    let parts = (bound(), bound(), bound(), bound(), of(Just(1e-9)), of(Just(0.5)));
+    (parts, width, any::<bool>()).prop_map(|(parts, ulp_width, allow_nan)| {
+        let (abs, rel, ulp, atol, nmse, half) = parts;
+        let (rtol, top_k) = (atol.and(rel), half.map(|_| 2));
+        let of_rows = Limit { kl: half, cosine: half, outliers: half, top_k, ..Limit::exact() };
+        Limit { abs, rel, ulp, ulp_width, atol, rtol, nmse, allow_nan, ..of_rows }
+    })
 }
 
 /// Values a few steps apart, of which one in `rarity` is replaced by an awkward one.
 fn series(seed: u64, len: usize, rarity: u64) -> [Vec<f64>; 2] {
-    let awkward = [0.0, -0.0, 5e-324, 1e-44, -1.0, 3e38, f64::MAX, f64::MIN, 0.0, f64::NAN];
+    let awkward = [0.0, -0.0, 5e-324, 1e-44, -65504.0, 3e38, f64::MAX, f64::MIN, 0.0, f64::NAN];
     let mut random = SplitMix64::seed_from_u64(seed);
     let mut below = |end: u64| random.next_u64() % end;
     let mut sides = [Vec::new(), Vec::new()];

@@ -1,5 +1,6 @@
 //! The report as one page that needs no network and runs no script.
 
+mod layers;
 mod plots;
 
 use std::io::Write;
@@ -11,7 +12,7 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::wording::{self, figure, one_line, percent, plain};
-use super::{Cell, Metric, Report, Status};
+use super::{Cell, Metric, Report, Status, measures};
 
 /// Bounds the page, however much a broken engine gets wrong. Later cells keep their text.
 const MOST_PLOTTED_CELLS: usize = 40;
@@ -54,8 +55,11 @@ fn share_of(cell: &Cell) -> f64 {
 
 fn card(cell: &Cell, anchors: &IndexSet<String>, with_plots: bool) -> Value {
     let mut metrics: Vec<&Metric> = cell.metrics.iter().filter(|_| with_plots).collect();
-    metrics.sort_by(|a, b| b.severity(a));
-    let plots: Vec<_> = metrics.into_iter().filter_map(plots::of).take(MOST_PLOTS_A_CELL).collect();
+    let is_first = |metric: &Metric| cell.first_divergence.as_ref() == Some(&metric.name);
+    metrics.sort_by(|a, b| is_first(b).cmp(&is_first(a)).then(b.severity(a)));
+    let of_metrics = metrics.into_iter().filter_map(plots::of).take(MOST_PLOTS_A_CELL);
+    let plots: Vec<_> =
+        with_plots.then(|| layers::of(cell)).flatten().into_iter().chain(of_metrics).collect();
     let commands = cell.reproduce.iter().chain(&cell.engine_commands);
     json!({
         "anchor": anchors.get_index_of(&cell.name()),
@@ -109,8 +113,11 @@ fn square(cell: &Cell, anchors: &IndexSet<String>) -> Value {
         }
         (status, _) => ("fail", status.to_string()),
     };
-    let measured =
-        metric.map(|m| format!(": abs {}; limit {}", figure(m.max_abs), wording::limit(m)));
+    let is_measured = |m: &&Metric| cell.status != Status::Error || m.status.fails();
+    let measured = metric.filter(is_measured).map(|m| {
+        let more: String = measures::of(m).iter().map(|it| format!(", {}", it.found)).collect();
+        format!(": abs {}{more}; limit {}", figure(m.max_abs), wording::limit(m))
+    });
     let title = one_line(&format!("{}{}", cell.case, measured.unwrap_or_default()));
     json!({"class": class, "text": text, "title": title, "anchor": anchors.get_index_of(&cell.name())})
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::judge::Profile;
 use crate::report::wording::{figure, limit, one_line};
-use crate::report::{Metric, Number};
+use crate::report::{Metric, Number, measures};
 
 pub fn of(metric: &Metric) -> Option<Value> {
     let profile = metric.profile.as_ref().filter(|profile| profile.bins_across > 0)?;
@@ -13,9 +13,10 @@ pub fn of(metric: &Metric) -> Option<Value> {
     let is_matrix = profile.worst_abs.len() > profile.bins_across;
     let worst =
         metric.worst.as_ref().map(|worst| format!("worst {} at {}; ", figure(worst.abs), worst.at));
+    let measured: String = measures::of(metric).iter().map(|it| it.with_place() + "; ").collect();
     Some(json!({
         "title": one_line(&metric.name),
-        "caption": format!("{}limit: {}", worst.unwrap_or_default(), limit(metric)),
+        "caption": format!("{}{measured}limit: {}", worst.unwrap_or_default(), limit(metric)),
         "series": (!is_matrix).then(|| series(profile, metric, &scale)),
         "map": is_matrix.then(|| map(profile, &scale)),
         "histogram": is_tensor.then(|| histogram(profile)),
@@ -25,14 +26,14 @@ pub fn of(metric: &Metric) -> Option<Value> {
 /// The absolute deviation that the limit allows at the worst value, if it allows any.
 fn allowed(metric: &Metric) -> Option<f64> {
     let at_worst = metric.worst.as_ref().map(|worst| worst.abs.0 / metric.share.0);
-    let by_value =
-        at_worst.filter(|_| metric.limit.bounds_values() && !metric.limit.bounds_series());
+    let is_of_series = metric.limit.bounds_series() || metric.limit.outliers.is_some();
+    let by_value = at_worst.filter(|_| metric.limit.bounds_values() && !is_of_series);
     let is_drawable = |limit: &f64| limit.is_finite() && *limit > 0.0;
     by_value.filter(is_drawable).or(metric.limit.abs.filter(is_drawable))
 }
 
 /// Whole decades around all that a plot shows.
-struct LogScale {
+pub(super) struct LogScale {
     least: f64,
     most: f64,
 }
@@ -40,24 +41,29 @@ struct LogScale {
 impl LogScale {
     fn over(profile: &Profile, limit: Option<f64>) -> Self {
         let finite = profile.worst_abs.iter().filter(|&&abs| abs > 0.0 && abs < f32::MAX);
-        let decades = finite.map(|&abs| f64::from(abs)).chain(limit).map(f64::log10);
-        let span = decades.map(|at| (at, at)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        Self::around(finite.map(|&abs| f64::from(abs)).chain(limit))
+    }
+
+    /// The values are finite, and above zero.
+    pub fn around(values: impl Iterator<Item = f64>) -> Self {
+        let span =
+            values.map(f64::log10).map(|at| (at, at)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let (least, most) = span.unwrap_or((0.0, 0.0));
         Self { least: (least - 0.2).floor(), most: (most + 0.1).ceil() }
     }
 
     /// From 0 to 100.
-    fn height(&self, value: f64) -> f64 {
+    pub fn height(&self, value: f64) -> f64 {
         (100.0 * (value.log10() - self.least) / (self.most - self.least)).clamp(0.0, 100.0)
     }
 
-    fn ends(&self) -> [String; 2] {
+    pub fn ends(&self) -> [String; 2] {
         [self.least, self.most].map(|decade| format!("1e{}", decade + 0.0))
     }
 }
 
 /// One path of all the bars, each from its bin and height.
-fn bars(bins: usize, heights: impl Iterator<Item = (usize, f64)>) -> String {
+pub(super) fn bars(bins: usize, heights: impl Iterator<Item = (usize, f64)>) -> String {
     let step = 100.0 / bins as f64;
     let width = if bins > 100 { step } else { 0.8 * step };
     let bar = |(bin, height): (usize, f64)| {

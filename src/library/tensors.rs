@@ -1,0 +1,46 @@
+//! The judge on two sets of named tensors in memory.
+
+use std::path::Path;
+
+use super::Error;
+use crate::compare::compare_tensors;
+use crate::config::Tolerances;
+use crate::formats::tensor::Tensor;
+use crate::judge::Limit;
+use crate::report::{Grouping, table, wording};
+
+/// What the audit made of two sets of tensors.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// Whether `ulpgate compare` would exit with 0.
+    pub passed: bool,
+    /// What it would say of the failures, a line at a time.
+    pub explanation: Vec<String>,
+    /// All that it would print.
+    pub text: String,
+    /// What `--json-out` would write.
+    pub report: serde_json::Value,
+}
+
+/// Judges as `ulpgate compare` does two files. Each side is a name and its tensors, the reference
+/// first; rules select the pair by `case`. A stated `limit` replaces every rule, as a flag does.
+pub fn judge_tensors(
+    case: &str,
+    sides: [(&str, Vec<Tensor>); 2],
+    tolerances: Option<&Path>,
+    limit: &Limit,
+) -> Result<Verdict, Error> {
+    let judge = || -> anyhow::Result<_> {
+        let mut rules = tolerances.map_or_else(|| Ok(Tolerances::default()), Tolerances::load)?;
+        rules.overrule("arguments", *limit)?;
+        let (report, mut text) = (compare_tensors(case, sides, &rules), Vec::new());
+        table::write(&mut text, &report, Grouping::Metric)?;
+        Ok(Verdict {
+            passed: report.passed,
+            explanation: report.failures().flat_map(wording::explanation).collect(),
+            text: String::from_utf8(text)?,
+            report: serde_json::to_value(&*report)?,
+        })
+    };
+    judge().map_err(|error| Error(format!("{error:#}")))
+}
