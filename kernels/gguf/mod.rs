@@ -2,11 +2,11 @@
 
 mod arrays;
 mod attention;
-mod blocks;
+pub mod blocks;
 mod combine;
 mod delta_net;
 mod dequant;
-mod estimate;
+pub mod estimate;
 mod experts;
 mod guarded;
 mod kv_cache;

@@ -183,6 +183,7 @@ impl Judged {
             name: name.into(),
             status: if found.share <= 1.0 { Status::Ok } else { Status::Fail },
             rule: rule.into(),
+            bound: None,
             limit,
             share: Number(found.share),
             max_abs: Number(found.max_abs),

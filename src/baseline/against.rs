@@ -68,7 +68,9 @@ impl<'a> Revision<'a> {
             // An interpreter from outside the repository still runs the revision's own script.
             let is_engine =
                 now.engine.traits().has_features || worktree.counterpart(program).is_some();
-            if is_engine && then.skipped.is_none() && then.launch.program == *program {
+            let is_same = then.launch.program == *program
+                && then.launch.library_path == now.launch.library_path;
+            if is_engine && then.skipped.is_none() && is_same {
                 warnings.push(format!(
                     "{} is the same program at {name} as now: {}",
                     now.name,

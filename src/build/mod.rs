@@ -1,5 +1,6 @@
 //! Builds the bundled engines: the program with cargo, its SYCL library with DPC++.
 
+pub mod ggml;
 pub mod git;
 mod library;
 pub mod plan;

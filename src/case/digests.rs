@@ -31,6 +31,9 @@ impl Digests {
             let (width, height, depth) = (frame.width, frame.height, frame.bit_depth);
             hasher.update(format!("{width} {height} {} {depth} {frames}", frame.chroma).as_bytes());
         }
+        if let Some(prompt) = &case.prompt {
+            hasher.update(prompt.to_string().as_bytes());
+        }
         hasher.update(feature.tensors.join("\0").as_bytes());
         Ok(hasher.finalize().to_string())
     }
@@ -53,6 +56,9 @@ impl Digests {
         }
         if let Some(model) = &feature.model {
             add("model", model.file().map_or_else(|| Ok(model.flag()), |at| self.as_text(at))?);
+        }
+        if let Some(prompt) = &case.prompt {
+            add("prompt", prompt.to_string());
         }
         if !feature.options.is_empty() {
             add("options", feature.options.clone());

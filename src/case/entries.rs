@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
-use super::{Case, ExactFiles, Feature, Input, Video};
+use super::{Case, ExactFiles, Feature, Input, Prompt, Video};
 use crate::config::Manifest;
 use crate::config::manifest::{CaseEntry, ExactEntry};
 use crate::fixtures::{self, Generated};
@@ -31,6 +31,7 @@ fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
         Ok(Case {
             backends: entry.backends.clone(),
             variables: entry.variables.clone(),
+            prompt: Prompt::of(entry.prompt.as_deref(), entry.tokens),
             exact: entry.exact.as_ref().map(|exact| exact_files(exact, beside)).transpose()?,
             ..Case::new(name, input(entry, file, beside)?, features.clone())
         })

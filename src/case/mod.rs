@@ -27,12 +27,45 @@ pub struct Case {
     pub exact: Option<ExactFiles>,
     /// Its values in the matrix that it is from.
     pub variables: IndexMap<String, String>,
+    /// What a language model is given, if the user said.
+    pub prompt: Option<Prompt>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Prompt {
+    Text(String),
+    /// So many tokens of the engine's choice.
+    Tokens(usize),
+}
+
+impl std::fmt::Display for Prompt {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => write!(out, "the text {text}"),
+            Self::Tokens(count) => write!(out, "{count} tokens"),
+        }
+    }
+}
+
+impl Prompt {
+    pub fn of(text: Option<&str>, tokens: Option<usize>) -> Option<Self> {
+        text.map(|text| Self::Text(text.into())).or(tokens.map(Self::Tokens))
+    }
 }
 
 impl Case {
     pub fn new(name: impl Into<String>, input: Input, features: Vec<Feature>) -> Self {
         let (name, variables) = (name.into(), IndexMap::new());
-        Self { name, part: None, input, features, backends: None, exact: None, variables }
+        Self {
+            name,
+            part: None,
+            input,
+            features,
+            backends: None,
+            exact: None,
+            variables,
+            prompt: None,
+        }
     }
 
     /// Its name in reports.
@@ -146,6 +179,18 @@ pub struct Feature {
     pub twin: Option<String>,
     /// Why it cannot run at all.
     pub skip: Option<String>,
+    /// The cells that each backend owes on its own.
+    pub checks: &'static [Check],
+    /// Whether those are all, since it has no output to hold against another backend's.
+    pub is_unpaired: bool,
+}
+
+/// Something that an engine checks while it computes a feature.
+#[derive(Debug, PartialEq)]
+pub struct Check {
+    pub name: &'static str,
+    /// What stands in the place of the other backend.
+    pub against: &'static str,
 }
 
 impl Feature {

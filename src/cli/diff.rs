@@ -8,13 +8,14 @@ use regex::Regex;
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
-use crate::case::{Case, Input, Video};
+use crate::case::{Case, Input, Prompt, Video};
 use crate::formats::video::{Chroma, Stated};
 use crate::gate::Gate;
 use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Grouping;
 
-/// Gate one pair of clips or one GGUF file on every pair of backends
+/// Gate one pair of clips or one GGUF file on every pair of backends: ours, or with --vmaf-binary
+/// or --ggml your own
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -56,6 +57,12 @@ pub struct InputFlags {
     /// Use only the tensors whose names match
     #[arg(long, value_name = "REGEX", requires = "gguf")]
     tensors: Option<Regex>,
+    /// The text that a llama.cpp puts through the model
+    #[arg(long, value_name = "TEXT", requires = "gguf", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// How many tokens it puts through, in place of a prompt [default: 16]
+    #[arg(long, value_name = "N", requires = "gguf", conflicts_with = "prompt")]
+    tokens: Option<usize>,
 }
 
 impl InputFlags {
@@ -73,15 +80,22 @@ impl InputFlags {
             return Ok(None);
         };
         let name = Path::file_stem(file).unwrap_or_default().to_string_lossy();
-        Ok(Some(Case::new(name, input, engines.features_and_models()?)))
+        let prompt = Prompt::of(self.prompt.as_deref(), self.tokens);
+        Ok(Some(Case { prompt, ..Case::new(name, input, engines.features_and_models()?) }))
     }
 }
 
 pub fn run(args: Args) -> Result<Delivery> {
     let case = args.input.case(&args.engines)?.context("give --ref and --dist, or --gguf")?;
     let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
-    ensure!(args.engines.backend_names().len() != 1, "--backends needs two or more to compare");
-    let suite = args.engines.suite(args.engines.named_manifest()?)?;
+    let (manifest, names) = (args.engines.named_manifest()?, args.engines.backend_names());
+    // A llama.cpp is judged against f64, and so needs no other.
+    let is_ggml = |name| {
+        args.engines.ggml.is_some()
+            || manifest.backends.get(name).is_some_and(|it| it.ggml.is_some())
+    };
+    ensure!(names.len() != 1 || is_ggml(&names[0]), "--backends needs two or more to compare");
+    let suite = args.engines.suite(manifest)?;
     let plan = Plan::new(vec![case], &suite, Pairing::EveryPair, &Selection::default())?;
     let command = reproduce::own_command(&[]);
     let reproduce = |case: &Case, feature: &str, backends: [&str; 2]| {

@@ -24,6 +24,12 @@ pub struct EngineFlags {
     /// A libvmaf `vmaf` program to gate instead of the manifest's backends
     #[arg(long, value_name = "PATH")]
     pub vmaf_binary: Option<PathBuf>,
+    /// The folder of a llama.cpp, installed or built, whose devices are the backends
+    #[arg(long, value_name = "PREFIX", conflicts_with = "vmaf_binary")]
+    pub ggml: Option<PathBuf>,
+    /// Ops that a llama.cpp may compute on another device than the one named
+    #[arg(long, value_name = "OP", value_delimiter = ',')]
+    allow_fallback: Vec<String>,
     /// The backends that must run; the first is the reference
     #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
     backends: Vec<String>,
@@ -132,6 +138,7 @@ impl EngineFlags {
             timeout: self.timeout,
             devices: devices.into_iter().filter_map(|(mode, n)| Some((mode.into(), n?))).collect(),
             cpumask: self.cpumask,
+            allow_fallback: words(&self.allow_fallback),
             build: suite::with_manifest(self.build.request(), manifest),
         }
     }
@@ -157,6 +164,14 @@ impl EngineFlags {
             manifest.backends = suite::backends_of_vmaf(program, &choices.backends)?;
             manifest.cases.iter_mut().for_each(|case| case.backends = None);
         }
+        if let Some(prefix) = &self.ggml {
+            suite::with_ggml(&mut manifest, prefix, &choices)?;
+        }
+        let has_ggml = manifest.backends.values().any(|entry| entry.ggml.is_some());
+        anyhow::ensure!(
+            has_ggml || self.allow_fallback.is_empty(),
+            "--allow-fallback is for a llama.cpp"
+        );
         Suite::prepare(manifest, tolerances, &choices)
     }
 

@@ -74,6 +74,10 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     let manifest =
         if named.is_some() { engines.named_manifest() } else { engines.nearest_manifest() };
     let suite = engines.suite(manifest?)?;
+    anyhow::ensure!(
+        !suite.backends.iter().all(|backend| backend.engine.traits().runs_models),
+        "a model is not shrunk; `diff` and `run` shrink the first wrong node of a llama.cpp as they find it"
+    );
     let plan = match named {
         Some(case) => {
             let selection = Selection { filters: filters.clone(), ..Selection::default() };
@@ -118,7 +122,7 @@ pub fn run(mut args: Args) -> Result<Delivery> {
 
 /// `diff` looks for no manifest, so the commands that are printed must name the one in use.
 pub fn name_the_manifest(engines: &mut EngineFlags) -> Result<()> {
-    if engines.manifest.is_none() && engines.vmaf_binary.is_none() {
+    if engines.manifest.is_none() && engines.vmaf_binary.is_none() && engines.ggml.is_none() {
         engines.manifest = Manifest::nearest()?;
     }
     Ok(())

@@ -2,14 +2,15 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
-use crate::case::{Case, Feature};
+use crate::case::{Case, Feature, Input};
 use crate::config::selects;
 use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
 use crate::files::console::say;
@@ -37,6 +38,9 @@ pub struct Args {
     /// Draw only inputs like this case of the manifest; may be repeated
     #[arg(long, value_name = "NAME")]
     case: Vec<String>,
+    /// Run this model on the llama.cpp backends, in ways that are drawn [default: tiny models]
+    #[arg(long, value_name = "FILE", conflicts_with = "case")]
+    gguf: Option<PathBuf>,
     /// The greatest width and height of a frame
     #[arg(long, value_name = "N", default_value_t = 1090)]
     max_side: u16,
@@ -55,9 +59,18 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     let manifest = args.engines.named_manifest()?;
     let is_bundled = manifest.backends.values().all(|entry| entry.bundled.is_some());
     let suite = args.engines.suite(manifest)?;
-    ensure!(suite.backends.len() > 1, "a sweep needs two or more backends to compare");
+    let runs_models = suite.backends.iter().all(|backend| backend.engine.traits().runs_models);
+    ensure!(
+        args.gguf.is_none() || runs_models,
+        "--gguf is for sweeping a llama.cpp; name one with --ggml"
+    );
+    ensure!(
+        suite.backends.len() > 1 || runs_models,
+        "a sweep needs two or more backends to compare"
+    );
     let mut left_out = Vec::new();
     let mut sources = match args.engines.manifest.is_none() || is_bundled {
+        _ if args.gguf.is_some() => of_model(&args, &suite)?,
         true if args.case.is_empty() => Source::usual(&suite, args.engines.features_and_models()?),
         _ => like_cases(&args, &suite, &mut left_out)?,
     };
@@ -67,7 +80,11 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
     say!("sweeping with seed {seed}");
     let Swept { report, to_shrink } = Sweep {
-        gate: &Gate { shows_progress: false, ..args.engines.gate(&suite) },
+        gate: &Gate {
+            shows_progress: false,
+            findings: &args.finding.out,
+            ..args.engines.gate(&suite)
+        },
         sources: &sources,
         left_out: &left_out,
         seed,
@@ -82,6 +99,15 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     let commands = to_shrink.iter().map(|command| format!("  {command}"));
     let afterword = advice.into_iter().flatten().chain(commands).collect();
     Ok(Delivery { afterword, ..Delivery::new(report, Grouping::Feature) })
+}
+
+fn of_model(args: &Args, suite: &Suite) -> Result<Vec<Source>> {
+    let path = std::path::absolute(args.gguf.clone().unwrap_or_default())?;
+    path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let case =
+        Case::new(name, Input::Gguf { path, tensors: None }, args.engines.features_and_models()?);
+    Ok(Source::like(&case, suite)?.into_iter().collect())
 }
 
 /// One flag must not quietly cancel what another asks for.
@@ -131,7 +157,7 @@ fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<
         if case.input.video().is_some() {
             case.features.extend(models.iter().cloned());
         }
-        match Source::like(&case)? {
+        match Source::like(&case, suite)? {
             Some(source) => sources.push(source),
             None if args.case.is_empty() => left_out.push(case.name),
             None => bail!("case `{}` cannot be swept: its input cannot be generated", case.name),

@@ -59,7 +59,7 @@ pub struct Bundled {
     pub sycl_flags: Vec<String>,
 }
 
-/// One way to compute. It has exactly one of command, vmaf and bundled.
+/// One way to compute. It has exactly one of command, vmaf, ggml and bundled.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct BackendEntry {
@@ -76,7 +76,12 @@ pub struct BackendEntry {
     pub capture: Option<OneOrMany<String>>,
     /// The path of a libvmaf `vmaf` program.
     pub vmaf: Option<PathBuf>,
-    /// Where that vmaf computes: scalar, cpu, sycl, cuda, hip or metal. By default the backend's name.
+    /// The folder that a llama.cpp is installed or built in.
+    pub ggml: Option<PathBuf>,
+    /// The ops that a llama.cpp may compute on another device; `*` and `?` are wildcards.
+    pub allow_fallback: Vec<String>,
+    /// Where that vmaf computes (scalar, cpu, sycl, cuda, hip or metal), or that llama.cpp's device,
+    /// such as Vulkan0. By default the backend's name.
     pub mode: Option<String>,
     /// One of ulpgate's own engines: scalar, cpu or sycl.
     pub bundled: Option<String>,
@@ -164,7 +169,7 @@ pub struct CaseEntry {
     /// Variables and their values. Each combination is a case, with {variable} filled in its keys
     /// and in commands.
     #[serde(rename = "matrix")]
-    _matrix: Option<IndexMap<String, Vec<Choice>>>,
+    pub _matrix: Option<IndexMap<String, Vec<Choice>>>,
     /// Its own combination.
     #[serde(skip)]
     pub variables: IndexMap<String, String>,
@@ -189,8 +194,12 @@ pub struct CaseEntry {
     pub gguf: Option<String>,
     /// A regular expression for the tensors to use.
     pub tensors: Option<String>,
-    /// A recipe to generate the input from: NAME.clip.toml or NAME.gguf.toml.
+    /// A recipe to generate the input from: NAME.clip.toml, NAME.gguf.toml or NAME.model.toml.
     pub fixture: Option<String>,
+    /// The text that a llama.cpp puts through the model.
+    pub prompt: Option<String>,
+    /// How many tokens it puts through, in place of a prompt; by default 16.
+    pub tokens: Option<usize>,
     /// Extractors or operations, each with any options: NAME=k=v:k=v.
     pub features: Option<Vec<String>>,
     /// libvmaf JSON models to score.
@@ -325,12 +334,15 @@ fn count(stated: &[bool]) -> usize {
 
 impl BackendEntry {
     fn check(&self) -> Result<()> {
-        let is_command = self.command.is_some();
-        let kinds = count(&[is_command, self.vmaf.is_some(), self.bundled.is_some()]);
-        ensure!(kinds == 1, "it needs exactly one of `command`, `vmaf` and `bundled`");
+        let (is_command, is_ggml) = (self.command.is_some(), self.ggml.is_some());
+        let kinds = count(&[is_command, self.vmaf.is_some(), is_ggml, self.bundled.is_some()]);
+        ensure!(kinds == 1, "it needs exactly one of `command`, `vmaf`, `ggml` and `bundled`");
         ensure!(is_command == self.output.is_some(), "`command` and `output` go together");
         ensure!(!is_command || self.args.is_empty(), "a command's arguments go in `command`");
-        ensure!(self.mode.is_none() || self.vmaf.is_some(), "`mode` goes with `vmaf`");
+        let has_modes = self.vmaf.is_some() || is_ggml;
+        ensure!(self.mode.is_none() || has_modes, "`mode` goes with `vmaf` or `ggml`");
+        ensure!(is_ggml || self.allow_fallback.is_empty(), "`allow_fallback` goes with `ggml`");
+        ensure!(!is_ggml || self.args.is_empty(), "`ggml` takes no `args`");
         if let Some(name) = self.bundled.as_deref() {
             let known = ["scalar", "cpu", "sycl"];
             ensure!(
@@ -358,6 +370,7 @@ impl CaseEntry {
     fn check(&self) -> Result<()> {
         let inputs = [&self.input, &self.reference, &self.gguf, &self.fixture].map(Option::is_some);
         ensure!(count(&inputs) <= 1, "it takes one of `input`, `reference`, `gguf` and `fixture`");
+        ensure!(self.prompt.is_none() || self.tokens.is_none(), "it takes `prompt` or `tokens`");
         let is_pair = self.reference.is_some();
         ensure!(is_pair == self.distorted.is_some(), "`reference` and `distorted` go together");
         let sized = self.width.or(self.height).is_some();

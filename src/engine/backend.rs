@@ -7,11 +7,13 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use regex::Regex;
 
-use crate::case::{Case, Feature};
+use crate::case::{Case, Check, Feature};
+use crate::config::Tolerances;
+use crate::config::tolerances::Rule;
 use crate::formats::output::{Exact, Output};
 use crate::formats::scores::ScoreLog;
 use crate::process::{Finished, Launch};
-use crate::report::Skip;
+use crate::report::{Cell, Skip};
 
 /// All that the gate knows of a kind of engine.
 pub trait Engine: fmt::Debug + Send + Sync {
@@ -54,6 +56,35 @@ pub trait Engine: fmt::Debug + Send + Sync {
     fn exact(&self, _job: &Job<'_>) -> Result<Option<Exact>> {
         Ok(None)
     }
+
+    /// The limits on its features, where the user states none.
+    fn limits(&self) -> Vec<Rule> {
+        Vec::new()
+    }
+
+    /// For a job that has been read: a cell for each of its feature's checks, and one for each
+    /// part that they found.
+    fn inspect(&self, _inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
+        Ok(Vec::new())
+    }
+
+    /// The parts that explain a failed feature which `inspect` does not. Runs the engine again.
+    fn narrow(&self, _inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
+        Ok(Vec::new())
+    }
+}
+
+/// What an engine is given to make the cells of one feature's checks.
+pub struct Inspection<'a> {
+    pub job: Job<'a>,
+    pub tolerances: &'a Tolerances,
+    /// The folder for files that are to outlast the run.
+    pub findings: &'a Path,
+    pub blank: &'a dyn Fn(&Check) -> Cell,
+    /// A check's cell, of another output against the job's own.
+    pub compare: &'a dyn Fn(&Check, &Output) -> Cell,
+    /// Applies the known failures to a part, and adds the command that runs it again.
+    pub finish: &'a dyn Fn(Cell) -> Cell,
 }
 
 /// What planning and scheduling may assume of an engine. By default, nothing.
@@ -64,6 +95,8 @@ pub struct Traits {
     pub is_bundled: bool,
     /// It has features of its own, which a case need not name.
     pub has_features: bool,
+    /// It runs a GGUF file as a language model, on as many threads as it is told.
+    pub runs_models: bool,
     /// It computes on a device, whose driver no digest covers.
     pub is_on_device: bool,
     /// It has no way to be told of 4:0:0.

@@ -5,16 +5,17 @@
 mod backend;
 mod bundled;
 mod command;
+pub mod ggml;
 pub mod libvmaf;
 mod setup;
 pub mod tensors;
 mod vmaf;
 mod workshop;
 
-pub use self::backend::{Absence, Backend, Job, WrongBackend};
+pub use self::backend::{Absence, Backend, Inspection, Job, WrongBackend};
 pub use self::setup::Choices;
 use self::setup::Kind;
 pub use self::workshop::prepare;
 
 /// Each is offered a manifest's backend in turn, until one takes it.
-const KINDS: &[Kind] = &[command::prepare, bundled::prepare, vmaf::prepare];
+const KINDS: &[Kind] = &[command::prepare, ggml::prepare, bundled::prepare, vmaf::prepare];

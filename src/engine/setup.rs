@@ -31,6 +31,8 @@ pub struct Choices {
     pub devices: IndexMap<String, u32>,
     /// The vector instructions that `cpu` must leave unused.
     pub cpumask: Option<u64>,
+    /// The ops that a llama.cpp may compute on another device than the one named.
+    pub allow_fallback: Vec<String>,
     pub build: Request,
 }
 

@@ -3,10 +3,12 @@
 mod audit;
 mod cache;
 mod cells;
+mod checks;
 mod execute;
 mod schedule;
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -23,6 +25,9 @@ use crate::engine::Backend;
 use crate::files::console::detail;
 use crate::plan::{Ledger, Plan, Suite, Unit};
 use crate::report::{BackendInfo, Cell, Partition, Report, wording};
+
+/// The folder for the inputs that show a failure, unless the user names another.
+pub const FINDINGS: &str = "ulpgate-findings";
 
 /// What each backend of a unit did, the reference first.
 pub struct UnitRuns<'a> {
@@ -59,6 +64,8 @@ pub struct Gate<'a> {
     pub repeat: usize,
     pub cores: usize,
     pub workspace: Workspace,
+    /// Where an engine's reproducers are kept.
+    pub findings: &'a Path,
     /// Where the reference's results may come from, and go to.
     pub cache: Option<&'a Cache>,
     pub observers: Vec<&'a dyn Observer>,
@@ -80,6 +87,7 @@ impl<'a> Gate<'a> {
             repeat: 1,
             cores: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             workspace: Workspace::default(),
+            findings: Path::new(FINDINGS),
             cache: None,
             observers: Vec::new(),
             reproduce: None,
@@ -131,7 +139,8 @@ impl<'a> Gate<'a> {
             let (number, side) = jobs[index];
             let (unit, backend) = (&plan.units[number], backend_of(&jobs[index]));
             progress.set_message(wording::one_line(&unit.case.label()));
-            let is_told = backend.threads.is_some() || backend.engine.traits().is_bundled;
+            let traits = backend.engine.traits();
+            let is_told = backend.threads.is_some() || traits.is_bundled || traits.runs_models;
             let threads = Some(tasks[index].cores).filter(|&cores| is_told && cores > 0);
             let (case, workspace, repeat) = (&unit.case, &self.workspace, self.repeat);
             // The backends under test always run, and so does one that is tested against itself.
@@ -174,7 +183,7 @@ impl<'a> Gate<'a> {
     fn task(&self, group: usize, backend: &'a Backend, plan: &Plan) -> Task<'a> {
         // Many units fill the cores side by side; few do so only if each engine takes them all.
         let traits = backend.engine.traits();
-        let can_spread = traits.is_bundled && !traits.is_on_device;
+        let can_spread = (traits.is_bundled || traits.runs_models) && !traits.is_on_device;
         let usual = match backend.is_offloaded {
             true => 0,
             false if can_spread && plan.units.len() < self.cores => self.cores,
@@ -187,7 +196,7 @@ impl<'a> Gate<'a> {
     fn judge(&self, plan: &Plan, unit: &Unit, runs: &UnitRuns<'_>) -> Result<Vec<Cell>> {
         let planned = unit.cells(plan.pairing);
         let cells = planned.iter().map(|planned| self.cell(unit, runs, planned));
-        let mut cells = cells.collect::<Result<Vec<_>>>()?;
+        let mut cells = self.with_checks(runs, cells.collect::<Result<_>>()?)?;
         cells.extend(self.joint_failures(runs)?);
         for observer in &self.observers {
             cells.extend(observer.see(runs)?);
@@ -212,6 +221,7 @@ fn describe(backend: &Backend) -> BackendInfo {
         name: backend.name.clone(),
         build,
         skipped: backend.skipped.as_ref().map(|absence| absence.why.clone()),
+        is_bundled: backend.engine.traits().is_bundled,
         ..BackendInfo::default()
     }
 }

@@ -85,8 +85,14 @@ impl Tests {
 
         let mut trials = Vec::new();
         for (number, unit) in plan.units.iter().enumerate() {
-            for planned in unit.cells(PAIRING) {
-                let cell = planned.blank(unit, &suite.backends);
+            let pairs = unit.cells(PAIRING).into_iter();
+            let pairs = pairs.map(|planned| (planned.blank(unit, &suite.backends), planned));
+            // A unit with checks has one feature.
+            let checks = unit.checks(suite).into_iter().map(|(side, entry)| {
+                let (label, backends) = (entry.feature.clone(), [side; 2]);
+                (entry.blank(), PlannedCell { label, backends, features: [0; 2] })
+            });
+            for (cell, planned) in checks.chain(pairs) {
                 let backends = planned.backends.map(|side| &suite.backends[unit.backends[side]]);
                 if let Some(absence) = backends.iter().find_map(|backend| backend.skipped.clone()) {
                     trials.push(absent(&cell, absence.why, arguments));

@@ -21,6 +21,8 @@ pub struct Entry {
     pub feature: String,
     pub family: String,
     pub backends: [String; 2],
+    /// For a check, the feature that it is made within. The parts that it finds may join it.
+    pub within: Option<String>,
     /// The skips that the user's files and flags allow it.
     pub skips: Vec<Skip>,
     pub proof: Proof,
@@ -46,6 +48,7 @@ impl Entry {
             feature: cell.feature.clone(),
             family: cell.family.clone(),
             backends: [cell.backend_a.clone(), cell.backend_b.clone()],
+            within: cell.within.clone(),
             skips: Vec::new(),
             proof: Proof::Values,
         }
@@ -59,7 +62,8 @@ impl Entry {
     /// Its cell, with no verdict.
     pub fn blank(&self) -> Cell {
         let [a, b] = &self.backends;
-        Cell { family: self.family.clone(), ..Cell::new(&self.label, &self.feature, [a, b]) }
+        let (family, within) = (self.family.clone(), self.within.clone());
+        Cell { family, within, ..Cell::new(&self.label, &self.feature, [a, b]) }
     }
 }
 
@@ -85,7 +89,11 @@ impl Wish {
     }
 
     pub fn is_about(&self, entry: &Entry) -> bool {
-        let Entry { case, label, feature, family, backends, .. } = entry;
+        let Entry { case, label, backends, within, .. } = entry;
+        let (feature, family) = match within {
+            Some(feature) => (&**feature, feature.split('=').next().unwrap_or(feature)),
+            None => (&*entry.feature, &*entry.family),
+        };
         match self.kind {
             AskedKind::Backend => backends.contains(&self.name),
             kind => Named { case, label, feature, family }.answers(kind, &self.name),

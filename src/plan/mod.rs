@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 pub use self::ledger::{Entry, Ledger, Proof, Wish};
 pub use self::selection::Selection;
 pub use self::suite::Suite;
-pub use self::unit::{Pairing, PlannedCell, Unit, entry};
+pub use self::unit::{Pairing, PlannedCell, Unit, check_cell, entry};
 use crate::case::{Case, Feature};
 use crate::engine::Backend;
 use crate::report::{AskedKind, Cell, Fate, Partition, Skip};
@@ -110,7 +110,10 @@ impl Plan {
 
     fn entries(&self, suite: &Suite) -> Vec<Entry> {
         let of_unit = |unit: &Unit| -> Vec<_> {
-            unit.cells(self.pairing).iter().map(|cell| cell.entry(unit, suite)).collect()
+            let checks = unit.checks(suite).into_iter().map(|(_, entry)| entry);
+            checks
+                .chain(unit.cells(self.pairing).iter().map(|cell| cell.entry(unit, suite)))
+                .collect()
         };
         self.units.iter().flat_map(of_unit).chain(self.unpaired.iter().cloned()).collect()
     }

@@ -6,14 +6,16 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
 use super::ledger::{Entry, Wish};
-use crate::build::{Request, find_checkout};
+use crate::build::{Request, find_checkout, ggml, is_checkout};
 use crate::case::{Case, entries};
-use crate::config::manifest::{BackendEntry, KnownFailure};
+use crate::config::manifest::{BackendEntry, CaseEntry, KnownFailure};
 use crate::config::tolerances::MayLack;
 use crate::config::{Manifest, Tolerances, did_you_mean};
 use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
 use crate::fixtures;
+use crate::fixtures::model::Architecture;
+use crate::formats::gguf::graph::DeviceKind;
 use crate::report::{AskedKind, Cell, Fate};
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,10 @@ impl Suite {
     ) -> Result<Self> {
         let entries = chosen_entries(&manifest, &choices.backends)?;
         let backends = engine::prepare(&entries, &manifest, choices)?;
+        backends
+            .iter()
+            .flat_map(|backend| backend.engine.limits())
+            .for_each(|rule| tolerances.push(rule));
         for (name, entry) in &entries {
             let leave = entry.allow_missing.iter().map(|metric| MayLack::new(metric, Some(name)));
             tolerances.may_lack.extend(leave);
@@ -57,9 +63,13 @@ impl Suite {
 
     pub(super) fn unused_known_failures(&self, entries: &[Entry]) -> Vec<Wish> {
         let is_unused = |known: &&KnownFailure| {
-            !entries.iter().any(|Entry { case, feature, family, backends: [a, b], .. }| {
-                known.selects(case, [feature, family], [a, b])
-            })
+            !entries.iter().any(
+                |Entry { case, feature, family, backends: [a, b], within, .. }| {
+                    // The names of a check's parts are not known before it runs.
+                    let part = known.feature.as_ref().filter(|_| within.is_some());
+                    known.selects(case, [part.unwrap_or(feature), family], [a, b])
+                },
+            )
         };
         let wish = |known: &KnownFailure| {
             let stated = [&known.case, &known.feature, &known.backend].into_iter().flatten();
@@ -118,6 +128,31 @@ pub fn backends_of_vmaf(
     let usual = ["scalar", "cpu"].map(String::from);
     let names = if names.is_empty() { &usual } else { names };
     Ok(names.iter().map(|name| (name.clone(), entry.clone())).collect())
+}
+
+/// Puts the devices of one llama.cpp in the place of a manifest's backends: those in `choices`,
+/// or else the CPU and every GPU. The bundled suite's cases give way to its tiny models.
+pub fn with_ggml(manifest: &mut Manifest, prefix: &Path, choices: &Choices) -> Result<()> {
+    let mut names = choices.backends.clone();
+    if names.is_empty() {
+        let mut devices = ggml::devices(prefix, &choices.build)?.devices;
+        devices.retain(|device| device.kind != DeviceKind::Accelerator);
+        devices.sort_by_key(|device| device.kind != DeviceKind::Cpu);
+        names.extend(devices.into_iter().map(|device| device.name));
+    }
+    let entry =
+        BackendEntry { ggml: Some(std::path::absolute(prefix)?), ..BackendEntry::default() };
+    manifest.backends = names.into_iter().map(|name| (name, entry.clone())).collect();
+    manifest.cases.iter_mut().for_each(|case| case.backends = None);
+    if is_unpacked(manifest)? || is_checkout(&manifest.folder) {
+        let case = |name: String| {
+            let fixture = Some(format!("fixtures/{name}.model.toml"));
+            CaseEntry { name, fixture, ..CaseEntry::default() }
+        };
+        manifest.cases = Architecture::ALL.map(Architecture::name).map(case).into();
+        manifest.known_failures.clear();
+    }
+    Ok(())
 }
 
 /// Fills what the command line left open from the manifest's `[bundled]`.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::ledger::{Entry, Proof};
 use super::suite::Suite;
-use crate::case::{Case, Feature};
+use crate::case::{Case, Check, Feature};
 use crate::engine::Backend;
 use crate::report::{Cell, Skip};
 
@@ -38,6 +38,11 @@ pub struct PlannedCell {
 /// several parts.
 pub(super) fn expand(mut case: Case, backends: &[&Backend]) -> Result<Vec<Case>> {
     backends.iter().try_for_each(|backend| backend.engine.check(&case, &backend.name))?;
+    let takes_prompts = backends.iter().all(|backend| backend.engine.traits().runs_models);
+    ensure!(
+        case.prompt.is_none() || takes_prompts,
+        "only a llama.cpp takes a prompt or tokens; name one with --ggml"
+    );
     let expanded = backends.iter().find_map(|it| it.engine.expand(&case, backends).transpose());
     let parts = expanded.transpose()?.unwrap_or_else(|| {
         if case.features.is_empty() {
@@ -81,7 +86,7 @@ impl Unit {
         let pairs: Vec<_> = (0..firsts).flat_map(|a| (a + 1..count).map(move |b| [a, b])).collect();
         let features = &self.case.features;
         let mut cells = Vec::new();
-        for (index, feature) in features.iter().enumerate() {
+        for (index, feature) in features.iter().enumerate().filter(|(_, it)| !it.is_unpaired) {
             let cell = |backends, features| PlannedCell {
                 label: feature.name.clone(),
                 backends,
@@ -96,6 +101,29 @@ impl Unit {
         }
         cells
     }
+
+    /// The entries that its backends owe on their own, each with the place of its backend.
+    pub fn checks(&self, suite: &Suite) -> Vec<(usize, Entry)> {
+        let (case, mut entries) = (&self.case, Vec::new());
+        for feature in &case.features {
+            for (side, &index) in self.backends.iter().enumerate() {
+                let backend = &suite.backends[index];
+                for check in feature.checks {
+                    let cell = check_cell(case, feature, check, backend);
+                    let is_known = !suite.known_failures(&cell, &case.name).is_empty();
+                    let entry = entry(&cell, case, feature, &[backend]);
+                    entries.push((side, entry.allowing(is_known.then_some(Skip::KnownFailure))));
+                }
+            }
+        }
+        entries
+    }
+}
+
+/// The cell of a check, with its names and no verdict.
+pub fn check_cell(case: &Case, feature: &Feature, check: &Check, backend: &Backend) -> Cell {
+    let cell = Cell::new(&case.label(), check.name, [check.against, &backend.name]);
+    Cell { within: Some(feature.name.clone()), ..cell }
 }
 
 /// The entry of a cell in which `backends` measure `feature`, with the skips that these allow.

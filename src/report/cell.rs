@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Number, Skip};
+use crate::formats::gguf::graph::Node;
 use crate::judge::{Limit, Profile, Rounding, RowFindings};
 
 /// A verdict, from the best to the worst.
@@ -73,6 +74,18 @@ pub struct Stop {
     pub status: Option<i32>,
 }
 
+/// The first node of a graph that an op got wrong.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Divergence {
+    pub node: Node,
+    /// A GGUF file of its inputs.
+    pub reproducer: Option<String>,
+    /// The command that computes that file's node alone.
+    pub replay: Option<String>,
+    /// All of it, in words.
+    pub lines: Vec<String>,
+}
+
 /// The pair of values that uses most of its limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Worst {
@@ -124,6 +137,9 @@ pub struct Metric {
     pub rule: String,
     /// That rule's limit at this frame size, with the width that ULP were counted in.
     pub limit: Limit,
+    /// The arithmetic whose error bound stands in the place of a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound: Option<String>,
     /// The largest share of the limit used; above 1 fails.
     pub share: Number,
     pub max_abs: Number,
@@ -234,6 +250,11 @@ pub struct Cell {
     /// What an output holds that is no score or tensor.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unjudged: Vec<String>,
+    /// The feature within which one backend was checked, if it is no cell of a pair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub divergence: Option<Box<Divergence>>,
     /// Why it is a SKIP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip: Option<Skip>,
@@ -312,7 +333,8 @@ impl Cell {
 
     /// Unique within a report.
     pub fn name(&self) -> String {
-        let parts = [&self.case, &self.feature, &self.pair()].map(String::clone);
+        let within = self.within.clone().unwrap_or_default();
+        let parts = [&self.case, &within, &self.feature, &self.pair()].map(String::clone);
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" / ")
     }
 

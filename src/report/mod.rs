@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Finding, Metric, Rows, Status, Stop, Worst};
+pub use self::cell::{Cell, Divergence, Finding, Metric, Rows, Status, Stop, Worst};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
 pub use self::rows::Grouping;
@@ -86,6 +86,9 @@ pub struct BackendInfo {
     pub build: Option<String>,
     /// Why it did not run.
     pub skipped: Option<String>,
+    /// Whether it is one of ulpgate's own engines, and so says nothing of the user's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_bundled: bool,
     /// The version that the engine reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

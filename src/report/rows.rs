@@ -27,7 +27,12 @@ pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
             for cell in &report.cells {
                 groups.entry(&cell.feature).or_default().entry(cell.pair()).or_default().push(cell);
             }
-            rows.extend(groups.values().flat_map(IndexMap::values).map(|cells| of_cells(cells)));
+            // The parts that checks found come before the wholes.
+            let is_part = |cell: &Cell| cell.within.is_some() && cell.feature.contains('.');
+            groups.sort_by_key(|_, pairs| !is_part(pairs[0][0]));
+            let names_cases = report.cells.iter().any(|cell| cell.case != report.cells[0].case);
+            let groups = groups.values().flat_map(IndexMap::values);
+            rows.extend(groups.map(|cells| of_cells(cells, names_cases)));
         }
         Grouping::Metric => rows.extend(report.cells.iter().flat_map(of_metrics)),
     }
@@ -37,7 +42,7 @@ pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
     rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect()
 }
 
-fn of_cells(cells: &[&Cell]) -> [String; 10] {
+fn of_cells(cells: &[&Cell], names_cases: bool) -> [String; 10] {
     let worst_status = cells.iter().map(|cell| cell.status).max().unwrap_or_default();
     let skipped = cells.iter().filter(|cell| cell.status == Status::Skip).count();
     let verdict = match worst_status {
@@ -62,7 +67,13 @@ fn of_cells(cells: &[&Cell]) -> [String; 10] {
     let furthest = largest(|metric| metric.max_ulp.0);
     row[3] = ulp(furthest, furthest.max_ulp);
     if let Some(at) = &worst.worst {
-        row[4] = format!("{}, {}, {}", cell.case, at.metric, at.at);
+        // With one model, its name would only make every row of ops longer.
+        let case = if names_cases || cell.within.is_none() {
+            format!("{}, ", cell.case)
+        } else {
+            String::new()
+        };
+        row[4] = format!("{case}{}, {}", at.metric, at.at);
     }
     row
 }

@@ -32,6 +32,9 @@ pub fn percent(Number(share): Number) -> String {
 
 /// A metric's limit, which claims no more than its printed values can show.
 pub fn limit(metric: &Metric) -> String {
+    if let Some(arithmetic) = &metric.bound {
+        return arithmetic.clone();
+    }
     let limit = metric.limit;
     match metric.decimals {
         None => limit.to_string(),
@@ -100,6 +103,9 @@ pub fn explanation(cell: &Cell) -> Vec<String> {
     let mut lines: Vec<_> =
         (!cell.note.is_empty()).then(|| cell.note.clone()).into_iter().collect();
     lines.extend(first_divergence(cell));
+    lines.extend(cell.divergence.iter().flat_map(|it| it.lines.iter().cloned()));
+    // Those lines, or the note, say more of nodes than their metric does.
+    failed.retain(|metric| metric.bound.is_none());
     lines.extend(failed.iter().take(MOST_METRICS).flat_map(|metric| failure_of(metric, cell)));
     if failed.len() > MOST_METRICS {
         let thing = if cell.is_a_dump() { "more tensor" } else { "more metric" };
@@ -169,6 +175,7 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
 /// A distance with the width that it counts in.
 pub fn ulp(metric: &Metric, distance: Number) -> String {
     match metric.limit.ulp_width.filter(|_| distance.0 != 0.0) {
+        _ if metric.bound.is_some() => String::new(),
         Some(width) => format!("{} {width}", figure(distance)),
         None => figure(distance),
     }
@@ -214,5 +221,17 @@ pub fn notes(report: &Report) -> Vec<String> {
         1 => format!("{status} {}: {note}", cells[0].name()),
         count => format!("{status} {} and {} more: {note}", cells[0].name(), count - 1),
     };
-    by_note.into_iter().map(line).collect()
+    whose_engines(report).into_iter().chain(by_note.into_iter().map(line)).collect()
+}
+
+/// Keeps a run of the bundled engines from passing for a verdict on the user's own.
+pub fn whose_engines(report: &Report) -> Option<String> {
+    let names: indexmap::IndexSet<_> = report.backends.iter().map(|it| &*it.name).collect();
+    (!names.is_empty() && report.backends.iter().all(|backend| backend.is_bundled)).then(|| {
+        format!(
+            "This run judged only ulpgate's own bundled engines ({}), and says nothing of yours. \
+             To gate yours, use --ggml, --vmaf-binary or a manifest.",
+            Vec::from_iter(names).join(", ")
+        )
+    })
 }

@@ -22,7 +22,7 @@ use crate::gate::Gate;
 use crate::report::{Cell, Finding, Stop, Worst, wording};
 
 /// Where findings go unless the user says otherwise.
-pub const FINDINGS: &str = "ulpgate-findings";
+pub use crate::gate::FINDINGS;
 
 /// The command line that runs a case on two backends: `diff` or `shrink`, if it takes that input.
 pub type Commands<'a> = &'a dyn Fn(&str, &Case, [&str; 2]) -> Option<String>;

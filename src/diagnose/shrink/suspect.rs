@@ -39,7 +39,7 @@ pub fn in_words(finding: Finding) -> &'static str {
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
-    /// It has two backends, and only the features that the cell needs.
+    /// It has two backends, unless one is checked alone, and only the features that the cell needs.
     pub unit: Unit,
     feature: String,
     pair: String,
@@ -49,8 +49,9 @@ impl Suspect {
     /// `None` for a cell that was settled without running.
     pub fn of(cell: &Cell, plan: &Plan, suite: &Suite) -> Option<Self> {
         let units = || plan.units.iter().filter(|unit| unit.case.label() == cell.case);
+        let name = cell.within.as_ref().unwrap_or(&cell.feature);
         let alone = units().find_map(|unit| {
-            let own = unit.case.features.iter().find(|feature| feature.name == cell.feature)?;
+            let own = unit.case.features.iter().find(|feature| feature.name == *name)?;
             let is_needed = |f: &&Feature| *f == own || Some(&f.name) == own.twin.as_ref();
             Some((unit, unit.case.features.iter().filter(is_needed).cloned().collect()))
         });
@@ -63,13 +64,15 @@ impl Suspect {
         let is_named = |&&index: &&usize| {
             [&cell.backend_a, &cell.backend_b].contains(&&suite.backends[index].name)
         };
-        let backends = vec![reference, *others.iter().find(is_named).or(others.first())?];
+        let mut backends = vec![reference];
+        backends.extend(others.iter().find(is_named).or(others.first()));
         let unit = Unit { case: unit.case.with_features(features), backends };
         Some(Self { unit, feature: cell.feature.clone(), pair: cell.pair() })
     }
 
     pub fn backends<'a>(&self, suite: &'a Suite) -> [&'a str; 2] {
-        [0, 1].map(|side| &*suite.backends[self.unit.backends[side]].name)
+        let last = self.unit.backends.len() - 1;
+        [0, last].map(|side| &*suite.backends[self.unit.backends[side]].name)
     }
 
     /// Its case with another input.
@@ -89,7 +92,9 @@ impl Suspect {
         let units = vec![Unit { case: case.clone(), backends: self.unit.backends.clone() }];
         let plan = Plan::of_units(units, Pairing::WithReference);
         let (cores, workspace) = (gate.cores, gate.workspace.clone());
-        let report = Gate { repeat, cores, workspace, ..Gate::new(gate.suite) }.run(&plan)?;
+        let findings = gate.findings;
+        let report =
+            Gate { repeat, cores, workspace, findings, ..Gate::new(gate.suite) }.run(&plan)?;
         let is_own = |cell: &Cell| cell.feature == self.feature && cell.pair() == self.pair;
         Ok(report.into_draft().cells.into_iter().find(is_own))
     }

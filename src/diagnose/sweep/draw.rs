@@ -1,7 +1,7 @@
 //! Draws one input, and says what is particular to it.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use half::f16;
@@ -14,6 +14,7 @@ use crate::diagnose::shrink::clip::{ClipCutter, clip_paths};
 use crate::diagnose::shrink::{Cutter, search};
 use crate::files::write_atomically;
 use crate::fixtures::clip::{self, Content};
+use crate::fixtures::model;
 use crate::fixtures::weights::{self, TensorRecipe};
 use crate::formats::gguf::TensorType;
 use crate::formats::gguf::operation::KvCache;
@@ -29,9 +30,15 @@ pub struct Drawn {
 }
 
 pub enum Recipe {
-    Clips { clips: clip::Recipe, as_y4m: bool },
+    Clips {
+        clips: clip::Recipe,
+        as_y4m: bool,
+    },
     Weights(weights::Recipe),
     Array(Array),
+    Model(model::Recipe),
+    /// The user's own, as it is.
+    File(PathBuf),
 }
 
 impl Drawn {
@@ -56,6 +63,12 @@ impl Drawn {
                 write_atomically(&path, |out| weights.write(out))?;
                 Ok(Input::Gguf { path, tensors: None })
             }
+            Recipe::Model(model) => {
+                let path = std::path::absolute(stem.with_extension("gguf"))?;
+                write_atomically(&path, |out| model.write(out))?;
+                Ok(Input::Gguf { path, tensors: None })
+            }
+            Recipe::File(path) => Ok(Input::Gguf { path: path.clone(), tensors: None }),
             Recipe::Array(array) => array.save(stem),
         }
     }

@@ -42,7 +42,9 @@ pub fn gather(
 
 fn named(cell: Cell, key: &Key, case: String) -> Cell {
     let Key { feature, backends: [backend_a, backend_b], .. } = key.clone();
-    Cell { case, feature, backend_a, backend_b, note: String::new(), ..cell }
+    // Only a failure is of one way to run a model.
+    let within = cell.within.clone().filter(|_| cell.status.fails());
+    Cell { case, feature, backend_a, backend_b, within, note: String::new(), ..cell }
 }
 
 fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, inputs: usize) -> Option<Cell> {
@@ -98,7 +100,7 @@ impl Group<'_> {
         cell.finding = Some(finding);
         cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
         cell.remark(format!("this one is {}", tried[number].summary));
-        if finding != Finding::Drift && !example.cell.note.is_empty() {
+        if (finding != Finding::Drift || cell.within.is_some()) && !example.cell.note.is_empty() {
             cell.remark(&example.cell.note);
         }
         doubt.into_iter().for_each(|doubt| cell.remark(doubt));
@@ -108,7 +110,9 @@ impl Group<'_> {
             let case = suspect.on(sweep.write(number, &kept)?)?;
             let suite = sweep.gate.suite;
             folder::document(&kept, &mut cell, suspect, &case, suite, sweep.commands)?;
-            to_shrink.extend((sweep.commands)("shrink", &case, suspect.backends(suite)));
+            // A wrong node has been shrunk already.
+            let shrink = (sweep.commands)("shrink", &case, suspect.backends(suite));
+            to_shrink.extend(shrink.filter(|_| case.features[0].checks.is_empty()));
         }
         Ok(cell)
     }

@@ -4,6 +4,7 @@ mod batching;
 mod contrast;
 mod draw;
 mod findings;
+mod models;
 mod random;
 mod source;
 mod tally;
@@ -121,7 +122,7 @@ impl Sweep<'_> {
             let bytes = sizes.sum::<Result<u64>>()?;
             // The name stays the source's, since limits and `{case}` go by it.
             let mut case = Case { input, part: Some(number + 1), ..source.case.clone() };
-            if case.features.is_empty() {
+            if case.features.is_empty() || source.is_a_model() {
                 case.features = drawn.operations;
             }
             let mut own = Plan::of_units(Vec::new(), pairing);

@@ -1,10 +1,12 @@
 //! The kinds of input that a suite's engines take.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::draw::{self, Drawn};
+use super::models;
 use super::random::Random;
 use crate::case::{Case, Feature, Input};
 use crate::diagnose::shrink::array::Array;
@@ -20,8 +22,12 @@ pub enum Kind {
 }
 
 enum Shape {
-    Clips { as_y4m: bool },
+    Clips {
+        as_y4m: bool,
+    },
     Weights,
+    /// A language model, run in ways that are drawn. With no file it is drawn too.
+    Model(Option<PathBuf>),
     Array(Array),
 }
 
@@ -41,6 +47,10 @@ fn is_operation(feature: &Feature) -> bool {
 impl Source {
     /// For a `vmaf` program: clips, and for the bundled one GGUF tensors too.
     pub fn usual(suite: &Suite, features: Vec<Feature>) -> Vec<Self> {
+        if suite.backends[0].engine.traits().runs_models {
+            let case = Case::new("tiny", Input::Nothing, features);
+            return vec![Self { case, shape: Shape::Model(None) }];
+        }
         let (is_bundled, wants_all) =
             (suite.backends[0].engine.traits().is_bundled, features.is_empty());
         let (operations, extractors): (Vec<_>, _) =
@@ -58,9 +68,12 @@ impl Source {
     }
 
     /// One like a manifest's case, if inputs of its kind can be drawn.
-    pub fn like(case: &Case) -> Result<Option<Self>> {
+    pub fn like(case: &Case, suite: &Suite) -> Result<Option<Self>> {
         const SAMPLES: usize = 1 << 16;
+        let mut own = suite.backends.iter().filter(|backend| case.runs_on(&backend.name));
+        let is_a_model = own.any(|backend| backend.engine.traits().runs_models);
         let shape = match &case.input {
+            Input::Gguf { path, .. } if is_a_model => Shape::Model(Some(path.clone())),
             Input::Video(video) => Shape::Clips { as_y4m: !video.is_raw },
             Input::Gguf { .. } => Shape::Weights,
             Input::File(path) if has_extension(path, &["gguf"]) => Shape::Weights,
@@ -71,13 +84,17 @@ impl Source {
             }
             Input::File(_) | Input::Nothing => return Ok(None),
         };
-        Ok(Some(Self { case: Case { exact: None, ..case.clone() }, shape }))
+        Ok(Some(Self { case: Case { exact: None, prompt: None, ..case.clone() }, shape }))
+    }
+
+    pub fn is_a_model(&self) -> bool {
+        matches!(self.shape, Shape::Model(_))
     }
 
     pub fn kind(&self) -> Kind {
         match self.shape {
             Shape::Clips { .. } => Kind::Clips,
-            Shape::Weights => Kind::Gguf,
+            Shape::Weights | Shape::Model(_) => Kind::Gguf,
             Shape::Array(_) => Kind::Npy,
         }
     }
@@ -101,6 +118,7 @@ impl Source {
                 draw::weights(random, is_layer)
             }
             Shape::Weights => Drawn { operations: Vec::new(), ..draw::weights(random, false) },
+            Shape::Model(file) => models::draw(random, file.as_deref(), &self.case.features),
             Shape::Array(like) => draw::array(random, like),
         }
     }

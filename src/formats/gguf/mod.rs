@@ -1,5 +1,6 @@
 //! GGUF models, whole or split. Opening one reads its headers only.
 
+pub mod graph;
 mod header;
 pub mod index;
 pub mod operation;
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
 pub use self::types::{StoredType, TensorType};
-pub use self::writer::{NewTensor, Split, Writer};
+pub use self::writer::{Metadata, NewTensor, Split, Writer};
 use super::positioned::PositionedFile;
 
 pub const DEFAULT_ALIGNMENT: u32 = 32;

@@ -1,4 +1,4 @@
-//! Writes GGUF version 3: tensors, and the metadata that says where they are.
+//! Writes GGUF version 3: tensors and metadata.
 
 use std::io::{self, Read, Write};
 
@@ -13,6 +13,13 @@ pub struct NewTensor {
     pub dimensions: Vec<u64>,
     pub stored: StoredType,
     pub data: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Metadata {
+    Count(u32),
+    Real(f32),
+    Text(String),
 }
 
 /// A file's place in a split model.
@@ -38,9 +45,23 @@ impl Default for Writer {
 
 impl Writer {
     pub fn write(&self, out: &mut dyn Write, tensors: &[NewTensor]) -> Result<()> {
+        self.write_with(out, &[], tensors)
+    }
+
+    pub fn write_with(
+        &self,
+        out: &mut dyn Write,
+        more: &[(String, Metadata)],
+        tensors: &[NewTensor],
+    ) -> Result<()> {
         ensure!(self.alignment > 0, "the alignment is 0");
         let padded = |bytes: usize| (bytes as u64).next_multiple_of(self.alignment.into());
-        let metadata = self.metadata();
+        let mut metadata = self.metadata();
+        metadata.extend(more.iter().map(|(key, value)| match value {
+            Metadata::Count(count) => (&**key, 4, count.to_le_bytes().to_vec()),
+            Metadata::Real(real) => (&**key, 6, real.to_le_bytes().to_vec()),
+            Metadata::Text(text) => (&**key, 8, string(text)),
+        }));
         let mut header = b"GGUF\x03\0\0\0".to_vec();
         header.extend([tensors.len(), metadata.len()].map(|n| (n as u64).to_le_bytes()).concat());
         for (key, kind, value) in metadata {

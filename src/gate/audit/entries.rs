@@ -1,6 +1,6 @@
 //! Holds each planned cell to its entry.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use crate::plan::{Entry, Proof};
 use crate::report::{Cell, Finding, Skip, Status};
@@ -17,11 +17,18 @@ pub fn account_for_cells(entries: &[Entry], cells: &mut Vec<Cell>) -> Vec<Standi
     for (index, entry) in entries.iter().enumerate() {
         open.entry(entry.blank().name()).or_default().push_back(index);
     }
+    let checked: HashSet<_> =
+        entries.iter().filter_map(|it| Some((&it.label, it.within.as_ref()?))).collect();
     let mut standings = vec![None; entries.len()];
     for cell in cells.iter_mut() {
         let index = open.get_mut(&cell.name()).map(VecDeque::pop_front);
         let fault = match index {
             _ if cell.status.fails() => None,
+            // Only the run shows which parts a planned check has.
+            None if cell.within.as_ref().is_some_and(|it| checked.contains(&(&cell.case, it))) => {
+                let is_known = cell.known_failure.as_ref().map(|_| Skip::KnownFailure);
+                fault_in(cell, &Entry::of(cell).allowing([Skip::Unmeasurable]).allowing(is_known))
+            }
             None => Some("it is not in the plan".into()),
             Some(None) => Some("it is in the report twice".into()),
             Some(Some(index)) => fault_in(cell, &entries[index]),

@@ -1,0 +1,167 @@
+//! A device of a user's llama.cpp. Its feature is the logits of one way to run a model, and on the
+//! way it checks every node of the graph.
+
+mod nodes;
+mod scenarios;
+mod wording;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use self::scenarios::FAMILY;
+use super::backend::{Backend, Engine, Inspection, Job, Traits};
+use super::setup::Setup;
+use crate::build::ggml::Probe;
+use crate::case::{Case, Feature, Input, Prompt};
+use crate::config::did_you_mean;
+use crate::config::tolerances::Rule;
+use crate::formats::gguf::graph::{Device, DeviceKind, Findings, LOGITS_FILE, Scenario};
+use crate::formats::output::Output;
+use crate::formats::tensor;
+use crate::process::{Finished, Launch};
+use crate::report::Cell;
+
+/// The engine's exit status when llama.cpp makes no such context.
+const DECLINED: i32 = 3;
+
+#[derive(Debug)]
+struct Ggml {
+    prefix: PathBuf,
+    /// The ops that may run on another device.
+    may_fall_back: Vec<String>,
+    /// `None` where the backend is skipped.
+    found: Option<Found>,
+}
+
+#[derive(Debug)]
+struct Found {
+    probe: Probe,
+    version: String,
+    device: Device,
+}
+
+pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
+    let Some(prefix) = &setup.entry.ggml else { return Ok(None) };
+    let prefix = setup.manifest.folder.join(prefix);
+    let found = if setup.run_build()? { find(setup, &prefix)? } else { None };
+    let may_fall_back = [&setup.entry.allow_fallback, &setup.choices.allow_fallback];
+    let may_fall_back = may_fall_back.into_iter().flatten().cloned().collect();
+    Ok(Some(Arc::new(Ggml { prefix, may_fall_back, found })))
+}
+
+fn find(setup: &mut Setup<'_>, prefix: &Path) -> Result<Option<Found>> {
+    if !prefix.exists() {
+        setup.lacks(format!("there is no folder {}", prefix.display()));
+        return Ok(None);
+    }
+    let (key, request) = (prefix.display().to_string(), &setup.choices.build);
+    let probe = setup.shared.once(&key, || Probe::build(prefix, request))?;
+    probe.attach(&mut setup.launch);
+    setup.build = format!("llama.cpp at {key}");
+    let launch = &setup.launch;
+    let listed = setup.shared.once(&launch.command_line(), || probe.devices(launch))?;
+    let wanted = setup.entry.mode.as_deref().unwrap_or(setup.name);
+    let Some(device) = listed.devices.iter().find(|it| it.name.eq_ignore_ascii_case(wanted)) else {
+        let names = || listed.devices.iter().map(|device| &*device.name);
+        let (all, hint) = (names().collect::<Vec<_>>().join(", "), did_you_mean(wanted, names()));
+        setup.lacks(format!("{key} has no device `{wanted}`, only {all}{hint}"));
+        return Ok(None);
+    };
+    setup.is_offloaded |= device.kind == DeviceKind::Gpu;
+    Ok(Some(Found { probe, version: listed.version, device: device.clone() }))
+}
+
+impl Ggml {
+    fn found(&self) -> Result<&Found> {
+        self.found.as_ref().context("the backend is not on this machine")
+    }
+
+    fn command(&self, job: &Job<'_>, verb: &str) -> Result<Launch> {
+        let (Found { probe, device, .. }, feature) = (self.found()?, &job.features[0]);
+        let cores = std::thread::available_parallelism().map_or(1, Into::into);
+        let mut launch = (job.backend.launch.clone().args(probe.arguments()))
+            .args([verb, "--device", &device.name, "--file"])
+            .arg(model_of(job.case)?)
+            .args(["--threads", &job.threads.unwrap_or(cores).to_string(), "--output"])
+            .arg(job.folder);
+        let mut scenario: Scenario = feature.options.parse()?;
+        match &job.case.prompt {
+            Some(Prompt::Text(text)) => launch = launch.arg(format!("--prompt={text}")),
+            Some(Prompt::Tokens(count)) => scenario.tokens = scenario.tokens.or(Some(*count)),
+            None => {}
+        }
+        Ok(launch.arg(format!("--scenario={scenario}")))
+    }
+}
+
+fn model_of(case: &Case) -> Result<&Path> {
+    let Input::Gguf { path, .. } = &case.input else { bail!("the case is no GGUF file") };
+    Ok(path)
+}
+
+fn read_logits(path: &Path) -> Result<Output> {
+    let mut logits = tensor::open(path)?.pop().context("there are no logits")?;
+    logits.name = FAMILY.into();
+    Ok(Output::of_tensors([logits]))
+}
+
+impl Engine for Ggml {
+    fn traits(&self) -> Traits {
+        let is_on_device = self.found.as_ref().is_some_and(|it| it.device.kind == DeviceKind::Gpu);
+        let traits = Traits { has_features: true, is_movable: true, ..Traits::default() };
+        Traits { is_on_device, runs_models: true, ..traits }
+    }
+
+    fn check(&self, case: &Case, backend: &str) -> Result<()> {
+        let Input::Gguf { tensors, .. } = &case.input else {
+            bail!("backend `{backend}` is a llama.cpp, and runs only GGUF models");
+        };
+        ensure!(tensors.is_none(), "a llama.cpp runs the whole model, so it takes no `tensors`");
+        Ok(())
+    }
+
+    fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
+        let are_alike = backends.iter().all(|backend| backend.engine.traits().runs_models);
+        ensure!(are_alike, "a llama.cpp and another kind of engine cannot share a case");
+        Ok(Some(vec![case.with_features(scenarios::of(case, model_of(case)?)?)]))
+    }
+
+    fn may_share(&self, _case: &Case, _features: [&Feature; 2]) -> bool {
+        false
+    }
+
+    fn launch(&self, job: &Job<'_>) -> Result<Launch> {
+        self.command(job, if job.features[0].is_unpaired { "replay" } else { "run" })
+    }
+
+    fn read(&self, job: &Job<'_>, _finished: &Finished) -> Result<Vec<Output>> {
+        let Found { version, device, .. } = self.found()?;
+        // Whoever only records the logits must not take another device's for this one's.
+        nodes::check_something_ran(&Findings::read(job.folder)?, device)?;
+        let output = match job.features[0].is_unpaired {
+            true => Output::default(),
+            false => read_logits(&job.folder.join(LOGITS_FILE))?,
+        };
+        let (device, version) = (Some(device.description.clone()), Some(format!("ggml {version}")));
+        Ok(vec![Output { device, version, ..output }])
+    }
+
+    fn was_declined(&self, finished: &Finished) -> bool {
+        finished.exit.code() == Some(DECLINED)
+    }
+
+    fn limits(&self) -> Vec<Rule> {
+        scenarios::limits()
+    }
+
+    fn inspect(&self, inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
+        nodes::cells(self, inspection)
+    }
+
+    fn narrow(&self, inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
+        crate::build::succeed(&self.command(&inspection.job, "narrow")?)?;
+        nodes::parts(self, inspection, &Findings::read(inspection.job.folder)?)
+    }
+}

@@ -1,0 +1,72 @@
+//! The ways in which a model is run, and the limits on its logits.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::case::{Case, Check, Feature, Prompt};
+use crate::config::tolerances::{Rule, Selectors};
+use crate::formats::gguf::Model;
+use crate::formats::gguf::graph::{NODES_TENSOR, Scenario};
+use crate::judge::Limit;
+
+pub const FAMILY: &str = "logits";
+/// The check of every node, and that of the fused logits against the unfused.
+pub const NODES: Check = Check { name: "nodes", against: "f64" };
+pub const FUSION: Check = Check { name: "fusion", against: "unfused" };
+const REPLAY: &str = "replay";
+
+/// Each changes the kernels that llama.cpp calls.
+const USUAL: [&str; 6] = [
+    "logits",
+    "logits=single=2",
+    "logits=ubatch=7",
+    "logits=single=1:flash=on",
+    "logits=single=1:flash=on:kv=q8_0",
+    "logits=reuse=on",
+];
+
+pub fn of(case: &Case, file: &Path) -> Result<Vec<Feature>> {
+    if Model::open(file)?.tensors().any(|tensor| tensor.name == NODES_TENSOR) {
+        let is_plain = case.prompt.is_none() && case.features.iter().all(|it| it.name == REPLAY);
+        ensure!(is_plain, "{} is a reproducer, which takes no prompt or feature", file.display());
+        return Ok(vec![Feature { checks: &[NODES], is_unpaired: true, ..Feature::named(REPLAY) }]);
+    }
+    if let Some(Prompt::Tokens(count)) = case.prompt {
+        let most = Scenario::MAX_TOKENS;
+        ensure!((1..=most).contains(&count), "the tokens must number from 1 to {most}");
+    }
+    let usual = USUAL.map(|name| Feature { is_implied: true, ..Feature::named(name) });
+    let features = if case.features.is_empty() { &usual[..] } else { &case.features };
+    let checked = |feature: &Feature| {
+        let name = &feature.name;
+        ensure!(
+            feature.family == FAMILY,
+            "a llama.cpp has no feature `{name}`, only such as `{}`",
+            USUAL[3]
+        );
+        let scenario: Scenario = feature.options.parse().with_context(|| format!("`{name}`"))?;
+        let has_text = matches!(case.prompt, Some(Prompt::Text(_)));
+        let draws = scenario.tokens.is_some() || scenario.seed > 0;
+        ensure!(!(has_text && draws), "`{name}` chooses its own tokens, so it takes no prompt");
+        Ok(Feature { checks: &[NODES, FUSION], ..feature.clone() })
+    };
+    features.iter().map(checked).collect()
+}
+
+/// `research/graph-nodes.md` has the measurements behind these.
+pub fn limits() -> Vec<Rule> {
+    let rule = |feature: &str, kl, agreement| Rule {
+        source: "built-in".into(),
+        selectors: Selectors { feature: Some(feature.into()), ..Selectors::default() },
+        limit: Limit {
+            kl: Some(kl),
+            top_k: Some(5),
+            top_k_agreement: Some(agreement),
+            ..Limit::default()
+        },
+        ..Rule::default()
+    };
+    // Of two rules that are as specific, the first wins. Four bits turn a rounding into a large step.
+    vec![rule("logits=*4_*", 1.0, 0.4), rule(FAMILY, 0.2, 0.6)]
+}
