@@ -81,6 +81,7 @@ jobs:
       - run: ci/install
       - run: ci/lint
       - run: ci/test --no-reference-data
+      - run: ci/ggml
       - run: ci/device-checks
       - run: ci/example
 

@@ -116,9 +116,13 @@ impl Fit {
         self.share() > 1.0
     }
 
-    /// The first that holds, or else the last.
+    /// The first that holds with room to spare, so that a share near 1 means a result near failing.
+    /// If none holds, it is the last.
     pub fn tightest(fits: &[Self]) -> Self {
-        *fits.iter().find(|fit| !fit.fails()).unwrap_or(&fits[fits.len() - 1])
+        let holding = || fits.iter().filter(|fit| !fit.fails());
+        let roomy = holding().find(|fit| fit.share() <= 0.5);
+        let best = roomy.or_else(|| holding().min_by(|a, b| a.share().total_cmp(&b.share())));
+        *best.unwrap_or(&fits[fits.len() - 1])
     }
 
     pub fn measured(&self, node: Node) -> Option<Measured> {

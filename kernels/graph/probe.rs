@@ -1,4 +1,4 @@
-//! The child that holds the user's llama.cpp. `src/engine/ggml/probe.cpp` is the other end.
+//! The child that holds the user's llama.cpp. `src/build/ggml/probe.cpp` is the other end.
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};

@@ -61,9 +61,14 @@ pub struct ProjectFlags {
 }
 
 impl ProjectFlags {
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        let path = self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))?;
+        path.map(|path| Manifest::load(&path)).transpose()
+    }
+
     pub fn request(&self) -> Result<Request> {
-        Ok(match self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))? {
-            Some(path) => with_manifest(self.build.request(), &Manifest::load(&path)?),
+        Ok(match self.manifest()? {
+            Some(manifest) => with_manifest(self.build.request(), &manifest),
             None => self.build.request(),
         })
     }

@@ -1,34 +1,62 @@
 //! `ulpgate doctor`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
 use super::build::ProjectFlags;
 use super::status::{AGREED, FAILED};
+use crate::build::ggml;
 use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
-use crate::files::console::{self, show};
+use crate::files::console::{self, one_line, show};
+use crate::formats::gguf::graph::Devices;
 
-/// List compilers, runtimes and SYCL devices, and explain what is wrong with them
+/// List compilers, runtimes and devices, and explain what is wrong with them
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+    /// List the devices of this llama.cpp too [default: those that the manifest names]
+    #[arg(long, value_name = "PREFIX")]
+    ggml: Option<PathBuf>,
     #[command(flatten)]
     flags: ProjectFlags,
 }
 
 pub fn run(args: Args) -> Result<i32> {
     let machine = doctor::examine(&args.flags.request()?)?;
+    let llamas = llamas(&args)?;
     let healthy = machine.problems.is_empty();
     if args.json {
         let mut report = json!({"schema_version": 1, "passed": healthy});
         report["machine"] = serde_json::to_value(&machine)?;
+        report["ggml"] = serde_json::to_value(&llamas)?;
         console::print(format!("{report:#}\n"));
     } else {
+        for (prefix, Devices { version, devices }) in &llamas {
+            let devices = devices.iter().map(|it| format!("{}: {}", it.name, it.description));
+            let title = format!("Devices of the llama.cpp at {prefix} (ggml {version})");
+            section(&one_line(&title), devices.map(|line| one_line(&line)));
+        }
         print(&machine);
     }
     Ok(if healthy { AGREED } else { FAILED })
+}
+
+/// The devices of each llama.cpp, by its folder.
+fn llamas(args: &Args) -> Result<IndexMap<String, Devices>> {
+    let mut prefixes = IndexSet::<PathBuf>::from_iter(args.ggml.clone());
+    if let Some(manifest) = args.flags.manifest()?.filter(|_| prefixes.is_empty()) {
+        let named = manifest.backends.values().filter_map(|entry| entry.ggml.as_ref());
+        prefixes.extend(named.map(|prefix| manifest.folder.join(prefix)));
+    }
+    let request = args.flags.request()?;
+    let listed =
+        |prefix: &PathBuf| Ok((prefix.display().to_string(), ggml::devices(prefix, &request)?));
+    prefixes.iter().map(listed).collect()
 }
 
 fn print(machine: &Machine) {

@@ -129,7 +129,8 @@ impl OutputFlags {
     }
 
     fn deliver(&self, Delivery { mut report, grouping, preface, afterword }: Delivery) -> i32 {
-        if process::interrupted() {
+        let was_interrupted = process::interrupted();
+        if was_interrupted && report.passed {
             report.fail("the run", "it was interrupted");
         }
         let mut troubles = self.write(&report, grouping, false);
@@ -138,7 +139,8 @@ impl OutputFlags {
         preface.iter().for_each(|line| show!("{}", console::one_line(line)));
         let late = print(&report, grouping).err().into_iter();
         let late = late.chain(self.write(&report, grouping, true));
-        let late = late.chain(process::interrupted().then(|| anyhow::anyhow!("interrupted")));
+        let is_interrupted_now = process::interrupted() && !was_interrupted;
+        let late = late.chain(is_interrupted_now.then(|| anyhow::anyhow!("interrupted")));
         troubles.extend(late);
         if !troubles.is_empty() {
             if is_whole {

@@ -21,7 +21,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 mod sealed {
-    use super::{Judgement, Limit};
+    use crate::judge::{Judgement, Limit};
 
     pub trait Sealed: Sized {
         fn judge(sides: [&[Self]; 2], row_length: usize, limit: &Limit) -> Judgement;

@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Skip};
+use super::{Number, Placement, Skip};
 use crate::formats::gguf::graph::Node;
 use crate::judge::{Limit, Profile, Rounding, RowFindings};
 
@@ -255,6 +255,9 @@ pub struct Cell {
     pub within: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub divergence: Option<Box<Divergence>>,
+    /// Where the nodes of a graph ran.
+    #[serde(default, skip_serializing_if = "Placement::is_empty")]
+    pub placement: Placement,
     /// Why it is a SKIP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip: Option<Skip>,

@@ -8,6 +8,7 @@ mod ledger;
 pub mod markdown;
 pub mod measures;
 mod number;
+mod placement;
 pub mod rows;
 pub mod table;
 pub mod wording;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cell::{Cell, Divergence, Finding, Metric, Rows, Status, Stop, Worst};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
+pub use self::placement::Placement;
 pub use self::rows::Grouping;
 
 pub const SCHEMA_VERSION: u32 = 1;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Cell, Fate, Metric, Number, Report, Summary, measures};
+use super::{Cell, Fate, Metric, Number, Placement, Report, Summary, measures};
 pub use crate::files::console::{one_line, plain};
 use crate::judge::{Cause, Rounding};
 
@@ -221,7 +221,17 @@ pub fn notes(report: &Report) -> Vec<String> {
         1 => format!("{status} {}: {note}", cells[0].name()),
         count => format!("{status} {} and {} more: {note}", cells[0].name(), count - 1),
     };
-    whose_engines(report).into_iter().chain(by_note.into_iter().map(line)).collect()
+    let whose = whose_engines(report).into_iter();
+    whose.chain(placements(report)).chain(by_note.into_iter().map(line)).collect()
+}
+
+/// Where each backend's nodes ran, over all its runs.
+fn placements(report: &Report) -> impl Iterator<Item = String> {
+    let mut by_backend = indexmap::IndexMap::<_, Placement>::new();
+    for cell in report.cells.iter().filter(|cell| !cell.placement.is_empty()) {
+        by_backend.entry(&cell.backend_b).or_default().join(&cell.placement);
+    }
+    by_backend.into_iter().map(|(backend, placement)| format!("For {backend}, {placement}."))
 }
 
 /// Keeps a run of the bundled engines from passing for a verdict on the user's own.

@@ -228,3 +228,17 @@ fn verbose_shows_commands_cache_decisions_and_rules() {
         .says("still building b");
     Project::printing("1", "1").run(&[]).never_says("running: ");
 }
+
+#[test]
+fn a_manifest_as_tests_fails_when_every_one_is_skipped() {
+    let tests = |project: &Project, words: &[&str]| {
+        let mut program = std::process::Command::new(crate::support_program("manifest-tests"));
+        crate::run(program.args(words).current_dir(project.path()))
+    };
+    tests(&Project::printing("1", "1"), &[]).exits(0);
+    let absent =
+        "command = ['no-such-engine']\noptional = true\noutput = 'stdout'\ncapture = '(.)'";
+    let project = Project::with_backends(&crate::printer(&["print", "1"]), absent);
+    tests(&project, &[]).exits(101).says("nothing was compared");
+    tests(&project, &["numbers"]).exits(1).says("nothing was compared");
+}

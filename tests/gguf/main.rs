@@ -5,6 +5,8 @@ mod common;
 
 mod definitions;
 mod gate;
+#[cfg(target_os = "linux")]
+mod llama_cpp;
 mod parity;
 mod refusals;
 mod tokens;

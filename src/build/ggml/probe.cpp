@@ -32,16 +32,16 @@ enum Event : int8_t { NEXT = 1, COMPUTED, DECODED };
 // GGML_TENSOR_FLAG_COMPUTE, which older headers lack.
 constexpr int32_t MUST_COMPUTE = 16;
 
-FILE *answers = nullptr;
-llama_model *model = nullptr;
-llama_context *context = nullptr;
+FILE* answers = nullptr;
+llama_model* model = nullptr;
+llama_context* context = nullptr;
 
-[[noreturn]] void fail(const std::string &why) {
+[[noreturn]] void fail(const std::string& why) {
     std::fprintf(stderr, "%s\n", why.c_str());
     std::_Exit(1);
 }
 
-void receive(void *into, size_t size) {
+void receive(void* into, size_t size) {
     // The end of the input is the request to stop. Unloading a driver has nothing to tell.
     if (std::fread(into, 1, size, stdin) != size) {
         std::_Exit(0);
@@ -62,16 +62,16 @@ std::string bytes() {
 
 void send(int64_t value) { std::fwrite(&value, sizeof value, 1, answers); }
 
-void send_bytes(const void *data, size_t size) {
+void send_bytes(const void* data, size_t size) {
     send(static_cast<int64_t>(size));
     std::fwrite(data, 1, size, answers);
 }
 
-void send_text(const char *text) { send_bytes(text, std::strlen(text)); }
+void send_text(const char* text) { send_bytes(text, std::strlen(text)); }
 
-int64_t address(const ggml_tensor *tensor) { return reinterpret_cast<intptr_t>(tensor); }
+int64_t address(const ggml_tensor* tensor) { return reinterpret_cast<intptr_t>(tensor); }
 
-void send_data(const ggml_tensor *tensor) {
+void send_data(const ggml_tensor* tensor) {
     std::vector<char> data(ggml_nbytes(tensor));
     if (!data.empty()) {
         ggml_backend_tensor_get(tensor, data.data(), 0, data.size());
@@ -80,7 +80,7 @@ void send_data(const ggml_tensor *tensor) {
 }
 
 // The tensor, and then the one whose memory it views.
-void describe(const ggml_tensor *tensor) {
+void describe(const ggml_tensor* tensor) {
     send(address(tensor));
     if (tensor == nullptr) {
         return;
@@ -99,7 +99,7 @@ void describe(const ggml_tensor *tensor) {
     describe(tensor->view_src);
 }
 
-ggml_backend_dev_t device_named(const std::string &name) {
+ggml_backend_dev_t device_named(const std::string& name) {
     ggml_backend_dev_t device = ggml_backend_dev_by_name(name.c_str());
     if (device == nullptr) {
         fail("there is no device " + name);
@@ -112,23 +112,23 @@ int64_t serve();
 // What the scheduler is computing.
 struct {
     ggml_backend_sched_t scheduler = nullptr;
-    std::map<const ggml_tensor *, int> places;
-    std::vector<ggml_tensor *> nodes;
+    std::map<const ggml_tensor*, int> places;
+    std::vector<ggml_tensor*> nodes;
     bool marks_nodes = false;
     int64_t number = -1;
 } graph;
 
-void on_graph(ggml_backend_sched_t scheduler, ggml_cgraph *next) {
+void on_graph(ggml_backend_sched_t scheduler, ggml_cgraph* next) {
     graph = {scheduler, {}, {}, false, graph.number + 1};
     for (int place = 0; place < ggml_graph_n_nodes(next); place++) {
-        ggml_tensor *node = ggml_graph_node(next, place);
+        ggml_tensor* node = ggml_graph_node(next, place);
         graph.places[node] = place;
         graph.nodes.push_back(node);
         graph.marks_nodes |= (node->flags & MUST_COMPUTE) != 0;
     }
 }
 
-bool on_node(ggml_tensor *node, bool is_next, void * /*unused*/) {
+bool on_node(ggml_tensor* node, bool is_next, void* /*unused*/) {
     if (!is_next) {
         send(COMPUTED);
         serve();
@@ -138,7 +138,7 @@ bool on_node(ggml_tensor *node, bool is_next, void * /*unused*/) {
     if (found == graph.places.end()) {
         fail("this build hides ggml's scheduler, so nothing can tell where a node ran");
     }
-    const auto backend_of = [](ggml_tensor *of) {
+    const auto backend_of = [](ggml_tensor* of) {
         return ggml_backend_sched_get_tensor_backend(graph.scheduler, of);
     };
     const size_t after = found->second + 1;
@@ -153,7 +153,7 @@ bool on_node(ggml_tensor *node, bool is_next, void * /*unused*/) {
     send_bytes(node->op_params, sizeof node->op_params);
     describe(node);
     send(GGML_MAX_SRC);
-    for (const ggml_tensor *source : node->src) {
+    for (const ggml_tensor* source : node->src) {
         describe(source);
     }
     return serve() != 0;
@@ -170,12 +170,12 @@ void load() {
     llama_model_params params = llama_model_default_params();
     params.devices = devices;
     params.n_gpu_layers = offloads ? 9999 : 0;
-    params.progress_callback = [](float, void *) { return true; };
+    params.progress_callback = [](float, void*) { return true; };
     model = llama_model_load_from_file(path.c_str(), params);
     if (model == nullptr) {
         fail("llama.cpp cannot load " + path);
     }
-    const llama_vocab *vocabulary = llama_model_get_vocab(model);
+    const llama_vocab* vocabulary = llama_model_get_vocab(model);
     send(llama_vocab_n_tokens(vocabulary));
     send(llama_vocab_type(vocabulary) != LLAMA_VOCAB_TYPE_NONE);
 }
@@ -230,7 +230,7 @@ void decode() {
     send(DECODED);
     const size_t width = llama_vocab_n_tokens(llama_model_get_vocab(model));
     for (int32_t at = 0; at < count; at++) {
-        const float *logits = llama_get_logits_ith(context, at);
+        const float* logits = llama_get_logits_ith(context, at);
         if (logits == nullptr) {
             fail("the model gives no logits");
         }
@@ -250,11 +250,11 @@ void forget() {
 }
 
 // Such as the CPU's buffer for repacked weights, which has kernels of its own.
-ggml_backend_buffer_type_t buffer_type(ggml_backend_dev_t device, const std::string &name) {
+ggml_backend_buffer_type_t buffer_type(ggml_backend_dev_t device, const std::string& name) {
     const auto extras =
         reinterpret_cast<ggml_backend_dev_get_extra_bufts_t>(ggml_backend_reg_get_proc_address(
             ggml_backend_dev_backend_reg(device), "ggml_backend_dev_get_extra_bufts"));
-    for (auto *type = extras != nullptr ? extras(device) : nullptr;
+    for (auto* type = extras != nullptr ? extras(device) : nullptr;
          type != nullptr && *type != nullptr; type++) {
         if (name == ggml_backend_buft_name(*type)) {
             return *type;
@@ -265,7 +265,7 @@ ggml_backend_buffer_type_t buffer_type(ggml_backend_dev_t device, const std::str
 
 ggml_backend_t backend_for(ggml_backend_dev_t device) {
     static std::map<ggml_backend_dev_t, ggml_backend_t> backends;
-    ggml_backend_t &backend = backends[device];
+    ggml_backend_t& backend = backends[device];
     if (backend == nullptr && (backend = ggml_backend_dev_init(device, nullptr)) == nullptr) {
         fail(std::string("cannot start ") + ggml_backend_dev_name(device));
     }
@@ -273,11 +273,11 @@ ggml_backend_t backend_for(ggml_backend_dev_t device) {
 }
 
 // Ops go by name, since their numbers change from one release to the next.
-void receive_op(ggml_tensor *node, const std::vector<ggml_tensor *> &earlier) {
+void receive_op(ggml_tensor* node, const std::vector<ggml_tensor*>& earlier) {
     const std::string op = bytes();
     const std::string description = bytes();
     const std::string params = bytes();
-    params.copy(reinterpret_cast<char *>(node->op_params), sizeof node->op_params);
+    params.copy(reinterpret_cast<char*>(node->op_params), sizeof node->op_params);
     for (int known = 0; known < GGML_OP_COUNT; known++) {
         if (op == ggml_op_name(static_cast<ggml_op>(known))) {
             node->op = static_cast<ggml_op>(known);
@@ -303,10 +303,10 @@ void replay() {
     const bool together = number() != 0;
     const int64_t count = number();
     const size_t room = 2 * count + 16;
-    ggml_context *arena = ggml_init(
+    ggml_context* arena = ggml_init(
         {room * (ggml_tensor_overhead() + ggml_graph_overhead_custom(room, false)), nullptr, true});
-    std::vector<ggml_tensor *> tensors;
-    std::vector<ggml_tensor *> nodes;
+    std::vector<ggml_tensor*> tensors;
+    std::vector<ggml_tensor*> nodes;
     std::vector<ggml_backend_buffer_t> buffers;
     while (static_cast<int64_t>(tensors.size()) < count) {
         const std::string name = bytes();
@@ -314,7 +314,7 @@ void replay() {
         if (type >= GGML_TYPE_COUNT || ggml_blck_size(static_cast<ggml_type>(type)) == 0) {
             fail("this ggml has no type " + std::to_string(type));
         }
-        ggml_tensor *tensor = ggml_new_tensor_1d(arena, static_cast<ggml_type>(type), 0);
+        ggml_tensor* tensor = ggml_new_tensor_1d(arena, static_cast<ggml_type>(type), 0);
         ggml_set_name(tensor, name.c_str());
         for (int axis = 0; axis < 4; axis++) {
             tensor->ne[axis] = number();
@@ -353,10 +353,10 @@ void replay() {
     }
     ggml_backend_t backend = backend_for(device);
     bool is_supported = true;
-    for (const ggml_tensor *node : nodes) {
+    for (const ggml_tensor* node : nodes) {
         is_supported &= ggml_backend_supports_op(backend, node);
     }
-    ggml_cgraph *part = nullptr;
+    ggml_cgraph* part = nullptr;
     for (size_t at = 0; is_supported && at < nodes.size(); at++) {
         if (together) {
             part = part != nullptr ? part : ggml_new_graph_custom(arena, room, false);
@@ -385,46 +385,46 @@ int64_t serve() {
     for (;;) {
         std::fflush(answers);
         switch (number()) {
-        case LOAD:
-            load();
-            break;
-        case TOKENIZE:
-            tokenize();
-            break;
-        case OPEN:
-            open_context();
-            break;
-        case DECODE:
-            decode();
-            break;
-        case FORGET:
-            forget();
-            break;
-        case REPLAY:
-            replay();
-            break;
-        case READ:
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): it is one that `describe` sent.
-            send_data(reinterpret_cast<const ggml_tensor *>(static_cast<intptr_t>(number())));
-            break;
-        case RESUME:
-            return number();
-        default:
-            fail("the probe and ulpgate-engine are of different versions");
+            case LOAD:
+                load();
+                break;
+            case TOKENIZE:
+                tokenize();
+                break;
+            case OPEN:
+                open_context();
+                break;
+            case DECODE:
+                decode();
+                break;
+            case FORGET:
+                forget();
+                break;
+            case REPLAY:
+                replay();
+                break;
+            case READ:
+                // NOLINTNEXTLINE(performance-no-int-to-ptr): it is one that `describe` sent.
+                send_data(reinterpret_cast<const ggml_tensor*>(static_cast<intptr_t>(number())));
+                break;
+            case RESUME:
+                return number();
+            default:
+                fail("the probe and ulpgate-engine are of different versions");
         }
     }
 }
 
-void log_trouble(ggml_log_level level, const char *text, void * /*unused*/) {
+void log_trouble(ggml_log_level level, const char* text, void* /*unused*/) {
     if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) {
         std::fputs(text, stderr);
     }
 }
 
-} // namespace
+}  // namespace
 
 // The one argument is the folder of the backends that are loaded at run time.
-int main(int count, char **arguments) {
+int main(int count, char** arguments) {
     // Whatever a backend prints goes to standard error.
     answers = fdopen(dup(1), "wb");
     dup2(2, 1);

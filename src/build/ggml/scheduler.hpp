@@ -8,23 +8,24 @@
 #ifdef _WIN32
 #define NOMINMAX
 #define WIN32_LEAN_AND_MEAN
-#include <cstring>
 #include <windows.h>
+
+#include <cstring>
 #else
 #include <dlfcn.h>
 #endif
 
 namespace scheduler {
 
-using Compute = ggml_status (*)(ggml_backend_sched_t, ggml_cgraph *);
-using Watcher = void (*)(ggml_backend_sched_t, ggml_cgraph *);
+using Compute = ggml_status (*)(ggml_backend_sched_t, ggml_cgraph*);
+using Watcher = void (*)(ggml_backend_sched_t, ggml_cgraph*);
 
-constexpr const char *COMPUTE = "ggml_backend_sched_graph_compute_async";
+constexpr const char* COMPUTE = "ggml_backend_sched_graph_compute_async";
 
 inline Compute original = nullptr;
 inline Watcher watcher = nullptr;
 
-inline ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph *graph) {
+inline ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
     watcher(scheduler, graph);
     return original(scheduler, graph);
 }
@@ -35,17 +36,18 @@ inline ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph *graph) {
 inline void watch(Watcher with) {
     watcher = with;
     HMODULE llama = GetModuleHandleA("llama.dll");
-    auto *base = reinterpret_cast<char *>(llama != nullptr ? llama : GetModuleHandleA("libllama.dll"));
+    auto* base =
+        reinterpret_cast<char*>(llama != nullptr ? llama : GetModuleHandleA("libllama.dll"));
     if (base == nullptr) {
         return;
     }
-    const auto *headers = reinterpret_cast<IMAGE_NT_HEADERS *>(
-        base + reinterpret_cast<IMAGE_DOS_HEADER *>(base)->e_lfanew);
-    const auto *library = reinterpret_cast<IMAGE_IMPORT_DESCRIPTOR *>(
+    const auto* headers = reinterpret_cast<IMAGE_NT_HEADERS*>(
+        base + reinterpret_cast<IMAGE_DOS_HEADER*>(base)->e_lfanew);
+    const auto* library = reinterpret_cast<IMAGE_IMPORT_DESCRIPTOR*>(
         base + headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress);
     for (; library->Name != 0; library++) {
-        const auto *name = reinterpret_cast<IMAGE_THUNK_DATA *>(base + library->OriginalFirstThunk);
-        auto *slot = reinterpret_cast<Compute *>(base + library->FirstThunk);
+        const auto* name = reinterpret_cast<IMAGE_THUNK_DATA*>(base + library->OriginalFirstThunk);
+        auto* slot = reinterpret_cast<Compute*>(base + library->FirstThunk);
         for (; name->u1.AddressOfData != 0; name++, slot++) {
             // Two bytes of hint come before the name.
             if (!IMAGE_SNAP_BY_ORDINAL(name->u1.Ordinal) &&
@@ -69,12 +71,12 @@ inline void watch(Watcher with) {
 
 #endif
 
-} // namespace scheduler
+}  // namespace scheduler
 
 #ifndef _WIN32
 // The dynamic linker prefers the program's definition to the library's.
 // NOLINTNEXTLINE(misc-definitions-in-headers): one file includes this.
-ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t sched, ggml_cgraph *graph) {
+ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t sched, ggml_cgraph* graph) {
     return scheduler::compute(sched, graph);
 }
 #endif

@@ -11,14 +11,20 @@ use crate::files::{Naming, digest, file_name, write_atomically};
 use crate::formats::gguf::graph::{Against, Device, DeviceKind, Findings, Row, UNFUSED_FILE};
 use crate::judge::{Limit, UlpWidth, ulp_distance};
 use crate::process::quote;
-use crate::report::{Cell, Finding, Metric, Number, Skip, Status, Stop, Worst};
+use crate::report::{Cell, Finding, Metric, Number, Placement, Skip, Status, Stop, Worst};
 
 pub fn check_something_ran(findings: &Findings, device: &Device) -> Result<()> {
     if findings.rows.iter().all(|row| row.ran_on != device.name) {
-        let places = wording::places(&findings.rows, &device.name);
+        let places = placement(&findings.rows, device);
         bail!(WrongBackend(format!("{} ran nothing: {places}", device.name)));
     }
     Ok(())
+}
+
+fn placement(rows: &[Row], device: &Device) -> Placement {
+    let mut placement = Placement::asked_of(&device.name);
+    rows.iter().for_each(|row| placement.add(&row.ran_on, &row.op, row.nodes));
+    placement
 }
 
 /// A cell for each op and type, and then one for each of the feature's checks.
@@ -206,6 +212,6 @@ fn summary(
         cell.stops.push(Stop { backend, finding, status: None });
         cell = cell.ended(Status::Error, Some(finding), note);
     }
-    cell.remark(wording::places(rows, &device.name));
+    cell.placement = placement(rows, device);
     Ok(cell)
 }

@@ -1,25 +1,8 @@
 //! Nodes in words.
 
-use indexmap::{IndexMap, IndexSet};
-
 use crate::formats::gguf::graph::{Against, Measured, Row};
 use crate::report::wording::{counted, figure, percent};
 use crate::report::{Divergence, Number};
-
-/// How many nodes ran on each device, with the ops of those that are not `own`.
-pub fn places(rows: &[Row], own: &str) -> String {
-    let mut places = IndexMap::from([(own, (0, IndexSet::new()))]);
-    for row in rows {
-        let (count, ops) = places.entry(&row.ran_on).or_default();
-        *count += row.nodes as usize;
-        ops.insert(&*row.op);
-    }
-    let of_place = |(device, (count, ops)): (&str, (usize, IndexSet<&str>))| match device == own {
-        true => format!("{} ran on {device}", counted(count, "node")),
-        false => format!("{count} on {device} ({})", Vec::from_iter(ops).join(", ")),
-    };
-    places.into_iter().map(of_place).collect::<Vec<_>>().join(", ")
-}
 
 pub fn place(measured: &Measured) -> String {
     let layer = measured.node.layer.map(|layer| format!("layer {layer}, ")).unwrap_or_default();

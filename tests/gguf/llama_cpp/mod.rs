@@ -1,0 +1,134 @@
+//! Real builds of llama.cpp, clean and with planted faults. `ci/ggml` installs them.
+
+mod planted;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use ulpgate::internal::fixtures::{self, Generated};
+
+use crate::common::{Ran, read_json, run, ulpgate};
+
+/// An installed llama.cpp. The newer has a Vulkan device.
+fn installed(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("set {variable}, or run ci/ggml"))
+}
+
+fn newer() -> String {
+    installed("ULPGATE_LLAMA_CPP")
+}
+
+fn model(architecture: &str) -> PathBuf {
+    let recipe = format!("{}/fixtures/{architecture}.model.toml", env!("CARGO_MANIFEST_DIR"));
+    let Generated::Gguf(path) = fixtures::generate(Path::new(&recipe)).unwrap() else { panic!() };
+    path
+}
+
+/// A user's folder, with a small Llama in `model.gguf`.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("my port").tempdir().unwrap();
+        fs::copy(model("llama"), folder.path().join("model.gguf")).unwrap();
+        Self(folder)
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = ulpgate(self.0.path());
+        command.args(words.split(' '));
+        command
+    }
+
+    fn run(&self, words: &str) -> Ran {
+        run(&mut self.command(words))
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn report(&self, words: &str, status: i32) -> (Ran, Vec<Value>) {
+        let ran = self.run(&format!("{words} --json-out report.json"));
+        ran.exits(status);
+        let cells = read_json(&self.0.path().join("report.json"))["cells"].take();
+        (ran, serde_json::from_value(cells).unwrap())
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn every_op_of_four_architectures_holds_to_f64_in_two_releases() {
+    for prefix in [newer(), installed("ULPGATE_OLDER_LLAMA_CPP")] {
+        let ways = "logits=single=1,logits=flash=on:kv=q8_0";
+        let words = format!("run --ggml {prefix} --backends CPU --features {ways}");
+        let (_, cells) = Folder::new().report(&words, 0);
+        for cell in &cells {
+            assert_eq!(cell["status"], "OK", "{cell}");
+        }
+        for op in ["ROPE.F32", "MUL_MAT_ID.Q4_K", "SSM_CONV.F32", "FLASH_ATTN_EXT.Q8_0"] {
+            assert!(cells.iter().any(|it| it["feature"] == op && it["backend_a"] == "f64"), "{op}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_clean_vulkan_passes_and_is_credited_only_with_its_own_nodes() {
+    let words = format!("diff --gguf model.gguf --ggml {} --backends CPU Vulkan0", newer());
+    let (ran, cells) = Folder::new().report(&words, 0);
+    ran.says("CPU (for Vulkan0)").says("ran on Vulkan0, ").says("on CPU (GET_ROWS)");
+    ran.never_says("own bundled engines");
+    let is_pair = |cell: &&Value| cell["backend_a"] == "CPU" && cell["backend_b"] == "Vulkan0";
+    assert_eq!(cells.iter().filter(is_pair).count(), 6);
+    let is_lookup = |cell: &Value| cell["feature"] == "GET_ROWS.Q8_0";
+    assert!(!cells.iter().any(|cell| is_lookup(cell) && cell["backend_b"] == "Vulkan0"));
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn nodes_that_go_to_blas_are_shown_as_its() {
+    let words = "diff --gguf model.gguf --backends CPU --features logits --tokens 40 --ggml";
+    Folder::new().run(&format!("{words} {}", newer())).exits(0).says("on BLAS (MUL_MAT)");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn any_shard_of_a_split_model_stands_for_the_whole() {
+    let folder = Folder::new();
+    let mut split = Command::new(Path::new(&newer()).join("bin/llama-gguf-split"));
+    split.args(["--split-max-tensors", "8", "model.gguf", "part"]).current_dir(folder.0.path());
+    run(&mut split).exits(0);
+    let [whole, part] = ["model.gguf", "part-00002-of-00003.gguf"].map(|file| {
+        let words = format!("diff --gguf {file} --backends CPU --features logits --ggml");
+        let (_, cells) = folder.report(&format!("{words} {}", newer()), 0);
+        Vec::from_iter(cells.into_iter().map(|mut cell| cell["metrics"].take()))
+    });
+    assert!(whole.len() > 10 && whole == part);
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn doctor_lists_the_devices_and_a_missing_one_is_named() {
+    let (folder, prefix) = (Folder::new(), newer());
+    folder.run(&format!("doctor --ggml {prefix}")).says("Vulkan0: llvmpipe");
+    folder.write("ulpgate.toml", &format!("version = 1\n[backend.CPU]\nggml = '{prefix}'\n"));
+    folder.run("doctor").says("Vulkan0: llvmpipe");
+    let words = format!("diff --gguf model.gguf --ggml {prefix}");
+    folder.run(&format!("{words} --backends CPU Vulkan1")).exits(2).says("no device `Vulkan1`");
+    let ran = folder.run(&format!("{words} --backends CPU --features logits --prompt Hello"));
+    ran.exits(1).says("--tokens");
+}
+
+#[test]
+fn a_folder_that_is_no_supported_install_is_refused() {
+    let folder = Folder::new();
+    let refusal = || folder.run("diff --gguf model.gguf --ggml . --backends CPU");
+    refusal().exits(2).says("has no header llama.h");
+    fs::create_dir(folder.0.path().join("include")).unwrap();
+    folder.write("include/llama.h", "struct llama_model;");
+    refusal().exits(2).says("this version of llama.cpp is not supported");
+}

@@ -1,0 +1,121 @@
+//! Each fault of `faults.cpp` is named at its node.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{Folder, newer};
+use crate::common::run;
+
+/// A project whose backend `port` is `device` with `fault`, beside a clean CPU.
+fn with_fault(device: &str, fault: &str) -> Folder {
+    let (folder, prefix) = (Folder::new(), newer());
+    // LD_PRELOAD cannot name a path with a space.
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fault-{fault}.so"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gguf/llama_cpp/faults.cpp");
+    let partial = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let mut compiler = Command::new("c++");
+    compiler.args(["-shared", "-fPIC", "-I", &format!("{prefix}/include"), source, "-o"]);
+    run(compiler.arg(partial.path())).exits(0);
+    partial.persist(&library).unwrap();
+    let manifest = format!(
+        "version = 1\n[backend.CPU]\nggml = '{prefix}'\n\
+         [backend.port]\nggml = '{prefix}'\nmode = '{device}'\n\
+         env = {{ LD_PRELOAD = '{}', FAULT = '{fault}' }}\n\
+         [[case]]\nname = 'tiny'\ngguf = 'model.gguf'\nfeatures = ['logits']\n",
+        library.display()
+    );
+    folder.write("ulpgate.toml", &manifest);
+    folder
+}
+
+/// Checks that only `op` is blamed, first at `node`, and that its file fails alone only with the
+/// fault. Returns what the run printed.
+fn blames(fault: &str, op: &str, node: &str) -> crate::common::Ran {
+    let folder = with_fault("CPU", fault);
+    let (ran, cells) = folder.report("run", 1);
+    let blamed: Vec<&Value> = cells.iter().filter(|it| !it["divergence"].is_null()).collect();
+    let [cell] = blamed[..] else { panic!("{}", ran.stdout) };
+    assert_eq!([&cell["feature"], &cell["backend_b"]], [op, "port"], "{}", ran.stdout);
+    let found = &cell["divergence"];
+    assert_eq!(found["node"]["result"]["name"], node, "{}", ran.stdout);
+    assert_eq!(found["node"]["layer"], 0);
+
+    let file = found["reproducer"].as_str().unwrap();
+    assert!(folder.0.path().join(file).metadata().unwrap().len() < 16_000, "{}", ran.stdout);
+    let mut replay = Command::new("sh");
+    replay.args(["-c", found["replay"].as_str().unwrap()]).env_remove("CARGO_MANIFEST_DIR");
+    run(replay.current_dir(folder.0.path())).exits(1).says(op);
+    folder.run(&format!("diff --gguf {file} --ggml {} --backends CPU", newer())).exits(0);
+    ran
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn the_library_with_no_fault_passes() {
+    with_fault("CPU", "none").run("run").exits(0);
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_tail_column_two_percent_off_in_one_type() {
+    blames("tail", "MUL_MAT.Q4_K", "Kcur-0").says("all from [0, 15, 0, 0]");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_rope_position_off_by_one_which_the_logits_cannot_show() {
+    blames("rope", "ROPE.F32", "Qcur-0").never_says("FAIL tiny / logits / CPU vs port");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn an_ignored_mask() {
+    blames("mask", "SOFT_MAX.F32", "kq_soft_max-0");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_fault_only_in_a_fused_pair() {
+    blames("fused", "RMS_NORM+MUL.F32", "attn_norm-0").says("wrong when fused with `norm-0`");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_crash_names_its_node() {
+    with_fault("CPU", "crash").run("run").exits(1).says("SIGABRT").says("`kq_soft_max-0`");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_silent_fallback_fails_until_it_is_allowed() {
+    let folder = with_fault("Vulkan0", "fallback");
+    folder.run("run").exits(1).says("Vulkan0 fell back to CPU, first at").says("`kq_soft_max-0`");
+    folder.run("run --allow-fallback SOFT_MAX").exits(0).says("on CPU (GET_ROWS, SOFT_MAX)");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_device_that_ran_nothing_is_an_error_whatever_is_allowed() {
+    with_fault("Vulkan0", "idle").run("run --allow-fallback *").exits(1).says("ran nothing");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_baseline_catches_a_fault_that_every_backend_has() {
+    let folder = with_fault("CPU", "none");
+    folder.run("bless").exits(0);
+    folder.run("run").exits(0).says("baseline");
+    let manifest = std::fs::read_to_string(folder.0.path().join("ulpgate.toml")).unwrap();
+    folder.write("ulpgate.toml", &format!("{manifest}tokens = 15\n"));
+    folder.run("run").exits(1).says("baseline");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_sweep_finds_a_fault_and_is_quiet_without_one() {
+    let words = "sweep --gguf model.gguf --seed 1 --cases 4";
+    with_fault("CPU", "rope").run(words).exits(1).says("ROPE");
+    with_fault("CPU", "none").run(words).exits(0);
+}
