@@ -10,10 +10,19 @@ use super::operand::coordinates;
 /// The result, among the slots of the sources.
 const RESULT: usize = usize::MAX;
 
+/// The ops that make each row of their result from the same row of their sources.
+const BY_ROW: [&str; 13] = [
+    "ADD", "SUB", "MUL", "DIV", "SCALE", "UNARY", "GLU", "RMS_NORM", "NORM", "L2_NORM", "SUM_ROWS",
+    "ARGSORT", "CLAMP",
+];
+
 /// The axes, by slot, that have to be cut together.
 type Axis = Vec<(usize, usize)>;
 
 pub fn shrink(mut nodes: Fragment, mut fails: impl FnMut(&Fragment) -> bool) -> Result<Fragment> {
+    if nodes.is_group() {
+        return shrink_group(nodes, fails);
+    }
     for axis in axes(&nodes) {
         'smaller: while let Some(length) = tensor_in(&nodes, axis[0].0).map(|t| t.shape[axis[0].1])
         {
@@ -29,6 +38,43 @@ pub fn shrink(mut nodes: Fragment, mut fails: impl FnMut(&Fragment) -> bool) -> 
         }
     }
     Ok(nodes)
+}
+
+fn shrink_group(mut nodes: Fragment, mut fails: impl FnMut(&Fragment) -> bool) -> Result<Fragment> {
+    'smaller: loop {
+        for half in [0, 1] {
+            if let Some(smaller) = halve_group(&nodes, half)?.filter(&mut fails) {
+                nodes = smaller;
+                continue 'smaller;
+            }
+        }
+        return Ok(nodes);
+    }
+}
+
+/// One half of the last axis, if every node goes row by row over memory of its own.
+fn halve_group(nodes: &Fragment, half: usize) -> Result<Option<Fragment>> {
+    let shape = nodes.result().shape;
+    let Some(axis) = (1..4).rfind(|&axis| shape[axis] > 1) else { return Ok(None) };
+    let kept = [0..shape[axis] / 2, shape[axis] / 2..shape[axis]][half].clone();
+    let mut smaller = nodes.clone();
+    for tensor in &mut smaller.tensors {
+        let is_by_row = tensor.op.as_ref().is_none_or(|op| BY_ROW.contains(&&*op.family));
+        let is_plain = tensor.views.is_none() && tensor.shape[axis + 1..].iter().all(|&n| n == 1);
+        let Some(kind) = tensor.kind().filter(|_| is_by_row && is_plain) else { return Ok(None) };
+        if tensor.shape[axis] == shape[axis] {
+            let stride = tensor.strides[axis];
+            if tensor.data.size() > 0 {
+                let data = tensor.data.part(kept.start * stride, kept.len() * stride)?;
+                tensor.data = data.into_owned().into();
+            }
+            tensor.shape[axis] = kept.len();
+            tensor.strides = packed_strides(kind, tensor.shape);
+        } else if tensor.shape[axis] > 1 {
+            return Ok(None);
+        }
+    }
+    Ok(Some(smaller))
 }
 
 fn tensor_in(nodes: &Fragment, slot: usize) -> Option<&Tensor> {
@@ -48,7 +94,7 @@ fn axes(nodes: &Fragment) -> Vec<Axis> {
         |axis: usize| nodes.source(1).is_some_and(|s| ![1, shape[axis]].contains(&s.shape[axis]));
     let with = |slot: usize, axis: usize| nodes.source(slot).map(|_| (slot, axis));
     match &*op.family {
-        _ if nodes.is_group() || nodes.result().views.is_some() => Vec::new(),
+        _ if nodes.result().views.is_some() => Vec::new(),
         "MUL_MAT" => {
             vec![vec![(0, 1), (RESULT, 0)], vec![(1, 1), (RESULT, 1)], vec![(0, 0), (1, 0)]]
         }
@@ -67,8 +113,7 @@ fn axes(nodes: &Fragment) -> Vec<Axis> {
         "ROPE" => vec![vec![(0, 1), (RESULT, 1)]],
         // Rows that are not asked for can go only from the end, and `fails` tells how many.
         "GET_ROWS" => vec![vec![(1, 0), (RESULT, 1)], vec![(0, 1)]],
-        "ADD" | "SUB" | "MUL" | "DIV" | "SCALE" | "UNARY" | "GLU" | "RMS_NORM" | "NORM"
-        | "L2_NORM" | "SUM_ROWS" | "ARGSORT" | "CLAMP" | "CONT" => {
+        family if family == "CONT" || BY_ROW.contains(&family) => {
             let is_alike = op.family != "CONT" || nodes.source(0).is_some_and(|s| s.shape == shape);
             (1..4).rev().filter(|&axis| is_alike && !is_tiled(axis)).map(shared).collect()
         }

@@ -82,8 +82,13 @@ pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
     let report = gate.run(&of_references)?;
     ensure!(!process::interrupted(), "interrupted");
     let mut drafts = scribe.drafts.lock().expect("none panicked");
+    let unsound: HashSet<_> =
+        report.failures().filter_map(|cell| Some((&cell.case, cell.within.as_ref()?))).collect();
     let blessing = |cell: &Cell| {
         let told = match (cell.status, drafts.remove(&cell.name())) {
+            (Status::Ok, _) if unsound.contains(&(&cell.case, &cell.feature)) => {
+                (Change::Refused, vec!["a check within it failed".into()])
+            }
             (Status::Ok, Some(Draft { told: told @ (Change::Unchanged, _), .. })) => told,
             (Status::Ok, Some(Draft { path, text, told })) => match write_bytes(&path, text + "\n")
             {
@@ -95,7 +100,9 @@ pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
         };
         Blessing::new(&cell.case, &cell.feature, told)
     };
-    Ok(report.cells.iter().filter(|cell| cell.together.is_empty()).map(blessing).collect())
+    let is_told =
+        |cell: &&Cell| cell.together.is_empty() && (cell.within.is_none() || cell.status.fails());
+    Ok(report.cells.iter().filter(is_told).map(blessing).collect())
 }
 
 /// Removes the baselines of cases and features that are gone. `plan` must be unfiltered.

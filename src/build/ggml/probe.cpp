@@ -141,6 +141,8 @@ bool on_node(ggml_tensor* node, bool is_next, void* /*unused*/) {
     const auto backend_of = [](ggml_tensor* of) {
         return ggml_backend_sched_get_tensor_backend(graph.scheduler, of);
     };
+    // A source from another device may still be on its way.
+    ggml_backend_synchronize(backend_of(node));
     const size_t after = found->second + 1;
     send(NEXT);
     send(graph.number);

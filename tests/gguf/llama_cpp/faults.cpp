@@ -75,7 +75,7 @@ void compute_wrongly(ggml_backend_t backend, ggml_tensor* node, const ggml_tenso
 }  // namespace
 
 ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph* cgraph) {
-    if (planted("fallback") || planted("idle")) {
+    if (planted("fallback")) {
         return compute(backend, cgraph);
     }
     for (int at = 0; at < ggml_graph_n_nodes(cgraph); at++) {
@@ -86,11 +86,8 @@ ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph
 }
 
 bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* op) {
-    const bool is_gpu = ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU &&
-                        ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_ACCEL;
-    const bool is_view = op->op == GGML_OP_NONE || op->view_src != nullptr;
-    if (is_gpu &&
-        (planted("fallback") ? op->op == GGML_OP_SOFT_MAX : planted("idle") && !is_view)) {
+    const bool is_gpu = ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU;
+    if (is_gpu && planted("fallback") && op->op == GGML_OP_SOFT_MAX) {
         return false;
     }
     return real<decltype(ggml_backend_dev_supports_op)>("ggml_backend_dev_supports_op")(device, op);

@@ -63,7 +63,7 @@ impl Folder {
 #[ignore = "needs llama.cpp"]
 fn every_op_of_four_architectures_holds_to_f64_in_two_releases() {
     for prefix in [newer(), installed("ULPGATE_OLDER_LLAMA_CPP")] {
-        let ways = "logits=single=1,logits=flash=on:kv=q8_0";
+        let ways = "logits=single=2,logits=single=1:flash=on:kv=q8_0";
         let words = format!("run --ggml {prefix} --backends CPU --features {ways}");
         let (_, cells) = Folder::new().report(&words, 0);
         for cell in &cells {
@@ -90,9 +90,12 @@ fn a_clean_vulkan_passes_and_is_credited_only_with_its_own_nodes() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn nodes_that_go_to_blas_are_shown_as_its() {
-    let words = "diff --gguf model.gguf --backends CPU --features logits --tokens 40 --ggml";
-    Folder::new().run(&format!("{words} {}", newer())).exits(0).says("on BLAS (MUL_MAT)");
+fn nodes_that_go_to_blas_are_shown_as_its_and_a_device_that_ran_none_is_an_error() {
+    let folder = Folder::new();
+    let words = format!("diff --gguf model.gguf --ggml {} --features logits --backends", newer());
+    folder.run(&format!("{words} CPU --tokens 40")).exits(0).says("on BLAS (MUL_MAT)");
+    folder.run(&format!("{words} BLAS --tokens 40")).exits(0).says("nodes ran on BLAS");
+    folder.run(&format!("{words} BLAS --allow-fallback *")).exits(1).says("BLAS ran nothing");
 }
 
 #[test]

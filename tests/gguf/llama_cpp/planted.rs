@@ -43,7 +43,9 @@ fn blames(fault: &str, op: &str, node: &str) -> crate::common::Ran {
     assert_eq!(found["node"]["layer"], 0);
 
     let file = found["reproducer"].as_str().unwrap();
-    assert!(folder.0.path().join(file).metadata().unwrap().len() < 16_000, "{}", ran.stdout);
+    let sources = found["node"]["sources"].as_array().unwrap().iter();
+    let uncut: u64 = sources.map(|source| source["strides"][3].as_u64().unwrap()).sum();
+    assert!(folder.0.path().join(file).metadata().unwrap().len() < uncut * 2 / 3, "{}", ran.stdout);
     let mut replay = Command::new("sh");
     replay.args(["-c", found["replay"].as_str().unwrap()]).env_remove("CARGO_MANIFEST_DIR");
     run(replay.current_dir(folder.0.path())).exits(1).says(op);
@@ -60,7 +62,7 @@ fn the_library_with_no_fault_passes() {
 #[test]
 #[ignore = "needs llama.cpp"]
 fn a_tail_column_two_percent_off_in_one_type() {
-    blames("tail", "MUL_MAT.Q4_K", "Kcur-0").says("all from [0, 15, 0, 0]");
+    blames("tail", "MUL_MAT.Q4_K", "Vcur-0").says("all from [0, 15, 0, 0]");
 }
 
 #[test]
@@ -97,19 +99,33 @@ fn a_silent_fallback_fails_until_it_is_allowed() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn a_device_that_ran_nothing_is_an_error_whatever_is_allowed() {
-    with_fault("Vulkan0", "idle").run("run --allow-fallback *").exits(1).says("ran nothing");
+fn a_baseline_catches_a_change_and_is_never_taken_from_a_faulty_reference() {
+    let folder = with_fault("CPU", "rope");
+    folder.run("bless --backends port").exits(1).says("refused tiny / logits");
+    folder.run("bless").exits(0).says("1 new");
+    folder.run("run --backends CPU").exits(0).says("baseline vs CPU");
+    let path = folder.0.path().join("ulpgate.toml");
+    folder.write("ulpgate.toml", &(std::fs::read_to_string(path).unwrap() + "tokens = 15\n"));
+    folder.run("run --backends CPU").exits(1).says("ERROR tiny / logits / baseline vs CPU");
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn a_baseline_catches_a_fault_that_every_backend_has() {
-    let folder = with_fault("CPU", "none");
-    folder.run("bless").exits(0);
-    folder.run("run").exits(0).says("baseline");
-    let manifest = std::fs::read_to_string(folder.0.path().join("ulpgate.toml")).unwrap();
-    folder.write("ulpgate.toml", &format!("{manifest}tokens = 15\n"));
-    folder.run("run").exits(1).says("baseline");
+fn a_run_against_a_revision_dates_a_fault() {
+    let folder = with_fault("CPU", "mask");
+    let faulty = std::fs::read_to_string(folder.0.path().join("ulpgate.toml")).unwrap();
+    let manifest = faulty.replace(&format!("ggml = '{}'", newer()), "ggml = 'prefix'");
+    // As a build would, it gives each tree libraries of its own.
+    let build = format!("build = [['cp', '-rsuT', '{}', 'prefix']]\nggml =", newer());
+    let manifest = manifest.replace("ggml =", &build);
+    folder.write("ulpgate.toml", &manifest.replace("'mask'", "'none'"));
+    for step in ["init", "add .", "-c user.name=t -c user.email=t@example.com commit -m sound"] {
+        run(Command::new("git").args(step.split(' ')).current_dir(folder.0.path())).exits(0);
+    }
+    folder.write("ulpgate.toml", &manifest);
+    let ran = folder.run("run --against HEAD");
+    ran.exits(1).says("CPU@HEAD vs CPU").says("new failure: it passed at HEAD");
+    ran.never_says("today was compared with today");
 }
 
 #[test]
