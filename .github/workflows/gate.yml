@@ -84,6 +84,7 @@ jobs:
       - run: ci/ggml
       - run: ci/device-checks
       - run: ci/example
+      - run: ci/python
 
   windows:
     runs-on: windows-2025

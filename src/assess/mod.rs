@@ -10,10 +10,12 @@ mod tensors;
 
 use anyhow::{Result, bail};
 
+pub use self::integers::EXACT;
 use self::integers::{Chooser, holds_integers};
 pub use self::known::apply_known;
 pub use self::outcome::{Failure, Measured, Outcome, verdict};
 pub use self::pairing::{Pairer, scope};
+pub use self::tensors::{pieces, row_length};
 use crate::case::{Case, Feature};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;

@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use super::limits::LimitFlags;
 use super::outputs::{Delivery, OutputFlags};
 use crate::compare::{Choices, compare};
-use crate::config::{Manifest, Tolerances};
 use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
 use crate::report::{Cell, Grouping, Report, Status};
@@ -46,7 +45,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Delivery> {
     args.outputs.must_spare(&[&args.a, &args.b])?;
-    let tolerances = args.limits.resolve(of_nearest_manifest)?;
+    let tolerances = args.limits.resolve(suite::nearest_tolerances)?;
     let features = args.features.iter().flat_map(|item| item.split_whitespace());
     ensure!(args.dtype.len() <= 2, "--dtype takes one type, or one for each side");
     let raw = [args.dtype.first(), args.dtype.last()];
@@ -82,10 +81,4 @@ fn worst(report: &Report) -> Option<String> {
     // Where a whole series fails, no one value is to blame.
     let worst = metric.worst.as_ref().filter(|_| metric.failing > 0)?;
     Some(format!("worst: {}, {}, {}: off by {:?}", cell.case, worst.metric, worst.at, worst.abs.0))
-}
-
-fn of_nearest_manifest() -> Result<Tolerances> {
-    let manifest = Manifest::nearest()?.map(|path| Manifest::load(&path)).transpose()?;
-    let path = manifest.as_ref().and_then(suite::tolerances_path);
-    path.map_or_else(|| Ok(Tolerances::default()), |path| Tolerances::load(&path))
 }

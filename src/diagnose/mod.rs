@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod calibrate;
+mod pairs;
 pub mod selftest;
 pub mod shrink;
 pub mod sweep;

@@ -28,6 +28,8 @@ pub(super) struct Standing {
     pub is_broken: bool,
 }
 
+// `&` keeps these free of branches, so that they vectorise.
+#[allow(clippy::manual_range_contains)]
 impl Masks {
     pub fn new(limit: &Limit, has_f16: bool) -> Self {
         let f16_edge = if has_f16 { F16_EDGE } else { F16_LEAST };

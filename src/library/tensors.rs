@@ -7,6 +7,7 @@ use crate::compare::compare_tensors;
 use crate::config::Tolerances;
 use crate::formats::tensor::Tensor;
 use crate::judge::Limit;
+use crate::plan::suite::nearest_tolerances;
 use crate::report::{Grouping, table, wording};
 
 /// What the audit made of two sets of tensors.
@@ -31,7 +32,7 @@ pub fn judge_tensors(
     limit: &Limit,
 ) -> Result<Verdict, Error> {
     let judge = || -> anyhow::Result<_> {
-        let mut rules = tolerances.map_or_else(|| Ok(Tolerances::default()), Tolerances::load)?;
+        let mut rules = tolerances.map_or_else(nearest_tolerances, Tolerances::load)?;
         rules.overrule("arguments", *limit)?;
         let (report, mut text) = (compare_tensors(case, sides, &rules), Vec::new());
         table::write(&mut text, &report, Grouping::Metric)?;

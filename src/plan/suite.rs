@@ -30,27 +30,24 @@ pub struct Suite {
 
 impl Suite {
     /// Builds the chosen backends, and finds out which of them this machine has.
-    pub fn prepare(
-        manifest: Manifest,
-        mut tolerances: Tolerances,
-        choices: &Choices,
-    ) -> Result<Self> {
+    pub fn prepare(manifest: Manifest, tolerances: Tolerances, choices: &Choices) -> Result<Self> {
         let entries = chosen_entries(&manifest, &choices.backends)?;
         let backends = engine::prepare(&entries, &manifest, choices)?;
-        backends
-            .iter()
-            .flat_map(|backend| backend.engine.limits())
-            .for_each(|rule| tolerances.push(rule));
-        for (name, entry) in &entries {
-            let leave = entry.allow_missing.iter().map(|metric| MayLack::new(metric, Some(name)));
-            tolerances.may_lack.extend(leave);
+        let are_backends_named = !choices.backends.is_empty();
+        let suite =
+            Self { manifest, backends, tolerances: Tolerances::default(), are_backends_named };
+        Ok(suite.with_tolerances(tolerances))
+    }
+
+    /// Takes a file's tolerances, and adds what the engines and the manifest bring.
+    pub fn with_tolerances(self, mut tolerances: Tolerances) -> Self {
+        for backend in &self.backends {
+            backend.engine.limits().into_iter().for_each(|rule| tolerances.push(rule));
+            let entry = self.manifest.backends.get(&backend.name);
+            let metrics = entry.iter().flat_map(|entry| &entry.allow_missing);
+            tolerances.may_lack.extend(metrics.map(|it| MayLack::new(it, Some(&backend.name))));
         }
-        Ok(Self {
-            manifest,
-            backends,
-            tolerances,
-            are_backends_named: !choices.backends.is_empty(),
-        })
+        Self { tolerances, ..self }
     }
 
     /// The declared failures that select a cell of the case with this name.
@@ -166,4 +163,11 @@ pub fn with_manifest(mut request: Request, manifest: &Manifest) -> Request {
     }
     request.sycl_flags.splice(..0, bundled.sycl_flags.iter().cloned());
     request
+}
+
+/// The tolerances of the manifest in or above the current folder, or else the same bits.
+pub fn nearest_tolerances() -> Result<Tolerances> {
+    let manifest = Manifest::nearest()?.map(|path| Manifest::load(&path)).transpose()?;
+    let path = manifest.as_ref().and_then(tolerances_path);
+    path.map_or_else(|| Ok(Tolerances::default()), |path| Tolerances::load(&path))
 }

@@ -9,6 +9,8 @@ mod recurrent;
 mod rope;
 mod rows;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Context, Result, ensure};
 use ulpgate::internal::formats::gguf::graph::DeviceKind;

@@ -1,4 +1,4 @@
-//! Matrix products. A backend may multiply in any of four arithmetics, and is held to the one that
+//! Matrix products. A backend may multiply in any of five arithmetics, and is held to the one that
 //! it is seen to use.
 
 use anyhow::Result;
@@ -18,6 +18,8 @@ use crate::graph::operand::{Operand, rows};
 pub const F32_SUMS: i32 = 10;
 const ROWS_AT_ONCE: usize = 16;
 const LANES: usize = 16;
+/// The fewest products that a GPU's matrix unit adds before it rounds.
+const TILE: f64 = 8.0;
 
 /// For each matrix, by its place on the last two axes: which columns it multiplies, and where in
 /// the result each product goes.
@@ -171,7 +173,7 @@ impl Row {
 /// The fits to each arithmetic, from the tightest.
 #[derive(Clone, Copy)]
 struct Fits {
-    fits: [Fit; 4],
+    fits: [Fit; 5],
     /// How many values are far inside each of the first three bounds, and how many could tell.
     snug: [u64; 3],
     telling: u64,
@@ -192,11 +194,14 @@ impl Fits {
         let fixed = single + flushed + 2.0 * self.narrow * value.abs();
         let of_inputs = self.narrow * self.narrow * squares;
         let half = fixed + DEVIATIONS * of_inputs.sqrt();
-        let of_sums = if self.sums_in_half { terms / 6.0 * (squares + value * value) } else { 0.0 };
-        let rough =
-            fixed + DEVIATIONS * (of_inputs + quantising + HALF_U * HALF_U * of_sums).sqrt();
+        let of_step = HALF_U * HALF_U / 6.0 * (squares + value * value);
+        let of_step = if self.sums_in_half { of_step } else { 0.0 };
+        let tiles = terms.min(column.values.len() as f64 / TILE);
+        let tiled = fixed + DEVIATIONS * (of_inputs + tiles * of_step).sqrt();
+        let rough = fixed + DEVIATIONS * (of_inputs + quantising + terms * of_step).sqrt();
 
-        let tiers = [(value, single), (value + change, tied + half), (value, half), (value, rough)];
+        let quantised = (value + change, tied + half);
+        let tiers = [(value, single), quantised, (value, half), (value, tiled), (value, rough)];
         let at = [index, column.at[1], column.at[2], column.at[3]];
         for (fit, (value, bound)) in self.fits.iter_mut().zip(tiers) {
             fit.add(at, found, Estimate { value, bound });
@@ -233,6 +238,7 @@ fn judge(node: &Node<'_>, work: &Work) -> Result<Fit> {
         Fit::new("f32"),
         Fit::new("ggml's Q8 activations"),
         Fit::statistical("16-bit inputs"),
+        Fit::statistical("f16 sums of tiles"),
         Fit::statistical(rough),
     ];
     let narrow = if kind == BF16 { 8.0 * HALF_U } else { HALF_U };
@@ -266,8 +272,8 @@ fn judge(node: &Node<'_>, work: &Work) -> Result<Fit> {
 
     let tiers = match kind {
         F32 if !node.is_on_gpu => &[0][..],
-        _ if kind.is_quantised() => &[0, 1, 2, 3],
-        _ => &[0, 2, 3],
+        _ if kind.is_quantised() => &[0, 1, 2, 3, 4],
+        _ => &[0, 2, 3, 4],
     };
     // One kernel makes all of a product of weights, so the arithmetic that most values show binds
     // the rest. A GPU may choose a kernel for each expert, and attention has many exact products.
@@ -276,6 +282,8 @@ fn judge(node: &Node<'_>, work: &Work) -> Result<Fit> {
     let is_one_kernel = is_weights && (node.name() == "MUL_MAT" || !node.is_on_gpu);
     let is_shown = |&&tier: &&usize| all.snug.get(tier).is_some_and(|&n| 4 * n >= 3 * all.telling);
     let shown = tiers.iter().find(is_shown).filter(|_| is_one_kernel && all.telling >= 64);
-    let allowed = tiers.iter().filter(|&tier| shown.is_none_or(|shown| tier <= shown));
+    // Sums of tiles round so seldom that most values look as if only the inputs were narrow.
+    let loosest = shown.map(|&tier| if tier == 2 { 3 } else { tier });
+    let allowed = tiers.iter().filter(|&&tier| loosest.is_none_or(|loosest| tier <= loosest));
     Ok(Fit::tightest(&allowed.map(|&tier| all.fits[tier]).collect::<Vec<_>>()))
 }

@@ -1,5 +1,7 @@
 //! Puts proposals into the text of a `tolerances.toml`, keeping the rest as it is.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
@@ -15,9 +17,10 @@ pub fn apply(text: &str, tolerances: &Tolerances, proposals: &[Proposal<'_>]) ->
     let existing = existing.unwrap_or_default();
     // The overrides are the last rules, in the order of the file.
     let rules = &tolerances.rules()[tolerances.rules().len() - existing.len()..];
-    let mut overrides = ArrayOfTables::new();
+    let (mut overrides, mut by_source) = (ArrayOfTables::new(), HashMap::<_, Vec<_>>::new());
+    proposals.iter().for_each(|it| by_source.entry(&it.replaces.source).or_default().push(it));
     for (mut table, rule) in existing.into_iter().zip(rules) {
-        for proposal in proposals.iter().filter(|p| p.replaces.source == rule.source) {
+        for proposal in by_source.remove(&rule.source).unwrap_or_default() {
             if proposal.selectors.stated() == rule.selectors.stated() {
                 state(&mut table, proposal, &rule.limit)?;
             } else {
@@ -27,8 +30,7 @@ pub fn apply(text: &str, tolerances: &Tolerances, proposals: &[Proposal<'_>]) ->
         }
         overrides.push(table);
     }
-    let is_placed = |p: &&Proposal<'_>| rules.iter().any(|rule| rule.source == p.replaces.source);
-    for proposal in proposals.iter().filter(|proposal| !is_placed(proposal)) {
+    for proposal in proposals.iter().filter(|it| by_source.contains_key(&it.replaces.source)) {
         let mut table = new_table(proposal, Some(isize::MAX))?;
         // Comments at the end of the file stay under what they follow.
         let last_words = document.trailing().as_str().unwrap_or_default().trim_end();
@@ -49,10 +51,10 @@ fn new_table(proposal: &Proposal<'_>, position: Option<isize>) -> Result<Table> 
         table.extend(selector.map(|selector| (key, value(selector))));
     }
     state(&mut table, proposal, &Limit::exact())?;
-    let Limit { ulp_width, allow_nan, allow_order, .. } = proposal.limit;
+    let Limit { abs, ulp_width, allow_nan, allow_order, .. } = proposal.limit;
     let why = table.remove("why");
     table.extend(ulp_width.map(|width| ("ulp_width", value(width.to_string()))));
-    if let Some(Growth::AboveArea(area)) = proposal.replaces.growth {
+    if let Some(Growth::AboveArea(area)) = proposal.replaces.growth.filter(|_| abs.is_some()) {
         table["grows_above_area"] = value(i64::try_from(area)?);
     }
     table.extend(allow_nan.then(|| ("allow_nan", value(true))));
@@ -63,10 +65,13 @@ fn new_table(proposal: &Proposal<'_>, position: Option<isize>) -> Result<Table> 
 
 /// Writes the numbers that differ from `stated`, and the reason.
 fn state(table: &mut Table, proposal: &Proposal<'_>, stated: &Limit) -> Result<()> {
-    let parts = |l: &Limit| {
-        [("abs", l.abs), ("rel", l.rel), ("ulp", l.ulp), ("nmse", l.nmse), ("rel_l1", l.rel_l1)]
-    };
-    for ((key, new), (_, old)) in parts(&proposal.limit).into_iter().zip(parts(stated)) {
+    if proposal.limit.abs.is_none() {
+        table.remove("grows_above_area");
+    }
+    for ((key, new), (_, old)) in proposal.limit.numbers().into_iter().zip(stated.numbers()) {
+        if new.is_none() {
+            table.remove(key);
+        }
         let Some(new) = new.filter(|_| new != old) else { continue };
         let is_plain = new == 0.0 || (0.01..1e6).contains(&new);
         let spelt = if is_plain { format!("{new}") } else { format!("{new:e}") };

@@ -1,41 +1,38 @@
 //! Measures how far backends are apart, and proposes the limits that would let them pass.
 
 mod edit;
+mod limits;
+mod measure;
 mod propose;
+mod prove;
 mod review;
+mod scope;
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use similar::TextDiff;
 
-use crate::config::tolerances::Subject;
+use self::measure::{Measurement, Run};
+use self::propose::Proposer;
 use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
 use crate::formats::text;
-use crate::gate::{Audited, Gate};
-use crate::plan::{Plan, Suite};
-use crate::report::wording::{details, one_line, summary};
-use crate::report::{Cell, Finding, Metric, Report};
+use crate::gate::Gate;
+use crate::plan::Plan;
+use crate::report::wording::{counted, details, one_line, summary};
+use crate::report::{Cell, Finding};
 
 /// The fewest runs of each backend. One could not tell a race from drift.
 const RUNS: usize = 3;
+const MOST_UNSUITED_SHOWN: usize = 20;
 
 pub struct Calibration<'a> {
     /// The tolerances to start from, if the file exists.
     pub file: &'a Path,
     pub headroom: f64,
     pub write: bool,
-}
-
-/// One metric of one cell.
-struct Measurement<'a> {
-    subject: Subject<'a>,
-    metric: &'a Metric,
-    /// Whether it fails, and is not declared to.
-    needs_a_limit: bool,
 }
 
 impl Calibration<'_> {
@@ -46,7 +43,8 @@ impl Calibration<'_> {
         let start = old.clone().unwrap_or_else(|| format!("version = {VERSION}\n"));
         let tolerances = Tolerances::parse(&start).context(name.clone())?;
         let runs = gate.repeat.max(RUNS);
-        let report = measure(gate, plan, &tolerances, runs)?;
+        let first = Run::of(gate, plan, &tolerances, runs)?;
+        let report = &first.report;
         report.warnings.iter().for_each(|warning| say!("WARNING: {}", one_line(warning)));
         let unsound: Vec<_> = report.failures().filter(|cell| !is_drift(cell)).collect();
         if !unsound.is_empty() {
@@ -55,35 +53,50 @@ impl Calibration<'_> {
         if report.summary.ok + report.summary.fail == 0 {
             return Ok(refuse("nothing was compared", []));
         }
-        let measured = measurements(&report, plan);
-        let proposals = match propose::overrides(&measured, &tolerances, self.headroom, runs) {
-            Ok(proposals) => proposals,
-            Err(why) => return Ok(refuse(&why, [])),
-        };
-        if proposals.is_empty() {
+        let (measured, scratch) = (first.measurements(plan)?, gate.workspace.folder("calibrate")?);
+        let (headroom, scratch) = (self.headroom, scratch.path());
+        let proposer =
+            Proposer { measured: &measured, tolerances: &tolerances, headroom, runs, scratch };
+        let proposals = proposer.run()?;
+        if !proposals.unsuited.is_empty() {
+            let shown = proposals.unsuited.iter().take(MOST_UNSUITED_SHOWN);
+            shown.for_each(|line| say!("NO LIMIT for {}", one_line(line)));
+            let why = format!(
+                "for {}, no limit both passes what was measured and catches planted faults, so a \
+                 backend may be wrong already",
+                counted(proposals.unsuited.len(), "metric")
+            );
+            return Ok(refuse(&why, []));
+        }
+        if proposals.overrides.is_empty() && report.passed {
             review::print(&measured, &tolerances, self.headroom);
-            say!("nothing to propose; with {name}, {}", summary(&report));
+            say!("nothing to propose; with {name}, {}", summary(report));
             return Ok(true);
         }
 
-        let new = edit::apply(&start, &tolerances, &proposals).context(name.clone())?;
+        let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
         let proposed = Tolerances::parse(&new).context("the proposed file")?;
-        let confirmed = measure(gate, plan, &proposed, 1)?;
+        let second = Run::of(gate, plan, &proposed, 1)?;
+        let (confirmed, remeasured) = (&second.report, second.measurements(plan)?);
         if !confirmed.passed {
+            let why = "a further run fails with the proposed limits";
+            return Ok(refuse(why, confirmed.failures()));
+        }
+        if let Some(place) = review::loosened(&measured, &remeasured) {
             return Ok(refuse(
-                "a further run fails with the proposed limits",
-                confirmed.failures(),
+                &format!("the proposed rules would loosen {place}, which passes"),
+                [],
             ));
         }
         let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
         let from = if old.is_some() { &name } else { "/dev/null" };
         console::print(diff.unified_diff().header(from, &name).to_string());
         review::warn_of_faults(&measured);
-        review::print(&measurements(&confirmed, plan), &proposed, self.headroom);
+        review::print(&remeasured, &proposed, self.headroom);
         if self.write {
             write_bytes(self.file, new)?;
         }
-        say!("with the proposed limits, {}", summary(&confirmed));
+        say!("with the proposed limits, {}", summary(confirmed));
         match self.write {
             true => say!("wrote {name}; `ulpgate selftest` shows what it still catches"),
             false => say!("nothing was written; --write applies the diff"),
@@ -92,21 +105,10 @@ impl Calibration<'_> {
     }
 }
 
-fn measure(
-    like: &Gate<'_>,
-    plan: &Plan,
-    tolerances: &Tolerances,
-    repeat: usize,
-) -> Result<Audited> {
-    let suite = Suite { tolerances: tolerances.clone(), ..like.suite.clone() };
-    let (workspace, observers) = (like.workspace.clone(), Vec::new());
-    Gate { suite: &suite, repeat, workspace, observers, ..*like }.run(plan)
-}
-
-/// A cell's finding is that of its worst metric only.
+/// A cell's finding is that of its worst metric only. A node past its error bound is a fault.
 fn is_drift(cell: &Cell) -> bool {
     cell.finding == Some(Finding::Drift)
-        && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite())
+        && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite() && metric.bound.is_none())
 }
 
 fn refuse<'a>(why: &str, cells: impl IntoIterator<Item = &'a Cell>) -> bool {
@@ -116,25 +118,4 @@ fn refuse<'a>(why: &str, cells: impl IntoIterator<Item = &'a Cell>) -> bool {
     }
     say!("REFUSED: {}; nothing was written", one_line(why));
     false
-}
-
-fn measurements<'a>(report: &'a Report, plan: &'a Plan) -> Vec<Measurement<'a>> {
-    let cases: HashMap<_, _> = plan.units.iter().map(|u| (u.case.label(), &u.case)).collect();
-    let mut all = Vec::new();
-    for cell in &report.cells {
-        let Some(case) = cases.get(&cell.case) else { continue };
-        let subject = Subject {
-            case: &case.name,
-            feature: &cell.feature,
-            family: &cell.family,
-            backends: [&cell.backend_a, &cell.backend_b],
-            devices: [cell.device_a.as_deref(), cell.device_b.as_deref()],
-            geometry: case.geometry(),
-        };
-        all.extend(cell.metrics.iter().map(|metric| {
-            let needs_a_limit = cell.status.fails() && metric.status.fails();
-            Measurement { subject, metric, needs_a_limit }
-        }));
-    }
-    all
 }

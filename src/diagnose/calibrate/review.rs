@@ -1,10 +1,12 @@
 //! Finds the rules that do no work, and the differences that no rule should excuse.
 
+use std::collections::HashMap;
+
 use super::Measurement;
 use crate::config::Tolerances;
 use crate::config::tolerances::Rule;
 use crate::files::console::say;
-use crate::judge::{Cause, Limit};
+use crate::judge::Cause;
 use crate::report::Number;
 use crate::report::wording::{figure, one_line, rounding};
 
@@ -12,8 +14,14 @@ use crate::report::wording::{figure, one_line, rounding};
 const FAR: f64 = 10.0;
 
 pub fn print(measured: &[Measurement<'_>], tolerances: &Tolerances, headroom: f64) {
+    let mut shares = HashMap::<&str, f64>::new();
+    for Measurement { metric, .. } in measured {
+        let most = shares.entry(&metric.rule).or_default();
+        *most = most.max(metric.share.0);
+    }
     for rule in tolerances.rules() {
-        if let Some(remark) = remark(rule, measured, headroom) {
+        let share = shares.get(&*rule.source).copied();
+        if let Some(remark) = remark(rule, share, measured, headroom) {
             say!("{}", one_line(&remark));
         }
     }
@@ -30,10 +38,23 @@ pub fn warn_of_faults(measured: &[Measurement<'_>]) {
     }
 }
 
-fn remark(rule: &Rule, measured: &[Measurement<'_>], headroom: f64) -> Option<String> {
+/// The first metric that passed before and now has a looser limit. Both lists are of one plan.
+pub fn loosened(before: &[Measurement<'_>], after: &[Measurement<'_>]) -> Option<String> {
+    let is_loosened = |(old, new): &(&Measurement<'_>, &Measurement<'_>)| {
+        !old.needs_a_limit && new.metric.limit.may_pass_more_than(&old.metric.limit)
+    };
+    before.iter().zip(after).find(is_loosened).map(|(old, _)| old.place())
+}
+
+/// `share` is the most that any metric uses of the rule.
+fn remark(
+    rule: &Rule,
+    share: Option<f64>,
+    measured: &[Measurement<'_>],
+    headroom: f64,
+) -> Option<String> {
     let Rule { source, limit, selectors, .. } = rule;
-    let judged = measured.iter().filter(|one| &one.metric.rule == source);
-    let Some(share) = judged.map(|one| one.metric.share.0).reduce(f64::max) else {
+    let Some(share) = share else {
         let is_default = selectors.stated().iter().all(|(_, value)| value.is_none());
         let why = match measured.iter().any(|one| selectors.select(&one.subject, &one.metric.name))
         {
@@ -42,11 +63,10 @@ fn remark(rule: &Rule, measured: &[Measurement<'_>], headroom: f64) -> Option<St
         };
         return (!is_default).then(|| format!("UNUSED {source}: it {why}"));
     };
-    let Limit { abs, rel, ulp, nmse, rel_l1, .. } = *limit;
-    let has_room = [abs, rel, ulp, nmse, rel_l1].into_iter().flatten().any(|part| part > 0.0);
     let why = match share {
         0.0 => "none of it was used".into(),
         _ => format!("it is {} times the largest deviation", figure(Number(share.recip()))),
     };
-    (has_room && share * headroom * FAR < 1.0).then(|| format!("LOOSE {source} ({limit}): {why}"))
+    (limit.has_room() && share * headroom * FAR < 1.0)
+        .then(|| format!("LOOSE {source} ({limit}): {why}"))
 }

@@ -4,13 +4,19 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::kind::Kind;
 use super::past_limit::{Grid, reach};
-use super::victim::{Point, Survey, Victim, value_at};
+use super::survey::{Point, Survey};
+use super::victim::{Spot, Victim, rewritten, value_at};
 use crate::assess::assess;
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::formats::output::{Exact, Output, Series};
 use crate::report::{Metric, wording};
+
+/// How far each logit moves when another token is to win.
+const NATS: f64 = 2.0;
+const WRONG_SCALE: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -18,6 +24,10 @@ pub enum Fault {
     Gross,
     NotANumber,
     Swapped,
+    WrongId,
+    WrongWinner,
+    LostRow,
+    WrongScale,
     Dropped,
     Missing,
     EarlyExit,
@@ -27,10 +37,23 @@ pub enum Fault {
 
 impl Fault {
     /// An early exit comes last, as it destroys the copy that faults are planted in.
-    const PLANTED: [Self; 7] = {
+    fn all_for(kind: Kind, has_rows: bool) -> Vec<Self> {
         use Fault::*;
-        [PastLimit, Gross, NotANumber, Swapped, Dropped, Missing, EarlyExit]
-    };
+        let own: &[_] = match kind {
+            // A logit far below the top may be anything.
+            Kind::Logits => &[WrongWinner],
+            Kind::Ids => &[Gross, WrongId],
+            Kind::Activations if has_rows => &[Gross, LostRow, WrongScale],
+            Kind::Activations | Kind::Scores => &[Gross],
+        };
+        [&[PastLimit, NotANumber, Swapped], own, &[Dropped, Missing, EarlyExit]].concat()
+    }
+
+    /// Whether a loose limit could pass it.
+    pub fn tests_the_limit(self) -> bool {
+        use Fault::*;
+        matches!(self, Gross | Swapped | WrongId | WrongWinner | LostRow | WrongScale)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +61,10 @@ impl Fault {
             Self::Gross => "grossly wrong value",
             Self::NotANumber => "NaN",
             Self::Swapped => "swapped frames or elements",
+            Self::WrongId => "id off by one",
+            Self::WrongWinner => "another token wins",
+            Self::LostRow => "lost row",
+            Self::WrongScale => "wrong scale",
             Self::Dropped => "dropped frame or element",
             Self::Missing => "missing metric",
             Self::EarlyExit => "early exit",
@@ -66,7 +93,12 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    pub fn run(&self, scratch: &Path) -> Result<Vec<(Fault, Outcome)>> {
+    /// Plants those faults of the metric's kind that are `wanted`.
+    pub fn run(
+        &self,
+        scratch: &Path,
+        wanted: impl Fn(Fault) -> bool,
+    ) -> Result<Vec<(Fault, Outcome)>> {
         if self.metric.compared == 0 {
             let outcome = match self.metric.unverified {
                 0 => Outcome::NotPlanted("it holds no values"),
@@ -76,8 +108,36 @@ impl Trial<'_> {
         }
         let survey = Survey::of(self.pair)?;
         let victim = Victim::copy(self.pair[1], scratch)?;
-        let attempt = |fault| Ok((fault, self.attempt(fault, &victim, &survey)?));
-        Fault::PLANTED.into_iter().map(attempt).collect()
+        let kind = Kind::by_survey(&self.subject, self.metric, self.pair[0], &survey);
+        let has_rows = matches!(self.pair[0], Series::Tensor(tensor) if tensor.shape.len() > 1);
+        let faults = Fault::all_for(kind, has_rows && !self.metric.is_integer);
+        let attempt = |fault| match fault {
+            Fault::WrongWinner | Fault::LostRow | Fault::WrongScale => {
+                Ok((fault, self.change_rows(fault, &survey, scratch)?))
+            }
+            _ => Ok((fault, self.attempt(fault, &victim, &survey)?)),
+        };
+        faults.into_iter().filter(|&fault| wanted(fault)).map(attempt).collect()
+    }
+
+    fn change_rows(&self, fault: Fault, survey: &Survey, scratch: &Path) -> Result<Outcome> {
+        let (Series::Tensor(tensor), Some(last)) = (self.pair[1], survey.last_row) else {
+            return Ok(Outcome::NotPlanted("it is all zeros"));
+        };
+        let series = rewritten(tensor, scratch, |Spot { value, row, is_top }| match fault {
+            Fault::WrongWinner => value + if is_top { -NATS } else { NATS },
+            Fault::LostRow if row == last => 0.0,
+            Fault::LostRow => value,
+            _ => value * WRONG_SCALE,
+        })?;
+        let what = match fault {
+            Fault::WrongWinner => {
+                format!("each top logit down by {NATS} and the others up by as much")
+            }
+            Fault::LostRow => format!("a row {last} of zeros"),
+            _ => format!("{WRONG_SCALE} times each value"),
+        };
+        Ok(self.judge(Some(series), &what))
     }
 
     fn attempt(&self, fault: Fault, victim: &Victim<'_>, survey: &Survey) -> Result<Outcome> {
@@ -100,10 +160,14 @@ impl Trial<'_> {
         let grid = Grid::of(self.pair[1], self.metric.decimals);
         let instead = |value: Option<f64>, why| value.map(|value| vec![(peak, value)]).ok_or(why);
         let changes = match fault {
-            Fault::PastLimit => {
-                let reach = reach(&self.metric.limit, peak.a, survey).max(self.excused(peak)?);
-                instead(grid.past(peak.a, reach), "its type holds no value past the limit")
-            }
+            Fault::PastLimit => match reach(&self.metric.limit, peak.a, survey) {
+                Some(reach) => instead(
+                    grid.past(peak.a, reach.max(self.excused(peak)?)),
+                    "its type holds no value past the limit",
+                ),
+                None => Err("its limit draws no line for one value"),
+            },
+            Fault::WrongId => instead(grid.past(peak.a, 0.99), "its type holds no other id"),
             Fault::Gross => Ok(vec![(peak, grid.far_from(peak.a))]),
             Fault::NotANumber => instead(grid.nan(), "integers have no NaN"),
             _ => match survey.extremes {

@@ -2,7 +2,9 @@
 
 mod faults;
 mod findings;
+mod kind;
 mod past_limit;
+mod survey;
 mod variants;
 mod victim;
 
@@ -10,13 +12,13 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use self::faults::{Fault, Outcome, Trial};
+pub use self::faults::{Fault, Outcome, Trial};
 pub use self::findings::Findings;
+pub use self::kind::{Kind, role};
 pub use self::variants::{Builder, Variant};
-use crate::assess::{Pairer, assess, subject};
-use crate::engine::Job;
+use super::pairs::{self, Pair};
 use crate::gate::{Gate, UnitRuns};
-use crate::plan::{Plan, PlannedCell, Unit};
+use crate::plan::Plan;
 use crate::report::Status;
 
 /// One fault in one metric of one cell.
@@ -30,13 +32,11 @@ struct Attempt {
 pub fn plant(gate: &Gate<'_>, plan: &Plan) -> Result<Findings> {
     let attempts = Mutex::new(Vec::new());
     let observer = |runs: &UnitRuns<'_>| {
-        let all = &gate.suite.backends;
-        let backends = (0..all.len()).filter(|&n| runs.case.runs_on(&all[n].name)).collect();
-        let unit = Unit { case: runs.case.clone(), backends };
-        for planned in unit.cells(plan.pairing) {
-            let made = in_cell(gate, runs, &planned, &planned.sides(&unit, all))?;
+        pairs::each(gate, plan, runs, |pair| {
+            let made = in_cell(gate, &pair)?;
             attempts.lock().expect("nothing panics here").extend(made);
-        }
+            Ok(())
+        })?;
         Ok(Vec::new())
     };
     let workspace = gate.workspace.clone();
@@ -46,54 +46,24 @@ pub fn plant(gate: &Gate<'_>, plan: &Plan) -> Result<Findings> {
     Ok(Findings { report, attempts, builds: Vec::new() })
 }
 
-fn in_cell(
-    gate: &Gate<'_>,
-    UnitRuns { case, runs }: &UnitRuns<'_>,
-    planned: &PlannedCell,
-    names: &[String; 2],
-) -> Result<Vec<Attempt>> {
-    let output =
-        |side: usize| runs[planned.backends[side]].1.outcomes[planned.features[side]].output();
-    let Some((a, b)) = output(0).zip(output(1)) else { return Ok(Vec::new()) };
-    let feature = &case.features[planned.features[1]];
-    let subject = subject(case, feature, [&names[0], &names[1]], [Some(a), Some(b)]);
-    // Faults are planted in what the judge sees, so the outputs are paired once, beforehand.
-    let mut tolerances = gate.suite.tolerances.clone();
-    let rules = std::mem::take(&mut tolerances.pairing);
-    let mut pairer = Pairer::new(&rules, &subject);
-    let paired = pairer.both([a, b]);
-    let (a, b, tolerances) = (&*paired[0], &*paired[1], &tolerances);
-    let scratch = gate.workspace.folder("selftest")?;
-    // Exact results can change a verdict only under `allow_order`.
-    let may_excuse = a.series.keys().any(|m| tolerances.rule_for(&subject, m).limit.allow_order);
-    let job = Job {
-        backend: runs[planned.backends[0]].0,
-        case,
-        features: &case.features[planned.features[0]..][..1],
-        folder: scratch.path(),
-        threads: Some(1),
-    };
-    let exact = if may_excuse { job.exact()? } else { None };
-    let exact = exact.map(|exact| pairer.exact(exact));
-    let mut sound = assess(&subject, [a, b], tolerances, || Ok(exact.clone()));
-    if sound.status != Status::Ok {
+fn in_cell(gate: &Gate<'_>, pair: &Pair<'_>) -> Result<Vec<Attempt>> {
+    let &Pair { subject, outputs, tolerances, ref exact, ref cell } = pair;
+    if cell.status != Status::Ok {
         return Ok(Vec::new());
     }
-    sound.case = case.label();
-
-    let mut attempts = Vec::new();
+    let (scratch, mut attempts) = (gate.workspace.folder("selftest")?, Vec::new());
     let mut note = |metric: &str, fault, outcome| {
-        attempts.push(Attempt { place: format!("{} / {metric}", sound.name()), fault, outcome });
+        attempts.push(Attempt { place: format!("{} / {metric}", cell.name()), fault, outcome });
     };
-    for metric in &sound.metrics {
-        let pair = [a, b].map(|output| &output.series[&metric.name]);
+    for metric in &cell.metrics {
+        let pair = outputs.map(|output| &output.series[&metric.name]);
         let trial = Trial { subject, tolerances, exact: exact.as_ref(), metric, pair };
-        for (fault, outcome) in trial.run(scratch.path())? {
+        for (fault, outcome) in trial.run(scratch.path(), |_| true)? {
             note(&metric.name, fault, outcome);
         }
     }
-    for extra in &sound.extra_metrics {
-        let why = format!("only {} gives it, so any value passes", names[1]);
+    for extra in &cell.extra_metrics {
+        let why = format!("only {} gives it, so any value passes", subject.backends[1]);
         note(extra, Fault::Unjudged, Outcome::Slipped(why));
     }
     Ok(attempts)

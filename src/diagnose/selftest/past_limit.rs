@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::victim::Survey;
+use super::survey::Survey;
 use crate::formats::output::Series;
 use crate::formats::tensor::Element;
 use crate::judge::{Limit, UlpWidth};
@@ -10,17 +10,25 @@ use crate::judge::{Limit, UlpWidth};
 /// Covers the rounding of this arithmetic and the judge's, sums of many terms included.
 const MARGIN: f64 = 1.0 + 1e-7;
 
-/// How far one value may move from `reference`, away from zero, and still pass.
-pub fn reach(limit: &Limit, reference: f64, survey: &Survey) -> f64 {
+/// How far one value may move from `reference`, away from zero, and still pass. `None` if no part
+/// of the limit draws that line.
+pub fn reach(limit: &Limit, reference: f64, survey: &Survey) -> Option<f64> {
     let size = reference.abs();
-    let ulp = limit.ulp.map(|steps| limit.ulp_width.map_or(steps, |w| span(size, steps, w)));
-    let any = [limit.abs, limit.rel.map(|rel| rel * size), ulp];
+    let any = [
+        limit.abs,
+        limit.rel.map(|rel| rel * size),
+        limit.ulp.map(|steps| limit.ulp_width.map_or(steps, |width| span(size, steps, width))),
+        limit.closeness().map(|(atol, rtol)| atol + rtol * size),
+        limit.rms.map(|rms| rms * survey.rms_at_peak),
+    ];
+    let of_value = any.into_iter().flatten().reduce(f64::max);
+    let of_value = of_value.or((!limit.bounds_series()).then_some(0.0));
     let all = [
-        any.into_iter().flatten().reduce(f64::max),
+        of_value.filter(|_| limit.outliers.is_none_or(|share| share == 0.0)),
         limit.nmse.map(|nmse| (nmse * survey.squares).sqrt()),
         limit.rel_l1.map(|rel_l1| rel_l1 * survey.magnitudes),
     ];
-    all.into_iter().flatten().reduce(f64::min).unwrap_or(0.0)
+    all.into_iter().flatten().reduce(f64::min)
 }
 
 /// The length of `steps` steps up from `size`. They double at each power of two.
@@ -143,6 +151,8 @@ mod tests {
             Limit::exact().or_ulp(7.0, UlpWidth::F32),
             Limit::exact().or_ulp(2.5, UlpWidth::F16),
             Limit::exact().or_ulp(3.0, UlpWidth::Bf16),
+            Limit::exact().or_close(1e-5, 1e-3),
+            Limit::exact().or_rms(2e-3),
             Limit { nmse: Some(1e-7), ..Limit::exact() },
             Limit { rel_l1: Some(1e-5), ..Limit::exact().or_rel(1e-2) },
         ];
@@ -150,11 +160,14 @@ mod tests {
             for a in [1e-42, 3e-5, 1f32.next_down(), 1.0, 83.25, -4095.9, 6e4].map(f64::from) {
                 let passes = |b: f64| {
                     let mut tally = Tally::new(&limit, UlpWidth::F32, &[1]);
+                    tally.begin_row_of([a]);
                     tally.add(a, b);
                     tally.finish().passed()
                 };
-                let survey = Survey { magnitudes: a.abs(), squares: a * a, ..Survey::default() };
-                let planted = Grid::Of(Element::F32).past(a, reach(&limit, a, &survey)).unwrap();
+                let (magnitudes, squares, rms_at_peak) = (a.abs(), a * a, a.abs());
+                let survey = Survey { magnitudes, squares, rms_at_peak, ..Survey::default() };
+                let reach = reach(&limit, a, &survey).unwrap();
+                let planted = Grid::Of(Element::F32).past(a, reach).unwrap();
                 assert!(!passes(planted), "{planted} for {a} under {limit}");
                 // The margin may step over one value that is itself just outside.
                 let inside = f64::from((planted.abs() as f32).next_down()) / MARGIN;

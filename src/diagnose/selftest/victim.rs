@@ -7,92 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use half::{bf16, f16};
 
+use super::survey::{Point, masks};
+use crate::assess::{pieces, row_length};
 use crate::formats::output::{PIECE, Scores, Series};
 use crate::formats::scores::Score;
-use crate::formats::tensor::{Element, Tensor, Values, write_safetensors};
-
-/// A place where both sides are finite. A metric's pooled scores count on from its frames.
-#[derive(Clone, Copy)]
-pub struct Point {
-    pub index: u64,
-    pub a: f64,
-    pub b: f64,
-}
-
-/// Where faults go, and the reference's sums that whole-series limits are shares of.
-#[derive(Default)]
-pub struct Survey {
-    /// The reference's value of the greatest magnitude.
-    pub peak: Option<Point>,
-    /// Its least and its greatest frame or element.
-    pub extremes: Option<[Point; 2]>,
-    pub magnitudes: f64,
-    pub squares: f64,
-}
-
-impl Survey {
-    /// Of two series that the judge has passed, so of one kind and shape.
-    pub fn of(pair: [&Series; 2]) -> Result<Self> {
-        let mut survey = Self::default();
-        if let [Series::Scores(a), Series::Scores(b)] = pair {
-            let frames = a.values.len();
-            let per_frame = a.values.iter().zip(&b.values).enumerate();
-            let pooled = b.pooled.iter().enumerate();
-            let pooled =
-                pooled.filter_map(|(n, (key, b))| Some((frames + n, (a.pooled.get(key)?, b))));
-            for (index, scores) in per_frame.chain(pooled) {
-                if let (&Score::Number(a), &Score::Number(b)) = scores {
-                    survey.add(Point { index: index as u64, a, b }, index < frames);
-                }
-            }
-        } else if let [Series::Tensor(a), Series::Tensor(b)] = pair {
-            let (mut from_a, mut from_b) = (a.reader()?, b.reader()?);
-            for first in (0..a.len()).step_by(PIECE) {
-                let (a, b) = (from_a.next(PIECE)?, from_b.next(PIECE)?);
-                for at in 0..a.len() {
-                    let point = Point { index: first + at as u64, a: nth(a, at), b: nth(b, at) };
-                    survey.add(point, true);
-                }
-            }
-        }
-        Ok(survey)
-    }
-
-    fn add(&mut self, point: Point, may_swap: bool) {
-        if !point.a.is_finite() {
-            return;
-        }
-        self.magnitudes += point.a.abs();
-        self.squares += point.a * point.a;
-        if self.peak.is_none_or(|peak| point.a.abs() > peak.a.abs()) {
-            self.peak = Some(point);
-        }
-        if may_swap {
-            let [low, high] = self.extremes.get_or_insert([point; 2]);
-            if point.a < low.a {
-                *low = point;
-            } else if point.a > high.a {
-                *high = point;
-            }
-        }
-    }
-}
-
-fn nth(values: Values<'_>, at: usize) -> f64 {
-    match values {
-        Values::F32(values) => values[at].into(),
-        Values::F64(values) => values[at],
-        Values::Int(values) => values[at] as f64,
-    }
-}
+use crate::formats::tensor::{Element, Tensor, write_safetensors};
 
 pub fn value_at(tensor: &Tensor, index: u64) -> Result<f64> {
     let mut reader = tensor.reader()?;
     for _ in 0..index / PIECE as u64 {
         reader.next(PIECE)?;
     }
-    let (piece, at) = (reader.next(PIECE)?, (index % PIECE as u64) as usize);
-    let found = (at < piece.len()).then(|| nth(piece, at));
+    let found = reader.next(PIECE)?.to_f64().get((index % PIECE as u64) as usize).copied();
     found.with_context(|| format!("{} has no element {index}", tensor.name))
 }
 
@@ -178,6 +104,43 @@ impl<'a> Victim<'a> {
     }
 }
 
+/// A value of a tensor, with what a fault in whole rows needs to know of its place.
+pub struct Spot {
+    pub value: f64,
+    pub row: u64,
+    /// Whether it is the first of its row's greatest.
+    pub is_top: bool,
+}
+
+/// A copy of a tensor in which `change` has replaced each measurement.
+pub fn rewritten(tensor: &Tensor, scratch: &Path, change: impl Fn(Spot) -> f64) -> Result<Series> {
+    let (path, length, masks) = (scratch.join("rewritten"), row_length(tensor).max(1), masks());
+    let write = || -> Result<()> {
+        let mut out = BufWriter::new(File::create(&path)?);
+        // One reader runs a row ahead, so that no row is held.
+        let (mut ahead, mut reader) = (tensor.reader()?, tensor.reader()?);
+        for row in 0..tensor.len() / length {
+            let mut top = Some(f64::NEG_INFINITY);
+            for piece in pieces(length) {
+                let values = ahead.next(piece)?.to_f64().into_iter();
+                top = values.filter(|&value| masks.counts(value)).chain(top).reduce(f64::max);
+            }
+            for piece in pieces(length) {
+                for value in reader.next(piece)?.to_f64() {
+                    let is_top = top.take_if(|top| *top == value).is_some();
+                    let spot = Spot { value, row, is_top };
+                    let new = if masks.counts(value) { change(spot) } else { value };
+                    encode(tensor.element, new, &mut out)?;
+                }
+            }
+        }
+        Ok(out.flush()?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    let Tensor { name, shape, element, .. } = tensor;
+    Ok(Series::Tensor(Tensor::stored_at(name, shape.clone(), *element, path, 0)))
+}
+
 impl Stored<'_> {
     fn shaped(&self, shape: Vec<u64>) -> Series {
         let Tensor { name, element, .. } = self.original;
@@ -191,7 +154,9 @@ impl Stored<'_> {
     ) -> Result<T> {
         let mut before = Vec::new();
         for &(point, value) in changes {
-            before.push(self.replace(point.index, &encode(self.original.element, value))?);
+            let mut bytes = Vec::new();
+            encode(self.original.element, value, &mut bytes)?;
+            before.push(self.replace(point.index, &bytes)?);
         }
         let seen = look(self.shaped(self.original.shape.clone()));
         // A fault that stayed would get the next one caught.
@@ -213,13 +178,13 @@ impl Stored<'_> {
     }
 }
 
-fn encode(element: Element, value: f64) -> Vec<u8> {
+fn encode(element: Element, value: f64, out: &mut impl Write) -> std::io::Result<()> {
     match element {
-        Element::E4m3 | Element::E5m2 => Vec::from_iter(element.nearest_byte(value)),
-        Element::F16 => f16::from_f64(value).to_le_bytes().into(),
-        Element::Bf16 => bf16::from_f64(value).to_le_bytes().into(),
-        Element::F32 => (value as f32).to_le_bytes().into(),
-        Element::F64 => value.to_le_bytes().into(),
-        integer => (value as i128).to_le_bytes()[..integer.size()].into(),
+        Element::E4m3 | Element::E5m2 => out.write_all(element.nearest_byte(value).as_slice()),
+        Element::F16 => out.write_all(&f16::from_f64(value).to_le_bytes()),
+        Element::Bf16 => out.write_all(&bf16::from_f64(value).to_le_bytes()),
+        Element::F32 => out.write_all(&(value as f32).to_le_bytes()),
+        Element::F64 => out.write_all(&value.to_le_bytes()),
+        integer => out.write_all(&(value as i128).to_le_bytes()[..integer.size()]),
     }
 }

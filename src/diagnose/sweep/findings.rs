@@ -53,7 +53,7 @@ fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, inputs: usize) -> O
         let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
         let mut note = format!("no finding in {inputs} inputs from seed {}", sweep.seed);
         if row.agreed.len() < inputs {
-            note += &format!(", of which {} were compared", row.agreed.len());
+            note += &format!(", and it was compared in {}", row.agreed.len());
         }
         if !row.known.is_empty() {
             note += ", besides its known failure";

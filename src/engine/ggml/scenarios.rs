@@ -56,17 +56,18 @@ pub fn of(case: &Case, file: &Path) -> Result<Vec<Feature>> {
 
 /// `research/graph-nodes.md` has the measurements behind these.
 pub fn limits() -> Vec<Rule> {
-    let rule = |feature: &str, kl, agreement| Rule {
+    let rule = |feature: &str, kl, tie| Rule {
         source: "built-in".into(),
         selectors: Selectors { feature: Some(feature.into()), ..Selectors::default() },
         limit: Limit {
             kl: Some(kl),
             top_k: Some(5),
-            top_k_agreement: Some(agreement),
+            top_k_agreement: Some(0.6),
+            top_k_tie: Some(tie),
             ..Limit::default()
         },
         ..Rule::default()
     };
     // Of two rules that are as specific, the first wins. Four bits turn a rounding into a large step.
-    vec![rule("logits=*4_*", 1.0, 0.4), rule(FAMILY, 0.2, 0.6)]
+    vec![rule("logits=*4_*", 1.0, 2.0), rule(FAMILY, 0.2, 1.0)]
 }

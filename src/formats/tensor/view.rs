@@ -38,7 +38,7 @@ impl Tensor {
     }
 
     /// Gives each complex number of a tensor a last axis of two: its real and imaginary parts.
-    pub(super) fn in_parts(mut self, is_complex: bool) -> Self {
+    pub fn in_parts(mut self, is_complex: bool) -> Self {
         if is_complex {
             self.shape.push(2);
             if let Some(steps) = &mut self.layout.steps {

@@ -1,6 +1,8 @@
 //! `calibrate` and `selftest`, on engines that give what a file holds and on the bundled one.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod tensors;
 
 use std::fs;
 
@@ -154,7 +156,9 @@ fn calibrate_beats_the_most_specific_rule_and_later_raises_its_own_in_place() {
     project.scores("one", json!({"x": [1]}), json!({"x": [1.25]}));
     let second = project.calibrated();
     assert_eq!(second.matches("[[override]]").count(), 2, "{second}");
-    assert!(second.contains("abs = 0.5 # seen in May\n"), "{second}");
+    // Twice the deviation would let a halved score pass.
+    assert!(second.contains("abs = 0.38 # seen in May\n"), "{second}");
+    assert!(second.contains("headroom 1.5"), "{second}");
 }
 
 #[test]

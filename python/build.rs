@@ -1,0 +1,38 @@
+//! Builds the programs for the wheel, since maturin packs a module or programs but not both.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    for source in ["../src", "../kernels", "../fixtures", "../templates", "../Cargo.lock"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    if env::var_os("CARGO_FEATURE_WHEEL").is_none() {
+        return Ok(());
+    }
+    let (out, target) = (PathBuf::from(env::var("OUT_DIR")?), env::var("TARGET")?);
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args(["build", "--locked", "--release", "--package", "ulpgate", "--bins"]);
+    if target != env::var("HOST")? {
+        cargo.args(["--target", &target]);
+    }
+    // The cargo that runs this script has its own profile's folder locked.
+    if env::var("PROFILE")? == "release" {
+        cargo.arg("--target-dir").arg(out.join("target"));
+    }
+    let built = cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
+    let built = built.output()?;
+    if !built.status.success() {
+        return Err("cargo could not build ulpgate's programs".into());
+    }
+    fs::create_dir_all(out.join("scripts"))?;
+    for message in serde_json::Deserializer::from_slice(&built.stdout).into_iter() {
+        let message: serde_json::Value = message?;
+        if let Some(program) = message["executable"].as_str().map(PathBuf::from) {
+            fs::copy(&program, out.join("scripts").join(program.file_name().ok_or("no name")?))?;
+        }
+    }
+    Ok(())
+}

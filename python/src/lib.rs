@@ -1,0 +1,75 @@
+//! Hands arrays that Python owns to the judge, where they lie.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use ulpgate::internal::formats::tensor::{Dtype, Tensor};
+use ulpgate::internal::judge_tensors;
+
+/// As `_arrays.py` describes an array. Strides count elements.
+#[derive(FromPyObject)]
+struct View {
+    name: String,
+    dtype: String,
+    shape: Vec<u64>,
+    strides: Vec<u64>,
+    address: usize,
+    owner: Py<PyAny>,
+}
+
+struct Borrowed {
+    address: usize,
+    length: usize,
+    _owner: Py<PyAny>,
+}
+
+impl AsRef<[u8]> for Borrowed {
+    fn as_ref(&self) -> &[u8] {
+        if self.length == 0 {
+            return &[];
+        }
+        // SAFETY: the owner's elements span these bytes, and holding it keeps them in place.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.length) }
+    }
+}
+
+impl From<View> for Tensor {
+    fn from(View { name, dtype, shape, strides, address, owner }: View) -> Self {
+        let dtype: Dtype = match dtype.parse::<Dtype>() {
+            Ok(dtype) => dtype,
+            Err(cause) => return Self::unreadable(name, cause),
+        };
+        let last = shape.iter().zip(&strides).map(|(len, stride)| len.saturating_sub(1) * stride);
+        let span = if shape.contains(&0) { 0 } else { last.sum::<u64>() + 1 };
+        let bytes = Borrowed { address, length: (span * dtype.size()) as usize, _owner: owner };
+        let tensor = Self::in_memory(name, shape, dtype.element, Arc::new(bytes));
+        tensor.with_strides(&strides).in_parts(dtype.is_complex)
+    }
+}
+
+/// Returns whether they agree, the explanation, the table, and the report as JSON.
+#[pyfunction]
+fn judge(
+    python: Python<'_>,
+    case: &str,
+    sides: [(String, Vec<View>); 2],
+    tolerances: Option<PathBuf>,
+    limit: &str,
+) -> PyResult<(bool, Vec<String>, String, String)> {
+    let [(first, a), (second, b)] = sides;
+    let [a, b] = [a, b].map(|views| views.into_iter().map(Tensor::from).collect());
+    let verdict = python.detach(|| -> anyhow::Result<_> {
+        let (sides, limit) = ([(&*first, a), (&*second, b)], serde_json::from_str(limit)?);
+        Ok(judge_tensors(case, sides, tolerances.as_deref(), &limit)?)
+    });
+    let verdict = verdict.map_err(|error| PyValueError::new_err(error.to_string()))?;
+    Ok((verdict.passed, verdict.explanation, verdict.text, verdict.report.to_string()))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(judge, module)?)
+}

@@ -1,0 +1,64 @@
+"""The module and the command that the wheel installs say the same."""
+
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ulpgate
+
+COMMAND = Path(sysconfig.get_path("scripts"), "ulpgate")
+
+
+def run(*arguments):
+    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
+
+
+def test_a_failure_has_the_commands_explanation(logits):
+    sides = [{"blk.2": logits[0], "blk.10": side} for side in logits]
+    np.savez("a.npz", **sides[0])
+    np.savez("b.npz", **sides[1])
+    Path("limits.toml").write_text("version = 1\n[default]\nkl = 0.001\n")
+    ran = run("compare", "a.npz", "b.npz", "--tolerances", "limits.toml")
+    with pytest.raises(AssertionError, match="first divergence: blk.10") as failure:
+        ulpgate.assert_agree(*sides, tolerances=Path("limits.toml"), backends=("a.npz", "b.npz"))
+    assert ran.returncode == 1
+    assert str(failure.value).splitlines() == re.findall("^  > (.*)", ran.stdout, re.MULTILINE)
+
+
+def test_the_nearest_manifests_tolerances_apply_unless_limits_are_given(logits):
+    assert not ulpgate.compare(*logits, case="decode")
+    Path("ulpgate.toml").write_text("version = 1\n")
+    Path("tolerances.toml").write_text("version = 1\n[[override]]\ncase = 'decode'\nkl = 1\n")
+    assert ulpgate.compare(*logits, case="decode")
+    assert not ulpgate.compare(*logits, case="prefill")
+    assert not ulpgate.compare(*logits, case="decode", kl=np.float32(1e-6))
+
+
+def test_ids_are_exact_under_a_limit_for_floats():
+    with pytest.raises(AssertionError, match="integers and booleans are exact"):
+        ulpgate.assert_agree({"ids": np.array([3575])}, {"ids": np.array([3576])}, rtol=1e-2)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="no limit cosin,"):
+        ulpgate.compare(1, 1, cosin=0.9)
+    with pytest.raises(ValueError, match="`kl` must be"):
+        ulpgate.compare(1, 1, kl=-1)
+    with pytest.raises(ValueError, match="absent.toml"):
+        ulpgate.compare(1, 1, tolerances="absent.toml")
+
+
+def test_the_command_has_its_engine_and_the_modules_version():
+    assert run("--version").stdout.split()[1] == ulpgate.__version__
+    ran = run("run", "--backends", "scalar,cpu", "--case", "odd-420", "--features", "psnr")
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_the_manuals_example_runs():
+    manual = Path(__file__).parents[2].joinpath("docs", "python.md").read_text()
+    scope = {}
+    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], scope)
+    scope["test_bf16_keeps_the_logits"]()

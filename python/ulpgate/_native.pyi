@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+from os import PathLike
+
+from ._arrays import View
+
+__version__: str
+
+def judge(
+    case: str,
+    sides: Sequence[tuple[str, list[View]]],
+    tolerances: str | PathLike[str] | None,
+    limit: str,
+) -> tuple[bool, list[str], str, str]: ...
