@@ -78,7 +78,8 @@ fn with_defaults(mut case: Table, defaults: &Table) -> Table {
 fn multiplied(mut case: Table, commands: &[&str], room: &mut usize) -> Result<Vec<CaseEntry>> {
     let matrix: IndexMap<String, Vec<Choice>> =
         case.remove("matrix").map(Value::try_into).transpose()?.unwrap_or_default();
-    let name = case.remove("name").and_then(|name| name.try_into().ok()).unwrap_or_default();
+    let name: String =
+        case.remove("name").and_then(|name| name.try_into().ok()).unwrap_or_default();
     ensure!(!name.is_empty(), "it needs a name");
     let written = case.to_string();
     let count = matrix.values().map(Vec::len).fold(1, usize::saturating_mul);

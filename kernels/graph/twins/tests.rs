@@ -18,7 +18,7 @@ fn tensor(kind: TensorType, [width, height]: [usize; 2], bytes: Vec<u8>) -> Tens
 fn product_by_tiles(device: DeviceKind, last_row_times: f32) -> Fit {
     let noise = |n: usize| ((n as f32 * 12.9898).sin() * 43758.547).fract();
     // In one row all terms have one sign, so its sum grows large and rounds coarsely.
-    let weight = |n: usize| if n / TERMS == ROWS - 1 { 0.0113 } else { noise(n) };
+    let weight = |n: usize| if n / TERMS == ROWS - 1 { 0.011_345 } else { noise(n) };
     let weights: Vec<_> = (0..TERMS * ROWS).map(|n| f16::from_f32(weight(n))).collect();
     let activations = vec![1f32; TERMS];
     let add = |sum: f32, tile: &[f16]| {

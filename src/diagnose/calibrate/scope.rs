@@ -101,6 +101,7 @@ impl<'a> Index<'a> {
             let case = names.contains(name(&n)).then_some(one.subject.case);
             apart.entry((metric, case)).or_default().push(n);
         }
+        let kept = apart.values().filter(|all| !measured[all[0]].needs_a_limit).count();
         let otherwise = if selectors.metric.is_none() { roles.len() } else { names.len() };
         let is_possible = |((_, case), all): (&(_, Option<&str>), &Vec<usize>)| {
             let shares_its_place = |&n: &usize| {
@@ -109,7 +110,7 @@ impl<'a> Index<'a> {
             all.iter().all(|&n| measured[n].is_like(&measured[all[0]]))
                 && !(case.is_some() && self.by_name[name(&all[0])].iter().any(shares_its_place))
         };
-        if !members.contains(&seed) || apart.len() >= otherwise || !apart.iter().all(is_possible) {
+        if !members.contains(&seed) || kept >= otherwise || !apart.iter().all(is_possible) {
             return None;
         }
         let narrower = |((metric, case), members): ((_, Option<&str>), _)| {
