@@ -7,7 +7,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpgate-ci
 tools=$cache/tools
 export PATH=$PATH:$tools/bin:$cache/nextest/bin
 
-# Optimising the harness and its tests takes far longer than it saves them.
+# Optimising the harness and its tests takes far longer than it saves them, and one build serves all.
 export CARGO_PROFILE_DEV_OPT_LEVEL=0 RUSTC_WORKSPACE_WRAPPER=$PWD/ci/rustc
 
 # debian PROGRAM:PACKAGE..: installs the packages whose programs are missing.
@@ -31,5 +31,14 @@ conda() {
 }
 
 ulpgate() {
-    cargo run --locked --release --quiet -- "$@"
+    cargo run --locked --quiet -- "$@"
+}
+
+# copy_dependencies TARGET: a second target folder, in which only ulpgate itself is still to compile.
+copy_dependencies() {
+    mkdir -p "$1/debug"
+    cargo test --locked --no-run --quiet
+    (cd "${CARGO_TARGET_DIR:-target}/debug" &&
+        tar --create --format=posix --exclude='*ulpgate*' .fingerprint build deps/lib* deps/*.d) |
+        tar --extract --directory "$1/debug"
 }

@@ -14,14 +14,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let (out, target) = (PathBuf::from(env::var("OUT_DIR")?), env::var("TARGET")?);
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--locked", "--release", "--package", "ulpgate", "--bins"]);
+    cargo.args(["build", "--locked", "--package", "ulpgate", "--bins"]);
     if target != env::var("HOST")? {
         cargo.args(["--target", &target]);
     }
-    // The cargo that runs this script has its own profile's folder locked.
-    if env::var("PROFILE")? == "release" {
-        cargo.arg("--target-dir").arg(out.join("target"));
-    }
+    cargo.args((env::var("PROFILE")? == "release").then_some("--release"));
+    // The cargo that runs this script has its own target folder locked.
+    let named = env::var_os("ULPGATE_PROGRAMS_TARGET_DIR").map(PathBuf::from);
+    cargo.arg("--target-dir").arg(named.unwrap_or_else(|| out.join("target")));
     let built = cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
     let built = built.output()?;
     if !built.status.success() {

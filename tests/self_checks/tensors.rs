@@ -173,3 +173,23 @@ fn each_stated_measure_is_raised_in_its_own_kind() {
         project.run("selftest").exits(0);
     }
 }
+
+#[test]
+fn a_noisy_layer_gets_a_rule_of_its_own_and_a_pattern_leaves_longer_names_alone() {
+    let project = Project::new("safetensors", &["one"], EXACT);
+    for (side, error) in [("one.cpu", 0.0), ("one.gpu", 1.0)] {
+        let one = |(n, name): (u64, String)| {
+            let mut values = plus(&noise(n, 8 * 512, 1.0), 99 + n, 0.01 * error);
+            if name == "layer.3" {
+                values[0] = 1000.0;
+                values.iter_mut().step_by(512).skip(1).for_each(|value| *value += 6.0 * error);
+            }
+            tensor(&name, 512, &values)
+        };
+        let names = (0..8).flat_map(|n| [format!("layer.{n}"), format!("layer.{n}.mlp")]);
+        project.dump(side, &(0..).zip(names).map(one).collect::<Vec<_>>());
+    }
+    let after = project.calibrated();
+    let metrics: Vec<_> = after.lines().filter_map(|line| line.strip_prefix("metric = ")).collect();
+    assert_eq!(metrics, [r#""layer.3""#, r#""layer.*.mlp""#, r#""layer.*""#], "{after}");
+}

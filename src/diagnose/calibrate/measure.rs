@@ -38,6 +38,11 @@ impl Measurement<'_> {
         class(self) == class(other) && self.judge.source == other.judge.source
     }
 
+    /// How far apart the sides are, in a measure that does not depend on their scale.
+    pub fn noise(&self) -> f64 {
+        self.probed.as_ref().and_then(|probed| probed.rms.or(probed.kl)).map_or(0.0, |it| it.0)
+    }
+
     pub fn place(&self) -> String {
         format!("{} of {} / {}", self.metric.name, self.subject.case, self.subject.feature)
     }

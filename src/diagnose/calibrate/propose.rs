@@ -1,6 +1,8 @@
 //! Covers the failing metrics with the fewest overrides that still catch faults.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 use std::path::Path;
 
 use anyhow::Result;
@@ -41,6 +43,16 @@ fn key(selectors: &Selectors) -> String {
     format!("{:?}", selectors.stated())
 }
 
+/// What has been settled or tried so far.
+#[derive(Default)]
+struct Progress<'a> {
+    found: Proposals<'a>,
+    is_open: Vec<bool>,
+    proposed: HashSet<String>,
+    /// Why no limit holds for these measurements together.
+    flaws: HashMap<Vec<usize>, String>,
+}
+
 impl<'a> Proposer<'a> {
     /// Each proposal covers all that it could take from the present rules, so it does not matter
     /// which wins where two of them meet.
@@ -48,59 +60,71 @@ impl<'a> Proposer<'a> {
         let (measured, index) = (self.measured, Index::of(self.measured));
         let rules = self.tolerances.rules().iter();
         let existing: HashMap<_, _> = rules.map(|rule| (key(&rule.selectors), rule)).collect();
-        let mut is_open: Vec<_> = measured.iter().map(|one| one.needs_a_limit).collect();
+        let is_open = measured.iter().map(|one| one.needs_a_limit).collect();
+        let (mut state, mut tried) = (Progress { is_open, ..Progress::default() }, HashSet::new());
         // The widest rules come first, so that the narrower ones are made to beat them.
-        let mut seeds: Vec<_> = (0..measured.len()).filter(|&n| is_open[n]).collect();
+        let mut seeds: Vec<_> = (0..measured.len()).collect();
         seeds.sort_by_key(|&n| measured[n].kind);
-        let (mut tried, mut proposed) = (HashSet::new(), HashSet::new());
-        let (mut flaws, mut all) = (HashMap::<Vec<usize>, String>::new(), Proposals::default());
         for seed in seeds {
-            let (one, mut flaw) = (&measured[seed], None);
-            let choices = if is_open[seed] { index.choices(one) } else { Vec::new() };
-            for selectors in choices {
+            let one = &measured[seed];
+            let mut why = "no override selects it without loosening what already passes".to_owned();
+            let mut choices = state.is_open[seed].then(|| index.choices(one)).into_iter().flatten();
+            while let Some(selectors) = choices.next().filter(|_| state.is_open[seed]) {
                 let name = key(&selectors);
                 let is_twin = existing.get(&name).is_some_and(|it| it.source != one.judge.source);
-                let is_new = tried.insert((name.clone(), one.kind, &one.judge.source));
-                if is_twin || !is_new || proposed.contains(&name) {
-                    continue;
-                }
-                let Some(scopes) = index.divide(selectors, seed) else { continue };
-                if let Some(known) = flaws.get(&scopes[0].members) {
-                    flaw = Some(known.clone());
-                    continue;
-                }
-                for (place, scope) in scopes.into_iter().enumerate() {
-                    if proposed.contains(&key(&scope.selectors)) {
-                        continue;
-                    }
-                    match self.proposal(&scope)? {
-                        Ok(proposal) => {
-                            proposed.insert(key(&scope.selectors));
-                            all.overrides.push(proposal);
-                        }
-                        Err(why) if place == 0 => {
-                            flaws.insert(scope.members, flaw.insert(why).clone());
-                            break;
-                        }
-                        Err(why) => all.unsuited.push(measured[scope.members[0]].unsuited(&why)),
-                    }
-                    scope.members.iter().for_each(|&n| is_open[n] = false);
-                }
-                if !is_open[seed] {
-                    break;
+                let is_taken = is_twin || state.proposed.contains(&name);
+                let is_new = !is_taken && tried.insert((name, one.kind, &one.judge.source));
+                if let Some(scopes) = is_new.then(|| index.divide(selectors, seed)).flatten() {
+                    why = self.settle(&index, scopes, &mut state)?.unwrap_or(why);
                 }
             }
-            if is_open[seed] {
-                let why = "no override selects it without loosening what already passes";
-                all.unsuited.push(one.unsuited(flaw.as_deref().unwrap_or(why)));
+            if state.is_open[seed] {
+                state.found.unsuited.push(one.unsuited(&why));
             }
         }
         // Of two patterns that match a name the first wins, and the longer is the name's own.
-        let length = |proposal: &Proposal<'_>| proposal.selectors.metric.as_ref().map(String::len);
-        let is_pattern = |it: &Proposal<'_>| it.selectors.metric.iter().any(|m| m.contains('*'));
-        all.overrides
-            .sort_by_key(|it| length(it).filter(|_| is_pattern(it)).map(std::cmp::Reverse));
-        Ok(all)
+        let rank = |it: &Proposal<'_>| {
+            let pattern = it.selectors.metric.as_ref().filter(|metric| metric.contains('*'));
+            pattern.map(|pattern| Reverse(pattern.len()))
+        };
+        state.found.overrides.sort_by_key(rank);
+        Ok(state.found)
+    }
+
+    /// Proposes a rule for each scope, or returns why no limit holds for the first.
+    fn settle(
+        &self,
+        index: &Index<'_>,
+        mut scopes: Vec<Scope>,
+        state: &mut Progress<'a>,
+    ) -> Result<Option<String>> {
+        let whole = scopes.remove(0);
+        if let Some(flaw) = state.flaws.get(&whole.members) {
+            return Ok(Some(flaw.clone()));
+        }
+        // A few layers with huge outliers must not set the limit for all.
+        let counts = successors(Some(0), |count| Some(1 + count * 3 / 2));
+        let counts = counts.take_while(|&count| count == 0 || whole.selectors.metric.is_some());
+        let mut flaw = String::new();
+        for mut parts in counts.map_while(|count| index.without_noisiest(&whole, count)) {
+            let main = parts.remove(0);
+            match self.proposal(&main)? {
+                Ok(proposal) => state.accept(&main, Ok(proposal)),
+                Err(why) => {
+                    flaw = why;
+                    continue;
+                }
+            }
+            for scope in parts.into_iter().chain(scopes) {
+                if !state.proposed.contains(&key(&scope.selectors)) {
+                    let unsuited = |why: String| self.measured[scope.members[0]].unsuited(&why);
+                    state.accept(&scope, self.proposal(&scope)?.map_err(unsuited));
+                }
+            }
+            return Ok(None);
+        }
+        state.flaws.insert(whole.members, flaw.clone());
+        Ok(Some(flaw))
     }
 
     /// Gives the flaw in place of a proposal if no limit holds.
@@ -122,7 +146,8 @@ impl<'a> Proposer<'a> {
             Ok((Fitted { limit, found }, headroom)) => {
                 let device = subject.devices[1].unwrap_or(subject.backends[1]);
                 let why = format!(
-                    "calibrated on {device}, as {}: {} at worst, the same in {} runs; headroom {headroom}",
+                    "calibrated on {device}, as {}: {} at worst, the same in {} runs; \
+                     headroom {headroom}",
                     kind.name(),
                     found.join(", "),
                     self.runs
@@ -130,5 +155,16 @@ impl<'a> Proposer<'a> {
                 Ok(Proposal { selectors, limit, why: one_line(&why), replaces: judge })
             }
         })
+    }
+}
+
+impl<'a> Progress<'a> {
+    fn accept(&mut self, scope: &Scope, verdict: Result<Proposal<'a>, String>) {
+        self.proposed.insert(key(&scope.selectors));
+        scope.members.iter().for_each(|&n| self.is_open[n] = false);
+        match verdict {
+            Ok(proposal) => self.found.overrides.push(proposal),
+            Err(unsuited) => self.found.unsuited.push(unsuited),
+        }
     }
 }

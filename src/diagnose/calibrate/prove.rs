@@ -15,14 +15,16 @@ use crate::judge::Limit;
 use crate::report::{Metric, Status};
 
 /// With less, the next run on another input is likely to fail.
-const LEAST_HEADROOM: f64 = 1.2;
+const LEAST_HEADROOM: f64 = 1.3;
 
 /// A limit with its headroom, or else what got past the last one that was tried.
 pub type Proof = Result<(Fitted, f64), String>;
 
-/// Tries each kind of limit with the headroom that was asked for, and then with less.
+/// Tries each kind of limit with the headroom that was asked for, and for one series then with less.
 pub fn fit(rule: &Rule, covered: &[&Measurement<'_>], asked: f64, scratch: &Path) -> Result<Proof> {
-    let less = |&last: &f64| rounded_up(last.sqrt()).filter(|_| last > LEAST_HEADROOM + 0.1);
+    // Several do better with a rule each.
+    let is_one = covered.iter().all(|one| one.metric.name == covered[0].metric.name);
+    let less = |&last: &f64| rounded_up(last.sqrt()).filter(|_| is_one && last > LEAST_HEADROOM);
     let mut why = "no finite limit covers it".to_owned();
     for headroom in std::iter::successors(Some(asked), less) {
         for (place, fitted) in candidates(rule, covered, headroom).into_iter().enumerate() {

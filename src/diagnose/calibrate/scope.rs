@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use regex::Regex;
 
 use super::Measurement;
+use crate::config::selects;
 use crate::config::tolerances::{Rule, Selectors};
 use crate::diagnose::selftest::{Kind, role};
 use crate::formats::tensor::NAMELESS;
@@ -68,6 +69,30 @@ impl<'a> Index<'a> {
         all
     }
 
+    /// A pattern's scope less its `count` noisiest tensors, and then a scope for each of those.
+    /// `None` if they would be more than half.
+    pub fn without_noisiest(&self, scope: &Scope, count: usize) -> Option<Vec<Scope>> {
+        let mut by_name = IndexMap::<_, Vec<usize>>::new();
+        for &n in &scope.members {
+            by_name.entry(&self.measured[n].metric.name).or_default().push(n);
+        }
+        let kept = by_name.len().checked_sub(count).filter(|&kept| kept >= count)?;
+        let noise =
+            |all: &[usize]| all.iter().map(|&n| self.measured[n].noise()).fold(0.0, f64::max);
+        by_name.sort_by(|_, a, _, b| noise(a).total_cmp(&noise(b)));
+        let alone = by_name.split_off(kept).into_iter().map(|(name, members)| {
+            let selectors = Selectors { metric: Some(name.clone()), ..scope.selectors.clone() };
+            Scope { selectors, members }
+        });
+        let members = by_name.into_values().flatten().collect();
+        Some(
+            [Scope { selectors: scope.selectors.clone(), members }]
+                .into_iter()
+                .chain(alone)
+                .collect(),
+        )
+    }
+
     /// The scope of a rule for `seed` and its like, and then those of the narrower rules that take
     /// out what else it would judge. `None` if that is not possible, or saves no rules.
     pub fn divide(&self, selectors: Selectors, seed: usize) -> Option<Vec<Scope>> {
@@ -81,9 +106,13 @@ impl<'a> Index<'a> {
         taken.retain(|&n| {
             takes(&selectors, &measured[n]) && (literal.is_some() || !is_spared(&measured[n]))
         });
-        let (members, others): (Vec<_>, Vec<_>) =
+        let (mut members, others): (Vec<_>, Vec<_>) =
             taken.into_iter().partition(|&n| measured[n].is_like(own));
         let name = |&n: &usize| measured[n].metric.name.as_str();
+        // `blk.*` also matches `blk.0.ffn`, which gets a rule of its own that wins.
+        if literal.is_none() && selectors.metric.is_some() {
+            members.retain(|n| role(name(n)) == selectors.metric);
+        }
         let names: HashSet<_> = members.iter().map(name).collect();
         let role_or_name = |name: &str| self.shared_role(name).unwrap_or_else(|| name.into());
         let roles: HashSet<_> = names.iter().map(|name| role_or_name(name)).collect();
@@ -92,7 +121,8 @@ impl<'a> Index<'a> {
         for n in others {
             let one = &measured[n];
             let all_are_like = |role: &String| {
-                let check = || self.by_role[role].iter().all(|&other| measured[other].is_like(one));
+                let is_apart = |other: &Measurement<'_>| !selects(role, &other.metric.name);
+                let check = || measured.iter().all(|other| other.is_like(one) || is_apart(other));
                 *is_uniform.entry(role.clone()).or_insert_with(check)
             };
             // A second pattern would not beat the first.
