@@ -13,6 +13,9 @@ use crate::plan::check_cell;
 use crate::process::DeviceLock;
 use crate::report::{Cell, Finding, Status};
 
+const NO_CULPRIT: &str = "no node is wrong on either side, so this may be rounding that grew; in a \
+    mixture of experts, a near-tie in the router gives a token other experts";
+
 /// One feature on one backend.
 #[derive(Clone, Copy)]
 struct Checked<'a> {
@@ -23,7 +26,11 @@ struct Checked<'a> {
 
 impl Gate<'_> {
     /// Puts each backend's checks, and the parts that they found, before the pairs' cells.
-    pub(super) fn with_checks(&self, unit: &UnitRuns<'_>, pairs: Vec<Cell>) -> Result<Vec<Cell>> {
+    pub(super) fn with_checks(
+        &self,
+        unit: &UnitRuns<'_>,
+        mut pairs: Vec<Cell>,
+    ) -> Result<Vec<Cell>> {
         let (case, mut cells) = (unit.case, Vec::new());
         for (index, feature) in
             case.features.iter().enumerate().filter(|(_, it)| !it.checks.is_empty())
@@ -49,10 +56,13 @@ impl Gate<'_> {
                 }
                 by_backend.push((checked, own));
             }
-            let is_whole_wrong = pairs
-                .iter()
-                .any(|cell| cell.feature == feature.name && cell.status == Status::Fail);
-            self.narrow(&mut by_backend, is_whole_wrong)?;
+            let is_wrong =
+                |cell: &&mut Cell| cell.feature == feature.name && cell.status == Status::Fail;
+            let wrong: Vec<_> = pairs.iter_mut().filter(is_wrong).collect();
+            self.narrow(&mut by_backend, !wrong.is_empty())?;
+            if by_backend.iter().flat_map(|(_, own)| own).all(|cell| !cell.status.fails()) {
+                wrong.into_iter().for_each(|cell| cell.remark(NO_CULPRIT));
+            }
             cells.extend(by_backend.into_iter().flat_map(|(_, own)| own));
         }
         cells.extend(pairs);

@@ -121,10 +121,11 @@ impl Trial<'_> {
     }
 
     fn change_rows(&self, fault: Fault, survey: &Survey, scratch: &Path) -> Result<Outcome> {
-        let (Series::Tensor(tensor), Some(last)) = (self.pair[1], survey.last_row) else {
+        let ([Series::Tensor(a), Series::Tensor(b)], Some(last)) = (self.pair, survey.last_row)
+        else {
             return Ok(Outcome::NotPlanted("it is all zeros"));
         };
-        let series = rewritten(tensor, scratch, |Spot { value, row, is_top }| match fault {
+        let series = rewritten([a, b], scratch, |Spot { value, row, is_top }| match fault {
             Fault::WrongWinner => value + if is_top { -NATS } else { NATS },
             Fault::LostRow if row == last => 0.0,
             Fault::LostRow => value,

@@ -112,9 +112,13 @@ pub struct Spot {
     pub is_top: bool,
 }
 
-/// A copy of a tensor in which `change` has replaced each measurement.
-pub fn rewritten(tensor: &Tensor, scratch: &Path, change: impl Fn(Spot) -> f64) -> Result<Series> {
-    let (path, length, masks) = (scratch.join("rewritten"), row_length(tensor).max(1), masks());
+/// A copy of a tensor in which `change` has replaced each measurement. Rows are the reference's.
+pub fn rewritten(
+    [reference, tensor]: [&Tensor; 2],
+    scratch: &Path,
+    change: impl Fn(Spot) -> f64,
+) -> Result<Series> {
+    let (path, length, masks) = (scratch.join("rewritten"), row_length(reference).max(1), masks());
     let write = || -> Result<()> {
         let mut out = BufWriter::new(File::create(&path)?);
         // One reader runs a row ahead, so that no row is held.
