@@ -34,6 +34,7 @@ def test_top_k_is_pytorchs(logits, k):
 def test_atol_rtol_and_outliers_count_as_isclose_does(logits, atol, rtol):
     a, b = (side.astype(np.float64) for side in logits)
     outside = ~np.isclose(b, a, atol=atol, rtol=rtol)
-    assert ulpgate.compare(*logits, atol=atol, rtol=rtol).tensors["value"]["failing"] == outside.sum()
+    found = ulpgate.compare(*logits, atol=atol, rtol=rtol).tensors["value"]
+    assert found["failing"] == outside.sum()
     assert ulpgate.compare(*logits, atol=atol, rtol=rtol, outliers=outside.mean())
     assert not ulpgate.compare(*logits, atol=atol, rtol=rtol, outliers=outside.mean() * 0.99)
