@@ -22,7 +22,7 @@ use crate::config::tolerances::Subject;
 use crate::files::console::detail;
 use crate::formats::output::{Exact, Output, Series};
 use crate::judge::{Cause, Judgement, Limit};
-use crate::report::{Cell, Finding, Metric, Number, Rows, Status, Stop, Worst, wording};
+use crate::report::{Cell, Finding, Metric, Number, Pooled, Rows, Status, Stop, Worst, wording};
 
 /// What rules select a feature of a case by. A side with no output has no device.
 pub fn subject<'a>(
@@ -171,12 +171,13 @@ struct Judged {
     unverified: u64,
     absent: u64,
     frames: Option<u64>,
+    pooled: Option<Pooled>,
     decimals: Option<u32>,
 }
 
 impl Judged {
     fn into_metric(self, name: &str, rule: &str) -> Metric {
-        let Self { found, limit, place, unverified, absent, frames, decimals } = self;
+        let Self { found, limit, place, unverified, absent, frames, pooled, decimals } = self;
         let worst = found.worst.zip(place).map(|(worst, (index, at))| {
             let [a, b, abs, ulp] = [worst.a, worst.b, worst.abs, worst.ulp].map(Number);
             Worst { metric: name.into(), index, at, a, b, abs, ulp }
@@ -198,6 +199,7 @@ impl Judged {
             absent,
             worst,
             frames,
+            pooled,
             decimals,
             nmse: found.nmse.map(Number),
             rel_l1: found.rel_l1.map(Number),

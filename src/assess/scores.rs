@@ -6,6 +6,7 @@ use super::{Judged, Lack, Place};
 use crate::formats::output::Scores;
 use crate::formats::scores::Score;
 use crate::judge::{Limit, Tally, UlpWidth};
+use crate::report::{Number, Pooled};
 
 /// What libvmaf prints. A side with other decimals may just hold round numbers, and rounding the
 /// other side to those would hide real differences.
@@ -28,9 +29,12 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     let per_frame = a.values.iter().copied().zip(b.values.iter().copied());
     let counterpart = |method| b.pooled.get(method).copied().unwrap_or(Score::Absent);
     let pooled = a.pooled.iter().map(|(method, &score)| (score, counterpart(method)));
-    let (mut unverified, mut absent) = (0, 0);
+    let (mut unverified, mut absent, mut of_frames) = (0, 0, None);
     let lack = |side: usize, index| Lack::of(names[side], place(index).1 + " is ");
     for (index, pair) in per_frame.chain(pooled).enumerate() {
+        if index == frames {
+            of_frames = Some(tally.counts());
+        }
         match pair {
             (Score::Absent, Score::Absent) => {
                 absent += u64::from(index < frames && !a.is_ragged);
@@ -47,9 +51,17 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
             (Score::Null, Score::Number(b)) => tally.add(f64::NAN, b),
         }
     }
+    let pooled = of_frames.map(|before| {
+        let [compared, differing, failing] = [0, 1, 2].map(|n| tally.counts()[n] - before[n]);
+        let [a, b] = [a, b].map(|side| side.pooled.get("mean").and_then(number).map(Number));
+        Pooled { compared, differing, failing, mean: a.zip(b).map(Into::into) }
+    });
     let found = tally.finish();
+    // `outliers` may have allowed them.
+    let pooled = pooled.map(|it| Pooled { failing: it.failing.min(found.failing), ..it });
     let place = found.worst.map(|worst| place(worst.index as usize));
-    Ok(Judged { found, limit, place, unverified, absent, frames: Some(frames as u64), decimals })
+    let frames = Some(frames as u64);
+    Ok(Judged { found, limit, place, unverified, absent, frames, pooled, decimals })
 }
 
 /// The first number.

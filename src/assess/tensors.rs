@@ -40,7 +40,16 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
     }
     let found = tally.finish();
     let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
-    Ok(Judged { found, limit, place, unverified: 0, absent: 0, frames: None, decimals: None })
+    Ok(Judged {
+        found,
+        limit,
+        place,
+        unverified: 0,
+        absent: 0,
+        frames: None,
+        pooled: None,
+        decimals: None,
+    })
 }
 
 /// The values along the last axis, where a complex number is two.

@@ -28,6 +28,9 @@ const VIEWS: [(&str, View); 4] = [
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Reports")]
 pub struct OutputFlags {
+    /// Show a row for each option and pair of backends, and every failure in full
+    #[arg(long)]
+    full: bool,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     json_out: Option<PathBuf>,
@@ -68,7 +71,7 @@ impl OutputFlags {
             apart.or(joined.map(OsStr::new)).map(PathBuf::from)
         };
         let [json_out, md_out, junit_out, html_out] = VIEWS.map(|(flag, _)| value_of(flag));
-        Self { json_out, md_out, junit_out, html_out }
+        Self { full: false, json_out, md_out, junit_out, html_out }
     }
 
     fn files(&self) -> impl Iterator<Item = (&'static str, View, &Path)> {
@@ -137,7 +140,7 @@ impl OutputFlags {
         let is_whole = troubles.is_empty();
         troubles.iter().for_each(|trouble| report.fail("a report", &format!("{trouble:#}")));
         preface.iter().for_each(|line| show!("{}", console::one_line(line)));
-        let late = print(&report, grouping).err().into_iter();
+        let late = print(&report, grouping, self.full).err().into_iter();
         let late = late.chain(self.write(&report, grouping, true));
         let is_interrupted_now = process::interrupted() && !was_interrupted;
         let late = late.chain(is_interrupted_now.then(|| anyhow::anyhow!("interrupted")));
@@ -169,10 +172,14 @@ fn is_a_stream(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-fn print(report: &Report, grouping: Grouping) -> Result<()> {
-    let view = if console::is_on_github() { github::write_log } else { table::write };
+fn print(report: &Report, grouping: Grouping, is_full: bool) -> Result<()> {
+    let in_a_log = if is_full { usize::MAX } else { table::USUAL_WIDTH };
+    let layout = table::Layout { grouping, is_full, width: console::width().unwrap_or(in_a_log) };
     let mut text = Vec::new();
-    view(&mut text, report, grouping)?;
+    match console::is_on_github() {
+        true => github::write_log(&mut text, report, layout)?,
+        false => table::write(&mut text, report, layout)?,
+    }
     console::print(text);
     console::check_output()?;
     let summary = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|_| console::is_on_github());

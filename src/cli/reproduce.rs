@@ -1,7 +1,9 @@
 //! The user's own command line, narrowed to one cell.
 
 use std::ffi::OsString;
+use std::path::Path;
 
+use crate::files::identity;
 use crate::process::quote;
 
 /// Flags that select cells or write files, with whether each takes a list.
@@ -23,7 +25,7 @@ const DROPPED: [(&str, bool); 11] = [
 pub fn own_command(positionals: &[String]) -> Vec<OsString> {
     let is_verbose = |argument: &OsString| argument == "--verbose" || argument == "-v";
     let mut arguments = std::env::args_os().skip(1).filter(|it| !is_verbose(it)).peekable();
-    let mut kept = vec![std::env::current_exe().map_or("ulpgate".into(), Into::into)];
+    let mut kept = vec![own_program()];
     kept.extend(arguments.next());
     while let Some(argument) = arguments.next() {
         let text = argument.to_string_lossy();
@@ -45,8 +47,18 @@ pub fn own_command(positionals: &[String]) -> Vec<OsString> {
     kept
 }
 
+/// The shortest name by which a shell in this directory finds this program.
+fn own_program() -> OsString {
+    let Ok(own) = std::env::current_exe() else { return "ulpgate".into() };
+    if which::which("ulpgate").is_ok_and(|found| identity(&found) == identity(&own)) {
+        return "ulpgate".into();
+    }
+    let here = std::env::current_dir().unwrap_or_default();
+    own.strip_prefix(here).map_or(own.clone(), |inside| Path::new(".").join(inside)).into()
+}
+
 fn is_switch(flag: &str) -> bool {
-    matches!(flag, "--provision" | "--extended" | "--no-cache" | "--no-baselines")
+    matches!(flag, "--provision" | "--extended" | "--no-cache" | "--no-baselines" | "--full")
 }
 
 /// `command` with the flags that select a cell, on two backends.

@@ -44,6 +44,13 @@ pub fn is_on_github() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
+/// The columns that `COLUMNS` or the terminal has. Below 40, no table could be read.
+pub fn width() -> Option<usize> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
+    let of_terminal = || Some(::console::Term::stdout().size_checked()?.1.into());
+    stated.or_else(of_terminal).map(|width: usize| width.max(40))
+}
+
 pub fn show_line(text: &str) {
     print(harmless_line(text));
 }

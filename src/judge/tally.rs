@@ -163,6 +163,11 @@ impl Tally {
         }
     }
 
+    /// How many values so far were compared, differ, and are past the limit.
+    pub fn counts(&self) -> [u64; 3] {
+        [self.found.compared, self.found.differing, self.found.failing]
+    }
+
     /// Judges values as they read when printed to this many decimals.
     pub fn at_decimals(self, decimals: Option<u32>) -> Self {
         Self { decimals, ..self }

@@ -30,6 +30,8 @@ pub fn merge(paths: &[PathBuf]) -> Result<Audited> {
     let entries = legs.iter().flat_map(Leg::entries).collect();
     let ledger = Ledger { entries, wishes: wishes(&legs), is_part: false };
     let mut merged = Report { environment: BTreeMap::new(), ..Report::new(Vec::new()) };
+    let failed = legs.iter().map(|leg| &leg.report).find(|report| !report.passed);
+    merged.directory = failed.and_then(|report| report.directory.clone());
     for backend in legs.iter().flat_map(|leg| leg.other_programs_than(&legs[0])) {
         merged.warn(format!("the parts ran different builds of {backend}, from one revision"));
     }

@@ -124,6 +124,16 @@ impl Rows {
     }
 }
 
+/// The part of a metric's counts that is of pooled scores, and not of frames.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Pooled {
+    pub compared: u64,
+    pub differing: u64,
+    pub failing: u64,
+    /// Each side's mean.
+    pub mean: Option<[Number; 2]>,
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }
@@ -159,6 +169,8 @@ pub struct Metric {
     /// Frames, unless it is a tensor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frames: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pooled: Option<Pooled>,
     /// The decimals that it was judged at, if its values were printed to only so many.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decimals: Option<u32>,

@@ -14,9 +14,9 @@ const LARGEST_SUMMARY: usize = 900 << 10;
 const MOST_ANNOTATIONS: usize = 50;
 
 /// The table, during which the runner obeys no command that a name might spell, then annotations.
-pub fn write_log(out: &mut dyn Write, report: &Report, grouping: Grouping) -> Result<()> {
+pub fn write_log(out: &mut dyn Write, report: &Report, layout: table::Layout) -> Result<()> {
     let mut table = Vec::new();
-    table::write(&mut table, report, grouping)?;
+    table::write(&mut table, report, layout)?;
     out.write_all(without_commands(&String::from_utf8_lossy(&table)).as_bytes())?;
     for warning in &report.warnings {
         writeln!(out, "::warning title=ulpgate::{}", message(warning))?;

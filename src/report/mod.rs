@@ -1,6 +1,8 @@
 //! The one report value, and its views.
 
 mod cell;
+pub mod clips;
+pub mod findings;
 pub mod github;
 pub mod html;
 pub mod junit;
@@ -17,7 +19,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Divergence, Finding, Metric, Rows, Status, Stop, Worst};
+pub use self::cell::{Cell, Divergence, Finding, Metric, Pooled, Rows, Status, Stop, Worst};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
 pub use self::placement::Placement;
@@ -50,6 +52,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     pub backends: Vec<BackendInfo>,
     pub environment: BTreeMap<String, String>,
+    /// Where ulpgate ran, and so where the cells' commands work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
     /// Wall time.
     pub seconds: f64,
     /// The time of all engine processes together.
@@ -130,6 +135,7 @@ impl Report {
             ulpgate_version: env!("CARGO_PKG_VERSION").into(),
             platform: format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
             environment: RECORDED_VARIABLES.iter().filter_map(recorded).collect(),
+            directory: std::env::current_dir().ok().map(|it| it.display().to_string()),
             cells,
             ..Self::default()
         };

@@ -1,5 +1,8 @@
 //! The table's content, which the terminal and Markdown lay out in their own ways.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 
 use super::wording::{figure, limit, percent, ulp};
@@ -18,37 +21,117 @@ const HEADER: [&str; 10] = [
     "verdict",
 ];
 
+/// A brief table of more rows than this keeps only the worst.
+const MOST_ROWS: usize = 80;
+const WORST_ROWS: usize = 20;
+
+#[derive(Clone)]
+struct Row {
+    texts: [String; 10],
+    rank: Rank,
+    is_spotless: bool,
+}
+
+/// Its verdict, and the bits of its share and deviation, which sort as they do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank(Status, u64, u64);
+
 /// The header and the rows, less any column that is empty throughout.
 pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
-    let mut rows = vec![HEADER.map(String::from)];
-    match grouping {
+    let rows = match grouping {
         Grouping::Feature => {
             let mut groups = IndexMap::<_, IndexMap<_, Vec<&Cell>>>::new();
-            for cell in &report.cells {
+            for cell in parts_first(report) {
                 groups.entry(&cell.feature).or_default().entry(cell.pair()).or_default().push(cell);
             }
-            // The parts that checks found come before the wholes.
-            let is_part = |cell: &Cell| cell.within.is_some() && cell.feature.contains('.');
-            groups.sort_by_key(|_, pairs| !is_part(pairs[0][0]));
-            let names_cases = report.cells.iter().any(|cell| cell.case != report.cells[0].case);
-            let groups = groups.values().flat_map(IndexMap::values);
-            rows.extend(groups.map(|cells| of_cells(cells, names_cases)));
+            let (groups, several) = (groups.values().flat_map(IndexMap::values), has_cases(report));
+            let row = |cells: &Vec<&Cell>| of_cells(cells, &cells[0].feature, several);
+            groups.map(row).collect()
         }
-        Grouping::Metric => rows.extend(report.cells.iter().flat_map(of_metrics)),
+        Grouping::Metric => report.cells.iter().flat_map(of_metrics).collect(),
+    };
+    laid_out(rows)
+}
+
+/// The same with one row for an extractor, an operation or a metric: the worst of all its options,
+/// cases and pairs of backends. Also returns how many rows are left out of a long table.
+pub fn brief(report: &Report, grouping: Grouping) -> (Vec<Vec<String>>, usize) {
+    let mut rows: Vec<Row> = match grouping {
+        Grouping::Feature => {
+            let mut groups = IndexMap::<_, Vec<&Cell>>::new();
+            for cell in parts_first(report) {
+                let name = if cell.within.is_some() { &cell.feature } else { &cell.family };
+                groups.entry(name).or_default().push(cell);
+            }
+            let several = has_cases(report);
+            groups.iter().map(|(name, cells)| of_cells(cells, name, several)).collect()
+        }
+        Grouping::Metric => {
+            let mut worst = IndexMap::<_, Row>::new();
+            for row in report.cells.iter().flat_map(of_metrics) {
+                let known = worst.entry(row.texts[0].clone()).or_insert_with(|| row.clone());
+                if row.rank > known.rank {
+                    *known = row;
+                }
+            }
+            worst.into_values().collect()
+        }
+    };
+    // Where nothing differs, no pair and no place is the worst.
+    for row in rows.iter_mut().filter(|row| row.is_spotless) {
+        [1, 4].into_iter().for_each(|column| row.texts[column].clear());
     }
-    let used: Vec<_> = (0..HEADER.len())
+    if report.cells.iter().all(|cell| cell.pair() == report.cells[0].pair()) {
+        rows.iter_mut().for_each(|row| row.texts[1].clear());
+    }
+    let all = rows.len();
+    if all > MOST_ROWS {
+        let mut by_rank: Vec<_> = (0..all).collect();
+        by_rank.sort_by_key(|&place| Reverse(rows[place].rank));
+        let first_failure = rows.iter().position(|row| row.rank.0.fails());
+        let kept: BTreeSet<_> = by_rank.into_iter().take(WORST_ROWS).chain(first_failure).collect();
+        rows = kept.into_iter().map(|place| rows[place].clone()).collect();
+    }
+    let left_out = all - rows.len();
+    (laid_out(rows), left_out)
+}
+
+fn laid_out(rows: Vec<Row>) -> Vec<Vec<String>> {
+    let rows = rows.into_iter().map(|row| row.texts.to_vec());
+    without_empty_columns([HEADER.map(String::from).to_vec()].into_iter().chain(rows).collect())
+}
+
+pub fn without_empty_columns(rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
+    let used: Vec<_> = (0..rows.first().map_or(0, Vec::len))
         .filter(|&column| rows[1..].iter().any(|row| !row[column].is_empty()))
         .collect();
     rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect()
 }
 
-fn of_cells(cells: &[&Cell], names_cases: bool) -> [String; 10] {
-    let worst_status = cells.iter().map(|cell| cell.status).max().unwrap_or_default();
-    let skipped = cells.iter().filter(|cell| cell.status == Status::Skip).count();
-    let verdict = match worst_status {
-        Status::Skip if skipped < cells.len() => format!("OK, {skipped} SKIP"),
+/// The parts that checks found come before the wholes.
+fn parts_first(report: &Report) -> Vec<&Cell> {
+    let mut cells: Vec<_> = report.cells.iter().collect();
+    cells.sort_by_key(|cell| !(cell.within.is_some() && cell.feature.contains('.')));
+    cells
+}
+
+fn has_cases(report: &Report) -> bool {
+    report.cells.iter().any(|cell| cell.case != report.cells[0].case)
+}
+
+/// The worst of the cells' verdicts, where a SKIP hides no result.
+pub fn verdict(cells: &[&Cell]) -> String {
+    let count = |status| cells.iter().filter(|cell| cell.status == status).count();
+    match cells.iter().map(|cell| cell.status).max().unwrap_or_default() {
+        Status::Skip if count(Status::Ok) > 0 => format!("OK, {} SKIP", count(Status::Skip)),
+        Status::Error if count(Status::Fail) > 0 => "ERROR, FAIL".into(),
         status => status.to_string(),
-    };
+    }
+}
+
+fn of_cells(cells: &[&Cell], label: &str, names_cases: bool) -> Row {
+    let worst_cell = cells.iter().rev().max_by_key(|cell| cell.status).unwrap_or(&cells[0]);
+    let (worst_status, verdict) = (worst_cell.status, verdict(cells));
     let judged = || cells.iter().flat_map(|&cell| cell.metrics.iter().map(move |m| (cell, m)));
     // The figures of what did run would read as those of the ERROR.
     let speaks_for_all = |(_, worst): &(_, &Metric)| {
@@ -56,29 +139,26 @@ fn of_cells(cells: &[&Cell], names_cases: bool) -> [String; 10] {
     };
     let worst = judged().filter(speaks_for_all).max_by(|a, b| a.1.severity(b.1));
     let Some((cell, worst)) = worst else {
-        return bare(cells[0], &cells[0].feature, verdict);
+        return bare(worst_cell, label, verdict);
     };
-    let mut row = of_metric(cell, &cell.feature, worst, verdict);
+    let mut row = of_metric(cell, label, worst, verdict);
+    row.rank.0 = worst_status;
     // The largest deviations need not be in the metric that uses most of its limit.
     let largest = |of: fn(&Metric) -> f64| {
         judged().map(|(_, m)| m).max_by(|a, b| of(a).total_cmp(&of(b))).unwrap_or(worst)
     };
-    row[2] = figure(largest(|metric| metric.max_abs.0).max_abs);
+    row.texts[2] = figure(largest(|metric| metric.max_abs.0).max_abs);
     let furthest = largest(|metric| metric.max_ulp.0);
-    row[3] = ulp(furthest, furthest.max_ulp);
+    row.texts[3] = ulp(furthest, furthest.max_ulp);
     if let Some(at) = &worst.worst {
-        // With one model, its name would only make every row of ops longer.
-        let case = if names_cases || cell.within.is_none() {
-            format!("{}, ", cell.case)
-        } else {
-            String::new()
-        };
-        row[4] = format!("{case}{}, {}", at.metric, at.at);
+        let case = names_cases.then_some(&*cell.case);
+        let metric = (at.metric != label).then_some(&*at.metric);
+        row.texts[4] = Vec::from_iter(case.into_iter().chain(metric).chain([&*at.at])).join(", ");
     }
     row
 }
 
-fn of_metrics(cell: &Cell) -> Vec<[String; 10]> {
+fn of_metrics(cell: &Cell) -> Vec<Row> {
     let label = |name: &str| match name == cell.feature {
         true => cell.feature.clone(),
         false => format!("{}: {name}", cell.feature),
@@ -98,8 +178,8 @@ fn of_metrics(cell: &Cell) -> Vec<[String; 10]> {
     rows
 }
 
-fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> [String; 10] {
-    [
+fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> Row {
+    let texts = [
         label.into(),
         cell.pair(),
         figure(metric.max_abs),
@@ -110,11 +190,14 @@ fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> [Str
         metric.rule.clone(),
         percent(metric.share),
         verdict,
-    ]
+    ];
+    let [share, abs] = [metric.share, metric.max_abs].map(|it| it.0.abs().to_bits());
+    let rank = Rank(metric.status, share, abs);
+    Row { texts, rank, is_spotless: metric.differing == 0 && !metric.status.fails() }
 }
 
-fn bare(cell: &Cell, label: &str, verdict: String) -> [String; 10] {
-    let mut row: [String; 10] = Default::default();
-    (row[0], row[1], row[9]) = (label.into(), cell.pair(), verdict);
-    row
+fn bare(cell: &Cell, label: &str, verdict: String) -> Row {
+    let mut texts: [String; 10] = Default::default();
+    (texts[0], texts[1], texts[9]) = (label.into(), cell.pair(), verdict);
+    Row { texts, rank: Rank(cell.status, 0, 0), is_spotless: false }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Cell, Fate, Metric, Number, Placement, Report, Summary, measures};
+use super::{Cell, Fate, Metric, Number, Placement, Pooled, Report, Summary, measures};
 pub use crate::files::console::{one_line, plain};
 use crate::judge::{Cause, Rounding};
 
@@ -74,7 +74,8 @@ pub fn summary(report: &Report) -> String {
         more += &format!(", {cached} with a cached reference");
     }
     format!(
-        "{verdict}: {ok} ok, {fail} failed, {error} errors, {skip} skipped{known}{more}, in {:.1} s",
+        "{verdict}: {ok} ok, {fail} failed, {}, {skip} skipped{known}{more}, in {:.1} s",
+        counted(error, "error"),
         report.seconds
     )
 }
@@ -127,15 +128,15 @@ pub fn first_divergence(cell: &Cell) -> Option<String> {
 }
 
 pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
-    let Metric { name, differing, compared, failing, unmatched, masked, rule, .. } = metric;
+    let Metric { name, failing, unmatched, masked, rule, .. } = metric;
     let (held, broken): (Vec<_>, Vec<_>) =
         measures::of(metric).into_iter().partition(|it| it.holds);
     let [held, broken] = [held, broken]
         .map(|some| some.iter().map(measures::Measure::with_place).collect::<Vec<_>>().join(", "));
-    let (values, limit) = (format!("{differing} of {compared} values differ"), limit(metric));
+    let (values, limit) = (how_many_differ(metric), limit(metric));
     let mut lines = vec![match failing {
         0 => format!("{name}: {broken}: past the limit ({limit}, by {rule}); {values}"),
-        _ => format!("{name}: {values}, {failing} past the limit ({limit}, by {rule})"),
+        _ => format!("{name}: {values}, {} ({limit}, by {rule})", how_many_fail(metric)),
     }];
     lines.extend(metric.worst.iter().map(|worst| {
         let apart = match worst.abs.0.is_finite() {
@@ -143,11 +144,20 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
             true => format!("; abs {}, {} ULP", figure(worst.abs), ulp(metric, worst.ulp)),
             false => String::new(),
         };
-        let (a, b) = (&cell.backend_a, &cell.backend_b);
-        format!("  worst at {}: {a} {:?}, {b} {:?}{apart}", worst.at, worst.a.0, worst.b.0)
+        let is_measured = *failing > 0 && broken.is_empty() && metric.share.0.is_finite();
+        let past = is_measured.then(|| format!("; {} of the limit", percent(metric.share)));
+        let (a, b, past) = (&cell.backend_a, &cell.backend_b, past.unwrap_or_default());
+        format!("  worst at {}: {a} {:?}, {b} {:?}{apart}{past}", worst.at, worst.a.0, worst.b.0)
     }));
     let is_nan = |worst: &super::Worst| worst.a.0.is_nan() && worst.b.0.is_nan();
     let remarks = [
+        metric.pooled.and_then(|it| it.mean).filter(|[a, b]| a != b).map(|[a, b]| {
+            let change = change([a, b]);
+            format!(
+                "pooled mean: {} {:?}, {} {:?}; {change}",
+                cell.backend_a, a.0, cell.backend_b, b.0
+            )
+        }),
         (*failing > 0 && !broken.is_empty()).then(|| format!("past the limit: {broken}")),
         (!held.is_empty()).then(|| format!("within the limit: {held}")),
         (*unmatched > 0).then(|| match metric.worst.as_ref().is_some_and(is_nan) {
@@ -170,6 +180,36 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
     ];
     lines.extend(remarks.into_iter().flatten().map(|remark| format!("  {remark}")));
     lines
+}
+
+/// Frames and pooled scores are counted apart.
+pub fn how_many_differ(metric: &Metric) -> String {
+    let pooled = metric.pooled.unwrap_or_default();
+    let differing = metric.differing.saturating_sub(pooled.differing);
+    let compared = metric.compared.saturating_sub(pooled.compared) as usize;
+    let own = counted(compared, if metric.frames.is_some() { "frame" } else { "value" });
+    match counted(pooled.compared as usize, "pooled score") {
+        _ if pooled.compared == 0 => format!("{differing} of {own} differ"),
+        scores if compared == 0 => format!("{} of {scores} differ", pooled.differing),
+        scores => format!("{differing} of {own} and {} of {scores} differ", pooled.differing),
+    }
+}
+
+fn how_many_fail(metric: &Metric) -> String {
+    match metric.pooled.filter(|pooled| (1..metric.compared).contains(&pooled.compared)) {
+        _ if metric.failing == metric.differing && metric.failing > 1 => {
+            "all past the limit".into()
+        }
+        Some(Pooled { failing, .. }) if failing > 0 => {
+            format!("{} and {failing} past the limit", metric.failing.saturating_sub(failing))
+        }
+        _ => format!("{} past the limit", metric.failing),
+    }
+}
+
+/// From the first to the second, with its sign.
+pub fn change([a, b]: [Number; 2]) -> String {
+    format!("{}{}", if b > a { "+" } else { "" }, figure(Number(b.0 - a.0)))
 }
 
 /// A distance with the width that it counts in.
