@@ -22,7 +22,8 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     };
     let limit = Limit { ulp_width: limit.ulp_width.or(Some(UlpWidth::F32)), ..*limit };
     let frames = a.frames.len();
-    let mut tally = Tally::new(&limit, UlpWidth::F32, &[frames as u64]).at_decimals(decimals);
+    let tally = Tally::new(&limit, UlpWidth::F32, &[frames as u64]);
+    let mut tally = tally.at_decimals(decimals).mapping_each_share();
     let number = |score: &Score| if let Score::Number(value) = score { Some(*value) } else { None };
     tally.begin_row_of(a.values.iter().chain(a.pooled.values()).filter_map(number));
     let place = |index| place_of(index, a);
@@ -56,7 +57,8 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
         let [a, b] = [a, b].map(|side| side.pooled.get("mean").and_then(number).map(Number));
         Pooled { compared, differing, failing, mean: a.zip(b).map(Into::into) }
     });
-    let found = tally.finish();
+    let mut found = tally.finish();
+    found.profile.iter_mut().for_each(|profile| profile.number_frames(&a.frames));
     // `outliers` may have allowed them.
     let pooled = pooled.map(|it| Pooled { failing: it.failing.min(found.failing), ..it });
     let place = found.worst.map(|worst| place(worst.index as usize));

@@ -107,6 +107,7 @@ pub struct Tally {
     shape: Vec<u64>,
     decimals: Option<u32>,
     fp8: Option<Fp8>,
+    maps_each_share: bool,
     sums: Option<Sums>,
     skipped: u64,
     found: Judgement,
@@ -127,6 +128,7 @@ impl Tally {
             shape: shape.to_vec(),
             decimals: None,
             fp8: None,
+            maps_each_share: false,
             skipped: 0,
             sums: limit.nmse.or(limit.rel_l1).map(|_| Sums::default()),
             found: Judgement { reference_is_zero: true, ..Judgement::default() },
@@ -171,6 +173,11 @@ impl Tally {
     /// Judges values as they read when printed to this many decimals.
     pub fn at_decimals(self, decimals: Option<u32>) -> Self {
         Self { decimals, ..self }
+    }
+
+    /// Has [`Self::add`] enter shares that pass into the profile too.
+    pub fn mapping_each_share(self) -> Self {
+        Self { maps_each_share: true, ..self }
     }
 
     /// Counts ULP in an FP8, unless the limit names a width.
@@ -321,7 +328,11 @@ impl Tally {
         if found.worst.is_none_or(|worst| (used, abs) > (worst.share, worst.abs)) {
             found.worst = Some(Deviation { index, a, b, abs, ulp, share: used });
         }
-        found.profile.get_or_insert_with(|| Profile::new(&self.shape)).note(index, abs, ulp);
+        let profile = found.profile.get_or_insert_with(|| Profile::new(&self.shape));
+        profile.note(index, abs, ulp);
+        if used > 1.0 || self.maps_each_share {
+            profile.note_share(index, used);
+        }
     }
 }
 

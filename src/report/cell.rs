@@ -300,6 +300,9 @@ pub struct Cell {
     /// The engines' own commands for a failed cell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub engine_commands: Vec<String>,
+    /// The folder that keeps a finding's input, from which `engine_commands` run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
 }
 
 impl Cell {

@@ -48,6 +48,7 @@ pub fn document(
     let hangs = cell.finding == Some(Finding::TimeOut);
     let command = |&index: &usize| own_command(folder, &suite.backends[index], case, !hangs);
     cell.engine_commands = suspect.unit.backends.iter().map(command).collect::<Result<_>>()?;
+    cell.folder = Some(std::path::absolute(folder)?.display().to_string());
     write_bytes(&folder.join("commands.txt"), cell.engine_commands.join("\n") + "\n")?;
     write_atomically(&folder.join("README.txt"), |out| {
         writeln!(out, "{} {}", cell.status, wording::one_line(&cell.name()))?;

@@ -172,7 +172,8 @@ impl Tally {
         (found.max_abs, found.max_ulp, found.max_rel) = (far, far, far);
         let profile = found.profile.get_or_insert_with(|| Profile::new(&self.shape));
         profile.ulp_histogram.last_mut().into_iter().for_each(|furthest| *furthest += broken);
-        map_largest(profile, first, abs);
+        map_largest(profile, first, abs, false);
+        map_largest(profile, first, abs, true);
     }
 
     #[inline(always)]
@@ -195,10 +196,11 @@ impl Tally {
             self.found.max_abs = self.found.max_abs.max(max_abs);
             self.found.max_ulp = self.found.max_ulp.max(largest(&room.ulp[..a.len()]));
             self.note_relative(a.len(), room);
+            let failing = self.found.failing;
             if !self.is_unremarkable(a, b, room) {
                 self.note_shares(a, b, max_abs, room);
             }
-            self.note_profile(a, b, room);
+            self.note_profile(a, b, room, self.found.failing > failing);
         }
         self.found.compared += a.len() as u64;
         self.found.differing += u64::from(differing);
@@ -278,7 +280,7 @@ impl Tally {
     }
 
     #[inline(always)]
-    fn note_profile<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
+    fn note_profile<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns, fails: bool) {
         let profile = self.found.profile.get_or_insert_with(|| Profile::new(&self.shape));
         let (bins, last_bin) = (&mut room.bin[..a.len()], profile.ulp_histogram.len() as i32 - 1);
         for (((bin, &ulp), &a), &b) in bins.iter_mut().zip(&room.ulp).zip(a).zip(b) {
@@ -287,7 +289,13 @@ impl Tally {
             *bin = if a.same_bits(b) { SAME } else { log2.max(0).min(last_bin) as u8 };
         }
         count_bins(&mut profile.ulp_histogram, bins);
-        map_largest(profile, self.found.compared + self.skipped, &room.abs[..a.len()]);
+        let first = self.found.compared + self.skipped;
+        map_largest(profile, first, &room.abs[..a.len()], false);
+        if fails {
+            let used = &mut room.used[..a.len()];
+            used.iter_mut().for_each(|used| *used = Profile::failing_share(*used));
+            map_largest(profile, first, used, true);
+        }
     }
 }
 
@@ -326,14 +334,18 @@ fn count_bins(histogram: &mut [u64], bins: &[u8]) {
     }
 }
 
-/// Enters `abs`, which starts at element `first`, into the grid, a bin's run of columns at a time.
+/// Enters `abs`, which starts at element `first`, into a grid, a bin's run of columns at a time.
 #[inline(always)]
-fn map_largest(profile: &mut Profile, first: u64, mut abs: &[f64]) {
+fn map_largest(profile: &mut Profile, first: u64, mut abs: &[f64], are_shares: bool) {
     let (rows, columns, across) = (profile.rows, profile.columns, profile.bins_across as u64);
     let down = profile.worst_abs.len() as u64 / across;
+    if are_shares {
+        profile.worst_share.resize(profile.worst_abs.len(), 0.0);
+    }
+    let grid = if are_shares { &mut profile.worst_share } else { &mut profile.worst_abs };
     let (mut row, mut column) = (first / columns, first % columns);
     while !abs.is_empty() && row < rows {
-        let band = &mut profile.worst_abs[(row * down / rows * across) as usize..];
+        let band = &mut grid[(row * down / rows * across) as usize..];
         let mut bin = column * across / columns;
         while !abs.is_empty() && bin < across {
             let end = ((bin + 1) * columns).div_ceil(across);
