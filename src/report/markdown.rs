@@ -1,42 +1,138 @@
-//! The report as GitHub-flavoured Markdown.
+//! The report as GitHub-flavoured Markdown, small enough for a job's summary.
 
 use std::io::{Result, Write};
 
-use super::wording::{details, notes, one_line, summary};
-use super::{Grouping, Report, rows};
+use super::wording::{counted, details, notes, one_line, summary};
+use super::{Cell, Grouping, Report, clips, findings, rows};
+
+/// GitHub drops a step's summary whole if it is over 1 MiB. The rest is for the step's own text.
+pub const LARGEST: usize = 1_000_000;
+/// In bytes. One line of an engine's must not crowd out all else.
+const LONGEST_LINE: usize = 8000;
+/// Of the cells that show a fault again.
+const MOST_ECHOES: usize = 20;
+/// Enough for the line that says what a part leaves out.
+const APOLOGY: usize = 200;
 
 pub fn write(out: &mut dyn Write, report: &Report, grouping: Grouping) -> Result<()> {
-    writeln!(out, "# ulpgate\n\n**{}**\n", summary(report))?;
-    for warning in &report.warnings {
-        writeln!(out, "> **Warning:** {}\n", text(warning))?;
+    out.write_all(within(LARGEST, report, grouping).as_bytes())
+}
+
+/// At most `room` bytes, or the verdict alone if even that is more.
+pub fn within(room: usize, report: &Report, grouping: Grouping) -> String {
+    let mut page = format!("# ulpgate\n\n**{}**\n", summary(report));
+    let warning = |warning: &String| format!("> **Warning:** {}\n\n", text(warning));
+    let faults = findings::grouped(report);
+    let parts = [
+        Part::new("warning", "", report.warnings.iter().map(warning)),
+        Part::new("finding", &directory(report), faults.iter().map(|cells| finding(cells))),
+        table("Results by clip", &rows::without_empty_columns(clips::rows(report))),
+        table("All results", &rows::rows(report, grouping)),
+        Part::new("note", "", remarks(report).map(|note| format!("- {}\n", text(&note)))),
+    ];
+    let Some(mut left) = room.checked_sub(page.len() + parts.len() * APOLOGY) else { return page };
+    // Each part has an equal share, and the longer ones also what the shorter leave.
+    let mut by_size: Vec<_> = parts.iter().map(Part::size).zip(0..).collect();
+    by_size.sort_unstable();
+    let mut shares = parts.each_ref().map(|_| 0);
+    for (done, (size, part)) in by_size.into_iter().enumerate() {
+        shares[part] = size.min(left / (parts.len() - done));
+        left -= shares[part];
     }
-    for (index, row) in
-        rows::rows(report, grouping).iter().filter(|row| !row.is_empty()).enumerate()
-    {
-        writeln!(out, "| {} |", row.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | "))?;
-        if index == 0 {
-            writeln!(out, "|{}", "---|".repeat(row.len()))?;
+    parts.iter().zip(shares).for_each(|(part, share)| part.add_to(&mut page, share));
+    page
+}
+
+/// Blocks of whole lines, of which the last are the first to go.
+struct Part {
+    thing: &'static str,
+    heading: String,
+    blocks: Vec<String>,
+}
+
+impl Part {
+    fn new(thing: &'static str, heading: &str, blocks: impl Iterator<Item = String>) -> Self {
+        Self { thing, heading: format!("\n{heading}"), blocks: blocks.collect() }
+    }
+
+    fn size(&self) -> usize {
+        self.heading.len() + self.blocks.iter().map(String::len).sum::<usize>()
+    }
+
+    fn add_to(&self, page: &mut String, room: usize) {
+        let mut size = self.heading.len();
+        let fits = |block: &&String| {
+            size += block.len();
+            size <= room
+        };
+        let kept = self.blocks.iter().take_while(fits).count();
+        if kept > 0 {
+            page.push_str(&self.heading);
+            page.extend(self.blocks[..kept].iter().map(String::as_str));
+        }
+        if kept < self.blocks.len() {
+            let (cut, all) = (self.blocks.len() - kept, counted(self.blocks.len(), self.thing));
+            page.push_str(&format!(
+                "\n*Left out to fit GitHub's 1 MiB: the last {cut} of {all}. \
+                 `--html-out` and `--json-out` have everything.*\n"
+            ));
         }
     }
-    writeln!(out)?;
+}
+
+fn directory(report: &Report) -> String {
+    let has_commands = report.failures().any(|cell| cell.reproduce.is_some());
+    let directory = report.directory.as_ref().filter(|_| has_commands);
+    directory.map(|it| format!("Run the commands below from {}.\n\n", text(it))).unwrap_or_default()
+}
+
+/// The worst cell of a fault in full, and the names of the others.
+fn finding(cells: &[&Cell]) -> String {
+    let Some((cell, echoes)) = cells.split_first() else { return String::new() };
+    let mut block = format!("## {} {}\n\n", cell.status, text(&cell.name()));
+    for line in details(cell) {
+        // Indented code has no closing fence that the text could hold.
+        block += &format!("    {}\n", shortened(&one_line(&line), LONGEST_LINE));
+    }
+    if !echoes.is_empty() {
+        block += &format!("\nIn the same way, {} failed:\n\n", counted(echoes.len(), "more cell"));
+        for echo in echoes.iter().take(MOST_ECHOES) {
+            block += &format!("- {}\n", text(&echo.name()));
+        }
+        if echoes.len() > MOST_ECHOES {
+            block += &format!("- and {} more\n", echoes.len() - MOST_ECHOES);
+        }
+    }
+    block + "\n"
+}
+
+fn table(title: &str, rows: &[Vec<String>]) -> Part {
+    let line = |row: &Vec<String>| {
+        format!("| {} |\n", row.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | "))
+    };
+    let heading = |row| format!("## {title}\n\n{}|{}\n", line(row), "---|".repeat(row.len()));
+    Part::new("row", &rows.first().map(heading).unwrap_or_default(), rows.iter().skip(1).map(line))
+}
+
+fn remarks(report: &Report) -> impl Iterator<Item = String> {
     let devices = report.backends.iter();
     let devices = devices.filter_map(|b| Some(format!("{} ran on {}", b.name, b.device.as_ref()?)));
-    for note in devices.chain(notes(report)) {
-        writeln!(out, "- {}", text(&note))?;
+    devices.chain(notes(report))
+}
+
+/// At most `most` bytes, with a mark where it was cut.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    const MARK: &str = " [cut]";
+    if text.len() <= most {
+        return text.into();
     }
-    for cell in report.failures() {
-        writeln!(out, "\n## {} {}\n", cell.status, text(&cell.name()))?;
-        for line in details(cell) {
-            // Indented code has no closing fence that the text could hold.
-            writeln!(out, "    {}", one_line(&line))?;
-        }
-    }
-    Ok(())
+    let end = (0..=most.saturating_sub(MARK.len())).rfind(|&at| text.is_char_boundary(at));
+    format!("{}{MARK}", &text[..end.unwrap_or(0)])
 }
 
 /// Escapes all that Markdown or GitHub would give a meaning. An underscore inside a word has none.
 fn text(raw: &str) -> String {
-    let characters: Vec<char> = one_line(raw).chars().collect();
+    let characters: Vec<char> = shortened(&one_line(raw), LONGEST_LINE).chars().collect();
     let in_word = |at: Option<usize>| {
         at.and_then(|at| characters.get(at)).is_some_and(|c| c.is_alphanumeric())
     };

@@ -1,15 +1,16 @@
-//! The HTML page, as a browser shows it, and GitHub's annotations.
+//! The HTML page, as a browser shows it.
 
 use std::process::Command;
 
+use safetensors::tensor::{Dtype, TensorView};
 use ulpgate::internal::formats::tensor::{Element, write_npy_header};
 
-use super::{Project, printer};
+use super::{Project, npy, printer};
 use crate::common::{run, ulpgate};
 
-const HOSTILE: &str = "</title><script>document.title='owned'</script><img src=x>::error::%0A";
+pub const HOSTILE: &str = "</title><script>document.title='owned'</script><img src=x>::error::%0A";
 
-fn hostile_project() -> Project {
+pub fn hostile_project() -> Project {
     let project = Project::with_backends(
         &printer(&["print", "1"]),
         &printer(&["warn", HOSTILE, "exit", "1"]),
@@ -22,7 +23,7 @@ fn hostile_project() -> Project {
 }
 
 /// The document after Chromium has loaded it.
-fn in_browser(project: &Project) -> String {
+fn in_browser(project: &Project, page: &str) -> String {
     let mut chromium = Command::new("chromium");
     chromium.args([
         "--headless",
@@ -31,11 +32,12 @@ fn in_browser(project: &Project) -> String {
         "--disable-background-networking",
     ]);
     chromium.args(["--disable-component-update", "--disable-sync", "--disable-quic", "--dump-dom"]);
+    chromium.args(["--allow-file-access-from-files", "--virtual-time-budget=5000"]);
     #[cfg(unix)]
     // SAFETY: `geteuid` has no preconditions.
     chromium.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}", project.path().join("profile").display()));
-    run(chromium.arg(project.path().join("page.html"))).exits(0).stdout.clone()
+    run(chromium.arg(project.path().join(page))).exits(0).stdout.clone()
 }
 
 #[test]
@@ -43,15 +45,119 @@ fn in_browser(project: &Project) -> String {
 fn a_browser_shows_names_and_output_as_text() {
     let project = hostile_project();
     project.run(&["--html-out", "page.html"]).exits(1);
-    let document = in_browser(&project);
+    let document = in_browser(&project, "page.html");
     assert!(document.contains("<title>ulpgate: FAILED") && document.contains("&lt;script&gt;"));
     let outside_attributes =
         regex::Regex::new("\"[^\"]*\"").unwrap().replace_all(&document, "").into_owned();
-    assert!(
-        !outside_attributes.contains("<script") && !outside_attributes.contains("<img"),
-        "{document}"
-    );
-    assert!(document.find("Failures") < document.find("class=\"matrix\""));
+    let count = |tag| outside_attributes.matches(tag).count();
+    assert_eq!((count("<script"), count("<img")), (1, 0), "only the page's own: {document}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn on_a_phone_the_page_fits_and_its_commands_can_be_focused_and_copied() {
+    let project = Project::printing("1 2", "1 3");
+    let backend =
+        |n| format!("[backend.long_name_of_a_device_{n}]\n{}", printer(&["print", "1 4"]));
+    project.append("ulpgate.toml", &(0..4).map(backend).collect::<Vec<_>>().join("\n"));
+    project.run(&["--html-out", "page.html"]).exits(1);
+    project.write("phone.html", include_str!("phone.html"));
+    let document = in_browser(&project, "phone.html");
+    let reproduce = project.cells()[1]["reproduce"].as_str().unwrap().to_owned();
+    let seen = document.split_once("<output>").unwrap().1.split_once("</output>").unwrap().0;
+    let expected = serde_json::json!({
+        "overflows": false,
+        "squeezed": [],
+        "focused": ["BUTTON", "PRE"],
+        "button": "Copied",
+        "copied": reproduce,
+    });
+    assert_eq!(serde_json::from_str::<serde_json::Value>(seen).ok(), Some(expected), "{seen}");
+}
+
+/// The page of `compare`, with its exit status checked.
+fn compared(project: &Project, arguments: &str, status: i32) -> String {
+    let mut command = ulpgate(project.path());
+    run(command.args(["compare", "--html-out", "page.html"]).args(arguments.split(' ')))
+        .exits(status);
+    project.read("page.html")
+}
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let rest = text.split_once(start).unwrap_or_else(|| panic!("no {start} in {text}")).1;
+    rest.split_once(end).map_or(rest, |(inner, _)| inner)
+}
+
+/// Each case prints its own file: `b`'s holds the given text, or is missing.
+fn cases_printing(texts: &[Option<&str>]) -> Project {
+    let project = Project::new();
+    let (a, b) = (printer(&["print", "1"]), printer(&["cat", "{case}"]));
+    let mut manifest = format!("version = 1\n[backend.a]\n{a}\n[backend.b]\n{b}\n");
+    for (number, text) in texts.iter().enumerate() {
+        manifest += &format!("[[case]]\nname = 'c{number}'\nfeatures = ['sum']\n");
+        text.iter().for_each(|text| _ = project.write(&format!("c{number}"), text));
+    }
+    project.write("ulpgate.toml", manifest).limits("[default]\nabs = 1.0");
+    project
+}
+
+#[test]
+fn the_top_has_the_worst_failure_with_its_command_then_the_devices_and_the_matrix() {
+    let project = cases_printing(&[Some("3"), Some("8"), Some("4")]);
+    project.run(&["--html-out", "page.html"]).exits(1);
+    let page = project.read("page.html");
+    let worst = between(&page, "The worst failure", "</section>");
+    let folder = project.path().file_name().unwrap().to_str().unwrap();
+    assert!(worst.contains(">c1 ") && worst.contains("700% of the limit"), "{worst}");
+    assert!(between(worst, "Reproduce it</b> from <code>", "</code>").ends_with(folder), "{worst}");
+    let parts = ["<h1", "The worst failure", "class=\"devices", "class=\"matrix", "<article"];
+    assert!(parts.map(|part| page.find(part).unwrap()).is_sorted());
+}
+
+#[test]
+fn no_verdict_hides_another_in_its_square() {
+    let project = cases_printing(&[Some("1.25"), Some("4"), None, Some("9")]);
+    project.append("ulpgate.toml", "[[known_failure]]\ncase = 'c3'\nreason = 'known'");
+    project.run(&["--html-out", "page.html"]).exits(1);
+    let page = project.read("page.html");
+    let square = between(&page, "<th scope=\"row\">sum</th>", "</td>");
+    for (mark, case) in [("FAIL 300%", "c1"), ("ERROR", "c2"), ("OK 25%", "c0"), ("SKIP", "c3")] {
+        let link = square.split("<a ").find(|link| link.contains(mark)).expect(mark);
+        let id = format!("id=\"{}\"", between(link, "href=\"#", "\""));
+        assert!(between(&page, &id, "</h3>").contains(case), "{link}");
+    }
+}
+
+#[test]
+fn each_of_many_cards_has_its_figures() {
+    let project = Project::new();
+    for n in 0..60 {
+        project.write(&format!("a/{n}.npy"), npy(&[1.0])).write(&format!("b/{n}.npy"), npy(&[1.5]));
+    }
+    for (limit, status) in [("1", 0), ("0.1", 1)] {
+        let page = compared(&project, &format!("a b --tolerance-abs {limit}"), status);
+        let cards: Vec<_> = page.split("<article").skip(1).collect();
+        assert_eq!(cards.len(), 60);
+        for card in cards {
+            assert!(card.contains("4.19e6 f32 ULP") && card.contains("<svg"), "{card}");
+        }
+    }
+}
+
+#[test]
+fn under_a_relative_limit_the_plot_marks_the_frames_that_fail_by_their_numbers() {
+    let project = Project::new();
+    // The frame that is further off is within its limit.
+    project
+        .write("a.csv", "Frame,m\n100,1000\n105,1\n")
+        .write("b.csv", "Frame,m\n100,1001\n105,1.1\n");
+    let page = compared(&project, "a.csv b.csv --tolerance-rel 0.01", 1);
+    let plot = between(&page, "Share of the limit used by frame", "</figure>");
+    // A tenth and ten times the limit, on a scale from a hundredth to a hundred times.
+    for shape in ["within\" d=\"M20.00 100v-25.0h", "over\" d=\"M70.00 100v-75.0h", "M0 50.0H100"] {
+        assert!(plot.contains(shape), "{shape} in {plot}");
+    }
+    assert!(plot.contains("25.0%\">100<") && plot.contains("75.0%\">105<"), "{plot}");
 }
 
 #[test]
@@ -76,37 +182,36 @@ fn a_long_clip_makes_a_small_page_that_shows_its_one_bad_frame() {
 }
 
 #[test]
-fn a_tensor_gets_a_histogram_and_a_map() {
+fn a_map_is_red_only_where_values_fail() {
     let project = Project::new();
-    for (name, last) in [("a.npy", 1.0f32), ("b.npy", 1.0f32.next_up())] {
+    for (name, first, last) in [("a.npy", 1000.0f32, 1.0), ("b.npy", 1001.0, 1.1)] {
         let mut bytes = Vec::new();
         write_npy_header(&mut bytes, Element::F32, &[2, 3]).unwrap();
-        bytes.extend([1.0, 1.0, 1.0, 1.0, 1.0, last].iter().flat_map(|value| value.to_le_bytes()));
+        bytes
+            .extend([first, 1.0, 1.0, 1.0, 1.0, last].iter().flat_map(|value| value.to_le_bytes()));
         project.write(name, bytes);
     }
-    run(ulpgate(project.path()).args("compare a.npy b.npy --html-out page.html".split(' ')))
-        .exits(1);
-    let page = project.read("page.html");
-    assert!(page.contains("class=\"histogram\"") && page.contains("d=\"M2 1h1v1h-1z\""), "{page}");
+    let class_of = |page: &str, place: &str| {
+        let path = page.split("<path ").find(|path| path.contains(place)).expect(place);
+        between(path, "class=\"", "\"").to_owned()
+    };
+    for (limit, status, last) in [("0.01", 1, "over"), ("0.5", 0, "within")] {
+        let page = compared(&project, &format!("a.npy b.npy --tolerance-rel {limit}"), status);
+        assert_eq!(["M0 0h1v1", "M2 1h1v1"].map(|at| class_of(&page, at)), ["within", last]);
+        assert!(page.contains("Differing values by f32 ULP"));
+    }
 }
 
 #[test]
-fn on_github_failures_are_annotations_and_the_table_is_in_the_summary() {
-    let project = hostile_project();
-    project.write("summary.md", "an earlier step\n");
-    let mut command = ulpgate(project.path());
-    let ran = run(command
-        .arg("run")
-        .env("GITHUB_ACTIONS", "true")
-        .env("GITHUB_STEP_SUMMARY", "summary.md"));
-    let lines: Vec<_> = ran.exits(1).stdout.lines().collect();
-    let token = lines[0].strip_prefix("::stop-commands::").unwrap();
-    let obeyed: Vec<_> = lines.iter().skip_while(|line| **line != format!("::{token}::")).collect();
-    assert_eq!(obeyed.len(), 2, "{obeyed:?}");
-    assert!(
-        obeyed[1].starts_with("::error title=ERROR ")
-            && obeyed[1].contains("%3A%3Aerror%3A%3A%250A")
-    );
-    let summary = project.read("summary.md");
-    assert!(summary.starts_with("an earlier step\n") && summary.contains("| ERROR |"));
+fn every_failing_tensor_of_a_dump_is_listed() {
+    let project = Project::new();
+    for (file, value) in [("a.safetensors", 1f32), ("b.safetensors", 2.0)] {
+        let bytes = value.to_le_bytes();
+        let view = || TensorView::new(Dtype::F32, vec![1], &bytes).unwrap();
+        let tensors = (0..70).map(|n| (format!("blk.{n}"), view()));
+        project.write(file, safetensors::serialize(tensors, None).unwrap());
+    }
+    let page = compared(&project, "a.safetensors b.safetensors", 1);
+    let table = between(&page, "<details open><summary>70 tensors: 70 past", "</table>");
+    assert_eq!(table.matches("<td>8.39e6 f32<").count(), 70, "{table}");
 }

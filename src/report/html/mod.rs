@@ -1,123 +1,92 @@
-//! The report as one page that needs no network and runs no script.
+//! The report as one page that needs no network, and no script but for its Copy buttons.
 
+mod axes;
+mod cards;
 mod layers;
+mod matrix;
 mod plots;
 
 use std::io::Write;
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::wording::{self, figure, one_line, percent, plain};
-use super::{Cell, Metric, Report, Status, measures};
+use self::cards::Cards;
+use self::matrix::Matrix;
+use super::wording::{self, one_line, plain};
+use super::{Report, Status, clips, findings, rows};
 
-/// Bounds the page, however much a broken engine gets wrong. Later cells keep their text.
-const MOST_PLOTTED_CELLS: usize = 40;
-const MOST_PLOTS_A_CELL: usize = 4;
+/// The page's policy names the script by its SHA-256, and must change with it.
+const TEMPLATE: &str = concat!(
+    include_str!("plots.html"),
+    include_str!("cards.html"),
+    include_str!("head.html"),
+    "<style>\n",
+    include_str!("page.css"),
+    "</style>\n",
+    include_str!("body.html"),
+    "<script>",
+    include_str!("copy.js"),
+    "</script>\n</body>\n</html>\n",
+);
 
 pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
-    let differs = |cell: &&Cell| {
-        !cell.status.fails() && cell.metrics.iter().any(|metric| metric.worst.is_some())
-    };
-    let mut passing: Vec<_> = report.cells.iter().filter(differs).collect();
-    passing.sort_by(|a, b| share_of(b).total_cmp(&share_of(a)));
-    let shown: Vec<_> = report.failures().chain(passing).collect();
-    let anchors: IndexSet<_> = shown.iter().map(|cell| cell.name()).collect();
-    let card = |(place, cell): (usize, &&Cell)| card(cell, &anchors, place < MOST_PLOTTED_CELLS);
-    let mut failures: Vec<_> = shown.iter().enumerate().map(card).collect();
-    let passing = failures.split_off(report.failures().count());
-    let lines = |texts: &[String]| texts.iter().map(|text| one_line(text)).collect::<Vec<_>>();
+    let faults = findings::grouped(report);
+    let cards = Cards::new(report, &faults);
+    let matrix = Matrix::new(report, &cards);
+    let faults: Vec<Vec<_>> =
+        faults.iter().map(|cells| cells.iter().map(|cell| cards.of(cell)).collect()).collect();
     let page = json!({
         "passed": report.passed,
         "summary": wording::summary(report),
+        "worst": findings::worst_first(report).first().and_then(|cell| cards.of(cell)),
+        "nearest": cards.nearest_to_its_limit().and_then(|cell| cards.of(cell)),
+        "devices": devices(report),
         "warnings": lines(&report.warnings),
-        "failures": failures,
-        "matrix": matrix(report, &anchors),
-        "passing": passing,
+        "matrix": matrix.table(),
+        "clips": rows::without_empty_columns(clips::rows(report)),
+        "faults": faults,
+        "others": matrix.others(),
         "notes": lines(&wording::notes(report)),
         "backends": report.backends,
         "origin": format!("ulpgate {} on {}", report.ulpgate_version, report.platform),
     });
     let mut templates = Environment::new();
     // The name's ending turns escaping on.
-    templates.add_template("page.html", include_str!("page.html"))?;
+    templates.add_template("page.html", TEMPLATE)?;
+    let page = templates.get_template("page.html")?.render(Serde(page))?;
     // Escaping leaves control characters alone.
-    Ok(out
-        .write_all(plain(&templates.get_template("page.html")?.render(Serde(page))?).as_bytes())?)
+    Ok(out.write_all(plain(page.trim_start()).as_bytes())?)
 }
 
-fn share_of(cell: &Cell) -> f64 {
-    cell.worst_metric().map_or(0.0, |metric| metric.share.0)
+fn lines(texts: &[String]) -> Vec<String> {
+    texts.iter().map(|text| one_line(text)).collect()
 }
 
-fn card(cell: &Cell, anchors: &IndexSet<String>, with_plots: bool) -> Value {
-    let mut metrics: Vec<&Metric> = cell.metrics.iter().filter(|_| with_plots).collect();
-    let is_first = |metric: &Metric| cell.first_divergence.as_ref() == Some(&metric.name);
-    metrics.sort_by(|a, b| is_first(b).cmp(&is_first(a)).then(b.severity(a)));
-    let of_metrics = metrics.into_iter().filter_map(plots::of).take(MOST_PLOTS_A_CELL);
-    let plots: Vec<_> =
-        with_plots.then(|| layers::of(cell)).flatten().into_iter().chain(of_metrics).collect();
-    let commands = cell.reproduce.iter().chain(&cell.engine_commands);
-    json!({
-        "anchor": anchors.get_index_of(&cell.name()),
-        "status": cell.status,
-        "name": one_line(&cell.name()),
-        "lines": wording::explanation(cell).iter().map(|line| one_line(line)).collect::<Vec<_>>(),
-        "output": cell.engine_output.as_deref().map(plain),
-        "commands": commands.map(|command| plain(command)).collect::<Vec<_>>(),
-        "plots": plots,
-    })
-}
-
-/// A row for each feature and a column for each pair, holding the worst cell of all cases.
-fn matrix(report: &Report, anchors: &IndexSet<String>) -> Value {
-    // A twin's side says how it differs, which would give each kind of twin a column.
-    let column = |cell: &Cell| match cell.is_of_twins {
-        true => format!("twins on {}", cell.backend_b),
-        false => cell.pair(),
-    };
-    let pairs: IndexSet<_> = report.cells.iter().map(column).collect();
-    let mut rows = IndexMap::<&str, Vec<Option<&Cell>>>::new();
-    for cell in &report.cells {
-        let row = rows.entry(&cell.feature).or_insert_with(|| vec![None; pairs.len()]);
-        let worst = &mut row[pairs.get_index_of(&column(cell)).unwrap_or(0)];
-        if worst.is_none_or(|worst| (cell.status, share_of(cell)) > (worst.status, share_of(worst)))
+/// Where each backend ran. Recorded outputs have no backends, but may name their devices.
+fn devices(report: &Report) -> Vec<Value> {
+    let mut places = IndexMap::new();
+    for backend in &report.backends {
+        let place = match (&backend.skipped, &backend.device) {
+            (Some(why), _) => format!("skipped: {why}"),
+            (None, Some(device)) => device.clone(),
+            (None, None) => match &backend.version {
+                Some(version) => format!("version {version}, no device reported"),
+                None => "no device reported".into(),
+            },
+        };
+        places.entry((&backend.name, one_line(&place))).or_insert(backend.unconfirmed.is_some());
+    }
+    let recorded = report.cells.iter().filter(|_| report.backends.is_empty());
+    for cell in recorded.filter(|cell| cell.status != Status::Skip) {
+        for (name, device) in [(&cell.backend_a, &cell.device_a), (&cell.backend_b, &cell.device_b)]
         {
-            *worst = Some(cell);
+            places.extend(device.as_ref().map(|device| ((name, one_line(device)), false)));
         }
     }
-    let row = |(feature, cells): (&str, Vec<Option<&Cell>>)| {
-        let squares: Vec<_> =
-            cells.into_iter().map(|cell| cell.map(|c| square(c, anchors))).collect();
-        json!({"feature": one_line(feature), "squares": squares})
-    };
-    let pairs: Vec<_> = pairs.iter().map(|pair| one_line(pair)).collect();
-    json!({"pairs": pairs, "rows": rows.into_iter().map(row).collect::<Vec<_>>()})
-}
-
-fn square(cell: &Cell, anchors: &IndexSet<String>) -> Value {
-    let metric = cell.worst_metric();
-    let (class, text) = match (cell.status, metric) {
-        (Status::Ok, Some(metric)) => match metric.share.0 {
-            0.0 => ("none", "0%".into()),
-            ..=0.5 => ("low", percent(metric.share)),
-            _ => ("high", percent(metric.share)),
-        },
-        (Status::Ok, None) => ("none", "OK".into()),
-        (Status::Skip, _) => ("skip", "SKIP".into()),
-        (Status::Fail, Some(metric)) if metric.share.0.is_finite() && metric.status.fails() => {
-            ("fail", format!("FAIL {}", percent(metric.share)))
-        }
-        (status, _) => ("fail", status.to_string()),
-    };
-    let is_measured = |m: &&Metric| cell.status != Status::Error || m.status.fails();
-    let measured = metric.filter(is_measured).map(|m| {
-        let more: String = measures::of(m).iter().map(|it| format!(", {}", it.found)).collect();
-        format!(": abs {}{more}; limit {}", figure(m.max_abs), wording::limit(m))
-    });
-    let title = one_line(&format!("{}{}", cell.case, measured.unwrap_or_default()));
-    json!({"class": class, "text": text, "title": title, "anchor": anchors.get_index_of(&cell.name())})
+    let entry = |((name, place), is_unconfirmed)| json!({"name": name, "place": place, "is_unconfirmed": is_unconfirmed});
+    places.into_iter().map(entry).collect()
 }

@@ -1,123 +1,168 @@
-//! A metric's profile as shapes in a 100 by 100 box, which the page stretches.
+//! The plots of one metric: its deviation by frame, or a tensor's map and histogram.
 
 use serde_json::{Value, json};
 
-use crate::judge::Profile;
-use crate::report::wording::{figure, limit, one_line};
-use crate::report::{Metric, Number, measures};
+use super::axes::{LogScale, bars, hints, tick, ticks};
+use crate::judge::{Limit, Profile};
+use crate::report::wording::{figure, percent};
+use crate::report::{Metric, Number};
 
-pub fn of(metric: &Metric) -> Option<Value> {
-    let profile = metric.profile.as_ref().filter(|profile| profile.bins_across > 0)?;
-    let scale = LogScale::over(profile, allowed(metric));
-    let is_tensor = metric.frames.is_none();
-    let is_matrix = profile.worst_abs.len() > profile.bins_across;
-    let worst =
-        metric.worst.as_ref().map(|worst| format!("worst {} at {}; ", figure(worst.abs), worst.at));
-    let measured: String = measures::of(metric).iter().map(|it| it.with_place() + "; ").collect();
-    Some(json!({
-        "title": one_line(&metric.name),
-        "caption": format!("{}{measured}limit: {}", worst.unwrap_or_default(), limit(metric)),
-        "series": (!is_matrix).then(|| series(profile, metric, &scale)),
-        "map": is_matrix.then(|| map(profile, &scale)),
-        "histogram": is_tensor.then(|| histogram(profile)),
-    }))
+/// Narrower bars are too hard to point at.
+const MOST_HINTS: usize = 64;
+
+pub fn of(metric: &Metric) -> Vec<Value> {
+    let is_drawable = |it: &&Profile| it.bins_across > 0 && it.rows > 0 && it.columns > 0;
+    let Some(profile) = metric.profile.as_ref().filter(is_drawable) else { return Vec::new() };
+    let plot = Plot { metric, profile };
+    let places =
+        if profile.worst_abs.len() > profile.bins_across { plot.map() } else { plot.series() };
+    let is_tensor = metric.frames.is_none() && !profile.ulp_histogram.is_empty();
+    [places].into_iter().chain(is_tensor.then(|| plot.histogram())).collect()
 }
 
-/// The absolute deviation that the limit allows at the worst value, if it allows any.
-fn allowed(metric: &Metric) -> Option<f64> {
-    let at_worst = metric.worst.as_ref().map(|worst| worst.abs.0 / metric.share.0);
-    let is_of_series = metric.limit.bounds_series() || metric.limit.outliers.is_some();
-    let by_value = at_worst.filter(|_| metric.limit.bounds_values() && !is_of_series);
-    let is_drawable = |limit: &f64| limit.is_finite() && *limit > 0.0;
-    by_value.filter(is_drawable).or(metric.limit.abs.filter(is_drawable))
+/// The deviation that a limit allows, if that is the same for every value.
+fn flat(limit: &Limit) -> Option<f64> {
+    let varies = [limit.rel, limit.rtol, limit.ulp, limit.rms].iter().flatten().any(|&it| it > 0.0);
+    let most = limit.abs.into_iter().chain(limit.atol).reduce(f64::max);
+    most.filter(|&most| !varies && most > 0.0 && most.is_finite())
 }
 
-/// Whole decades around all that a plot shows.
-pub(super) struct LogScale {
-    least: f64,
-    most: f64,
+/// A profile's bins say "not finite" with the largest f32.
+fn widened(value: f32) -> Number {
+    Number(if value < f32::MAX { value.into() } else { f64::INFINITY })
 }
 
-impl LogScale {
-    fn over(profile: &Profile, limit: Option<f64>) -> Self {
-        let finite = profile.worst_abs.iter().filter(|&&abs| abs > 0.0 && abs < f32::MAX);
-        Self::around(finite.map(|&abs| f64::from(abs)).chain(limit))
+struct Plot<'a> {
+    metric: &'a Metric,
+    profile: &'a Profile,
+}
+
+impl Plot<'_> {
+    fn abs(&self) -> impl Iterator<Item = f64> {
+        self.profile.worst_abs.iter().map(|&abs| f64::from(abs))
     }
 
-    /// The values are finite, and above zero.
-    pub fn around(values: impl Iterator<Item = f64>) -> Self {
-        let span =
-            values.map(f64::log10).map(|at| (at, at)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let (least, most) = span.unwrap_or((0.0, 0.0));
-        Self { least: (least - 0.2).floor(), most: (most + 0.1).ceil() }
+    /// Whether a bin holds a value that makes the metric fail.
+    fn is_over(&self, bin: usize) -> bool {
+        let Self { metric, profile } = self;
+        metric.status.fails()
+            && match profile.worst_share.get(bin) {
+                Some(&share) if metric.failing > 0 => share > 1.0,
+                // The series fails as a whole, or its report is from a release without shares.
+                _ if metric.failing == 0 => true,
+                _ => f64::from(profile.worst_abs[bin]) > flat(&metric.limit).unwrap_or(0.0),
+            }
     }
 
-    /// From 0 to 100.
-    pub fn height(&self, value: f64) -> f64 {
-        (100.0 * (value.log10() - self.least) / (self.most - self.least)).clamp(0.0, 100.0)
+    fn key(&self) -> Value {
+        let mut differing = self.abs().enumerate().filter(|&(_, abs)| abs > 0.0).peekable();
+        let is_empty = differing.peek().is_none();
+        let (over, within): (Vec<_>, Vec<_>) = differing.partition(|&(bin, _)| self.is_over(bin));
+        let fails = if self.metric.failing > 0 { "past the limit" } else { "fails as a whole" };
+        json!({
+            "over": (!over.is_empty()).then_some(fails),
+            "within": (!within.is_empty()).then_some("passes"),
+            "remark": (is_empty && self.metric.frames.is_some()).then_some("no frame differs"),
+        })
     }
 
-    pub fn ends(&self) -> [String; 2] {
-        [self.least, self.most].map(|decade| format!("1e{}", decade + 0.0))
+    fn series(&self) -> Value {
+        let Self { metric, profile } = self;
+        let (bins, flat) = (profile.bins_across, flat(&metric.limit));
+        // Under `rel` or `ulp` each frame has a limit of its own, and only shares have one line.
+        let by_share = flat.is_none()
+            && metric.limit.has_room()
+            && metric.frames.is_some()
+            && profile.worst_share.len() == bins;
+        let values = if by_share { &profile.worst_share } else { &profile.worst_abs };
+        let values = || values.iter().map(|&value| f64::from(value));
+        let limit = if by_share { Some(1.0) } else { flat };
+        let scale = LogScale::around(values().chain(limit));
+        let path = |over: bool| {
+            let chosen = values().enumerate().filter(|&(bin, _)| self.is_over(bin) == over);
+            bars(bins, chosen.map(|(bin, value)| (bin, scale.height(value))))
+        };
+        let unit = if metric.frames.is_some() { "frame" } else { "element" };
+        let what = if by_share { "Share of the limit used" } else { "Absolute deviation" };
+        let number = |place: u64| profile.frames.get(place as usize).copied().unwrap_or(place);
+        let places = if profile.frames.is_empty() { profile.columns } else { bins as u64 };
+        let hint = |(bin, &abs): (usize, &f32)| {
+            let share = profile.worst_share.get(bin).filter(|_| by_share);
+            let share = share.map(|&it| format!(", {} of the limit", percent(widened(it))));
+            let (number, abs) = (number(bin as u64), figure(widened(abs)));
+            format!("{unit} {number}: abs {abs}{}", share.unwrap_or_default())
+        };
+        json!({
+            "kind": "series",
+            "title": format!("{what} by {unit}"),
+            "within": path(false),
+            "over": path(true),
+            "limit": limit.map(|limit| scale.depth(limit)),
+            "ends": if by_share { scale.ends_as_shares() } else { scale.ends() },
+            "ticks": ticks(places, |place| number(place).to_string()),
+            "hints": (bins <= MOST_HINTS).then(|| hints(profile.worst_abs.iter().enumerate().map(hint))),
+            "key": self.key(),
+        })
     }
-}
 
-/// One path of all the bars, each from its bin and height.
-pub(super) fn bars(bins: usize, heights: impl Iterator<Item = (usize, f64)>) -> String {
-    let step = 100.0 / bins as f64;
-    let width = if bins > 100 { step } else { 0.8 * step };
-    let bar = |(bin, height): (usize, f64)| {
-        let left = (bin as f64 + 0.5) * step - width / 2.0;
-        format!("M{left:.2} 100v-{height:.1}h{width:.2}V100z")
-    };
-    heights.filter(|&(_, height)| height > 0.0).map(bar).collect()
-}
-
-fn series(profile: &Profile, metric: &Metric, scale: &LogScale) -> Value {
-    let limit = allowed(metric);
-    let bins = || profile.worst_abs.iter().map(|&abs| f64::from(abs)).enumerate();
-    let is_over = |abs: f64| metric.status.fails() && abs > limit.unwrap_or(0.0);
-    let path = |over: bool| {
-        let chosen = bins().filter(|&(_, abs)| is_over(abs) == over);
-        bars(profile.bins_across, chosen.map(|(bin, abs)| (bin, scale.height(abs))))
-    };
-    let unit = if metric.frames.is_some() { "frames" } else { "elements" };
-    json!({
-        "within": path(false),
-        "over": path(true),
-        "limit": limit.map(|limit| 100.0 - scale.height(limit)),
-        "ends": scale.ends(),
-        "axis": format!("absolute deviation over {} {unit}", profile.columns),
-    })
-}
-
-fn map(profile: &Profile, scale: &LogScale) -> Value {
-    const SHADES: usize = 5;
-    let across = profile.bins_across;
-    let mut shades = [const { String::new() }; SHADES];
-    for (bin, &abs) in profile.worst_abs.iter().enumerate().filter(|(_, abs)| **abs > 0.0) {
-        let shade = (scale.height(abs.into()) * SHADES as f64 / 100.0) as usize;
-        shades[shade.min(SHADES - 1)] += &format!("M{} {}h1v1h-1z", bin % across, bin / across);
+    fn map(&self) -> Value {
+        const SHADES: usize = 4;
+        let (profile, scale) = (self.profile, LogScale::around(self.abs()));
+        let across = profile.bins_across;
+        let shade = |(bin, abs): (usize, f64)| {
+            let strength = (scale.height(abs) * SHADES as f64 / 100.0) as usize;
+            (abs > 0.0).then(|| (self.is_over(bin), strength.min(SHADES - 1)))
+        };
+        let shades: Vec<_> = self.abs().enumerate().map(shade).collect();
+        let mut paths = std::collections::BTreeMap::<_, String>::new();
+        for (row, shades) in shades.chunks(across).enumerate() {
+            let mut column = 0;
+            for run in shades.chunk_by(PartialEq::eq) {
+                if let Some(shade) = run[0] {
+                    *paths.entry(shade).or_default() +=
+                        &format!("M{column} {row}h{0}v1h-{0}z", run.len());
+                }
+                column += run.len();
+            }
+        }
+        let patch = |((is_over, strength), path): ((bool, usize), String)| {
+            // Even the least failure must stand out from all that passes.
+            let (class, faintest) = if is_over { ("over", 55) } else { ("within", 15) };
+            json!({"class": class, "opacity": faintest + 15 * strength, "path": path})
+        };
+        let [least, most] = scale.ends();
+        let mut key = self.key();
+        key["remark"] = format!("faint is {least}, strong is {most}").into();
+        json!({
+            "kind": "map",
+            "title": format!("Deviations in {} rows of {}", profile.rows, profile.columns),
+            "box": format!("{across} {}", profile.worst_abs.len() / across),
+            "patches": Vec::from_iter(paths.into_iter().map(patch)),
+            "ends": [(profile.rows - 1).to_string(), "row 0"],
+            "ticks": ticks(profile.columns, |column| column.to_string()),
+            "key": key,
+        })
     }
-    let [least, most] = scale.ends();
-    json!({
-        "across": across,
-        "down": profile.worst_abs.len() / across,
-        "shades": shades,
-        "axis": format!("{} rows by {} columns; faint {least} to strong {most}", profile.rows, profile.columns),
-    })
-}
 
-fn histogram(profile: &Profile) -> Value {
-    let counts = &profile.ulp_histogram;
-    let most = counts.iter().copied().max().unwrap_or(0);
-    // Logarithmic, or one wild value would vanish beside a million that are one step off.
-    let height = |count: u64| 100.0 * (count as f64).ln_1p() / (most as f64).ln_1p();
-    let heights = counts.iter().map(|&count| height(count)).enumerate();
-    let furthest = figure(Number(2f64.powi(counts.len() as i32 - 2)));
-    json!({
-        "bars": bars(counts.len(), heights),
-        "most": most,
-        "axis": format!("differing values by ULP: 1, 2, 4 and so on, to over {furthest}"),
-    })
+    fn histogram(&self) -> Value {
+        let counts = &self.profile.ulp_histogram;
+        let most = counts.iter().copied().max().unwrap_or(0);
+        // Logarithmic, or one wild value would vanish beside a million that are one step off.
+        let height = |count: u64| 100.0 * (count as f64).ln_1p() / (most as f64).ln_1p();
+        let unit = match self.metric.limit.ulp_width {
+            _ if self.metric.is_integer => "distance".into(),
+            Some(width) => format!("{width} ULP"),
+            // Only the 8-bit floats have no width that a rule could name.
+            None => "FP8 ULP".into(),
+        };
+        let labels = [(0, "1"), (5, "32"), (10, "1024"), (15, "32768"), (20, "1e6"), (25, "more")];
+        let label = |(bin, text): (u64, &str)| tick(bin, counts.len() as u64, text.into());
+        json!({
+            "kind": "histogram",
+            "title": format!("Differing values by {unit}, log scale"),
+            "neutral": bars(counts.len(), counts.iter().map(|&count| height(count)).enumerate()),
+            "ends": ["0", figure(Number(most as f64))],
+            "ticks": labels.map(label),
+        })
+    }
 }

@@ -1,0 +1,186 @@
+//! A card for each cell that failed, differs or was skipped.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{layers, lines, plots};
+use crate::report::wording::{self, counted, figure, one_line, percent, plain};
+use crate::report::{Cell, Metric, Report, Status, measures};
+
+/// The page's size up to which failing cells get plots, and up to which others do. A card without
+/// them keeps all its figures.
+const ROOM_FOR_FAILURES: usize = 6 << 20;
+const ROOM_FOR_OTHERS: usize = 1 << 20;
+/// A card's other metrics are rows of its table.
+const MOST_DETAILED: usize = 4;
+const MOST_PASSING_ROWS: usize = 50;
+
+/// By the cell's address, since a report that fails its audit may hold one name twice.
+pub struct Cards<'a>(IndexMap<*const Cell, (&'a Cell, Value)>);
+
+pub fn share_of(cell: &Cell) -> f64 {
+    cell.worst_metric().map_or(0.0, |metric| metric.share.0)
+}
+
+fn differs(metric: &Metric) -> bool {
+    metric.status.fails() || metric.differing > 0 || metric.share.0 > 0.0
+}
+
+impl<'a> Cards<'a> {
+    /// Plots go to the first cell of each fault, then to its echoes, then to those near a limit.
+    pub fn new(report: &'a Report, faults: &[Vec<&'a Cell>]) -> Self {
+        let has_news = |cell: &&Cell| match cell.status {
+            Status::Ok => cell.metrics.iter().any(differs),
+            status => status == Status::Skip,
+        };
+        let mut others: Vec<_> = report.cells.iter().filter(has_news).collect();
+        others.sort_by(|a, b| share_of(b).total_cmp(&share_of(a)));
+        let firsts = faults.iter().filter_map(|cells| cells.first());
+        let echoes = faults.iter().flat_map(|cells| cells.iter().skip(1));
+        let (mut cards, mut size) = (IndexMap::new(), 0);
+        for &cell in firsts.chain(echoes).chain(&others) {
+            let room = if cell.status.fails() { ROOM_FOR_FAILURES } else { ROOM_FOR_OTHERS };
+            let card = card(report, cell, cards.len(), size < room);
+            size += if size < room { card.to_string().len() } else { 0 };
+            cards.insert(std::ptr::from_ref(cell), (cell, card));
+        }
+        Self(cards)
+    }
+
+    pub fn of(&self, cell: &Cell) -> Option<&Value> {
+        self.0.get(&std::ptr::from_ref(cell)).map(|(_, card)| card)
+    }
+
+    /// Where a cell stands among the cards: the lower, the more it deserves a look.
+    pub fn place(&self, cell: &Cell) -> Option<usize> {
+        self.0.get_index_of(&std::ptr::from_ref(cell))
+    }
+
+    pub fn nearest_to_its_limit(&self) -> Option<&'a Cell> {
+        self.0.values().map(|&(cell, _)| cell).find(|cell| cell.status == Status::Ok)
+    }
+}
+
+fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
+    let mut metrics: Vec<_> = cell.metrics.iter().filter(|metric| differs(metric)).collect();
+    // What follows the first divergence is mostly its echo, so that one leads.
+    let is_first = |metric: &Metric| cell.first_divergence.as_ref() == Some(&metric.name);
+    metrics.sort_by(|a, b| is_first(b).cmp(&is_first(a)).then(b.severity(a)));
+    let failing = metrics.iter().filter(|metric| metric.status.fails()).count();
+    let detailed = match failing {
+        0 => usize::from(!cell.status.fails()),
+        // The first tensor that diverges, and the worst of its echoes.
+        _ if cell.is_a_dump() => failing.min(2),
+        _ => failing.min(MOST_DETAILED),
+    };
+    // The divergence, or the note, says more of a graph's nodes than their metric does.
+    let details = metrics.iter().take(detailed).filter(|it| it.bound.is_none() || failing == 0);
+    let details: Vec<_> = details.map(|metric| detail(metric, cell, with_plots)).collect();
+    let has_profiles = metrics.iter().take(detailed).any(|metric| metric.profile.is_some());
+    json!({
+        "anchor": place,
+        "status": cell.status,
+        "name": one_line(&cell.name()),
+        "note": one_line(&cell.note),
+        // Beside values that simply differ, a note only says how they were read.
+        "is_note_minor": failing > 0 && cell.status == Status::Fail && cell.stops.is_empty() && cell.folder.is_none(),
+        "first_divergence": wording::first_divergence(cell).map(|line| one_line(&line)),
+        "divergence": cell.divergence.as_ref().map(|divergence| lines(&divergence.lines)),
+        "output": cell.engine_output.as_deref().map(plain),
+        "layers": with_plots.then(|| layers::of(cell)).flatten(),
+        "details": details,
+        "lacks_plots": has_profiles && !with_plots,
+        "table": table(cell, &metrics, failing, detailed),
+        "commands": commands(report, cell),
+    })
+}
+
+fn detail(metric: &Metric, cell: &Cell, with_plots: bool) -> Value {
+    let text = match metric.status.fails() {
+        true => wording::failure_of(metric, cell),
+        false => within_its_limit(metric),
+    };
+    let text: Vec<_> = text.iter().map(|line| one_line(line.trim_start())).collect();
+    json!({
+        "lines": text,
+        "plots": if with_plots { plots::of(metric) } else { Vec::new() },
+    })
+}
+
+fn within_its_limit(metric: &Metric) -> Vec<String> {
+    let Metric { name, rule, .. } = metric;
+    let worst = metric.worst.iter().map(|worst| {
+        let ulp = Some(wording::ulp(metric, worst.ulp)).filter(|it| !it.is_empty());
+        let ulp = ulp.filter(|_| !metric.is_integer).map(|ulp| format!(", {ulp} ULP"));
+        format!("worst at {}: abs {}{}", worst.at, figure(worst.abs), ulp.unwrap_or_default())
+    });
+    let (used, limit) = (percent(metric.share), wording::limit(metric));
+    let differ = wording::how_many_differ(metric);
+    let verdict = format!("{name}: {used} of the limit ({limit}, by {rule}); {differ}");
+    let measured = measures::of(metric).into_iter().map(|measure| measure.with_place());
+    [verdict].into_iter().chain(worst).chain(measured).collect()
+}
+
+/// Every metric that fails or could not be judged, and the worst of those that only differ.
+fn table(cell: &Cell, metrics: &[&Metric], failing: usize, detailed: usize) -> Option<Value> {
+    if metrics.len() <= detailed && cell.errors.is_empty() {
+        return None;
+    }
+    let mut shown = metrics[..metrics.len().min(failing + MOST_PASSING_ROWS)].to_vec();
+    if cell.is_a_dump() {
+        // In the order of the layers, which is that of their addresses.
+        shown[..failing].sort_by_key(|&metric| std::ptr::from_ref(metric));
+    }
+    let row = |metric: &&Metric| {
+        json!({
+            "name": one_line(&metric.name),
+            "status": metric.status,
+            "used": percent(metric.share),
+            "abs": figure(metric.max_abs),
+            "ulp": (!metric.is_integer).then(|| wording::ulp(metric, metric.max_ulp)),
+            "at": metric.worst.as_ref().map(|worst| one_line(&worst.at)),
+            "measured": measures::in_short(metric),
+            "limit": format!("{}, by {}", wording::limit(metric), one_line(&metric.rule)),
+        })
+    };
+    let thing = if cell.is_a_dump() { "tensor" } else { "metric" };
+    let counts = [
+        (failing, "past the limit"),
+        (cell.errors.len(), "not judged"),
+        (metrics.len() - failing, "within the limit"),
+        (cell.metrics.len() - metrics.len(), "with no difference"),
+    ];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = counts.map(|(count, state)| format!("{count} {state}")).collect();
+    let all = counted(cell.metrics.len() + cell.errors.len(), thing);
+    let errors = cell.errors.iter().map(|(name, why)| [one_line(name), one_line(why)]);
+    Some(json!({
+        "title": format!("{all}: {}", counts.join(", ")),
+        "thing": thing,
+        "is_open": failing > detailed || !cell.errors.is_empty(),
+        "has_measures": shown.iter().any(|metric| !measures::of(metric).is_empty()),
+        "errors": Vec::from_iter(errors),
+        "rows": Vec::from_iter(shown.iter().map(row)),
+        "left_out": metrics.len() - shown.len(),
+    }))
+}
+
+fn commands(report: &Report, cell: &Cell) -> Value {
+    let command = |label: &str, line: &String, directory: Option<&String>| json!({"label": one_line(label), "line": plain(line), "directory": directory.map(|it| one_line(it))});
+    let here = report.directory.as_ref();
+    let replay = cell.divergence.iter().flat_map(|divergence| &divergence.replay);
+    let replay = replay.map(|line| command("Compute the wrong node alone", line, here));
+    let has_sides = cell.engine_commands.len() == 2 && !cell.is_of_twins;
+    let engines = cell.engine_commands.iter().enumerate().map(|(side, line)| {
+        let name = [&cell.backend_a, &cell.backend_b][side.min(1)];
+        let label = match has_sides && !cell.backend_b.is_empty() {
+            true => format!("Run {name} without ulpgate"),
+            false => "Run the engine without ulpgate".into(),
+        };
+        command(&label, line, cell.folder.as_ref().or(here))
+    });
+    json!({
+        "reproduce": cell.reproduce.as_ref().map(|line| command("Reproduce it", line, here)),
+        "others": Vec::from_iter(replay.chain(engines)),
+    })
+}
