@@ -21,6 +21,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     cargo.args((env::var("PROFILE")? == "release").then_some("--release"));
     // The cargo that runs this script has its own target folder locked.
     let named = env::var_os("ULPGATE_PROGRAMS_TARGET_DIR").map(PathBuf::from);
+    if named.is_some() {
+        // Cargo sets it for this script, and a dependency that watches it would be built again.
+        cargo.env_remove("RUSTC");
+    }
     cargo.arg("--target-dir").arg(named.unwrap_or_else(|| out.join("target")));
     let built = cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
     let built = built.output()?;

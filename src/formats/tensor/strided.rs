@@ -18,6 +18,7 @@ pub(super) struct Gatherer {
     size: usize,
     axes: Vec<Axis>,
     split: usize,
+    window_bytes: u64,
     /// The row-major index of the first element after the window.
     next: u64,
     window: Vec<u8>,
@@ -41,9 +42,12 @@ impl Gatherer {
             Axis { len: step.len, stored: step.stride, in_rows }
         };
         let axes: Vec<_> = steps.iter().map(axis).collect();
-        let split = axes.partition_point(|axis| axis.in_rows > WINDOW_BYTES / size as u64);
+        // A slice is read forward as it is, and gains nothing from a large window.
+        let is_a_slice = axes.is_sorted_by(|outer, inner| outer.stored >= inner.stored);
+        let window_bytes = if is_a_slice { BLOCK_BYTES } else { WINDOW_BYTES };
+        let split = axes.partition_point(|axis| axis.in_rows > window_bytes / size as u64);
         let blocks = Blocks { from: bytes, offset, start: 0, bytes: Vec::new() };
-        Self { blocks, size, axes, split, next: 0, window: Vec::new(), served: 0 }
+        Self { blocks, size, axes, split, window_bytes, next: 0, window: Vec::new(), served: 0 }
     }
 
     /// `out` asks for no more than remains of the array.
@@ -68,7 +72,7 @@ impl Gatherer {
     fn load<const SIZE: usize>(&mut self) -> Result<()> {
         let corner = |axis: &Axis| self.next / axis.in_rows % axis.len;
         let split = self.axes[self.split];
-        let rows = (WINDOW_BYTES / (split.in_rows * SIZE as u64)).min(split.len - corner(&split));
+        let rows = (self.window_bytes / (split.in_rows * SIZE as u64)).min(split.len - corner(&split));
         let mut from: u64 = self.axes.iter().map(|axis| corner(axis) * axis.stored).sum();
         let (mut to, count) = (0, rows * split.in_rows);
         self.window.resize(count as usize * SIZE, 0);
