@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::limits::LimitFlags;
 use super::outputs::{Delivery, OutputFlags};
+use super::reproduce;
 use crate::compare::{Choices, compare};
 use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
@@ -52,7 +53,9 @@ pub fn run(args: Args) -> Result<Delivery> {
     let raw = raw.map(|dtype| Some(Raw { dtype: *dtype?, shape: args.shape.clone() }));
     let features = features.map(String::from).collect();
     let choices = Choices { features, ignored: args.ignore, raw };
-    let report = compare([&args.a, &args.b], &tolerances, &choices)?;
+    let mut report = compare([&args.a, &args.b], &tolerances, &choices)?;
+    let command = reproduce::own_command(&[]);
+    report.reproduce_by(|cell| reproduce::of_metric(&command, &choices.features, cell));
     let first = first_file_to_diverge(&report).filter(|_| args.a.is_dir());
     let preface = origins(&report).chain(first).chain(worst(&report)).collect();
     let grouping = if args.a.is_dir() { Grouping::Feature } else { Grouping::Metric };

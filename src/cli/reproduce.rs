@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::files::identity;
 use crate::process::quote;
+use crate::report::{Cell, Status};
 
 /// Flags that select cells or write files, with whether each takes a list.
 const DROPPED: [(&str, bool); 11] = [
@@ -66,4 +67,14 @@ pub fn line(command: &[OsString], flags: &[String], [a, b]: [&str; 2]) -> String
     let backends = if a == b { a.to_owned() } else { format!("{a},{b}") };
     let added = flags.iter().cloned().chain(["--backends".into(), backends]);
     quote(command.iter().cloned().chain(added.map(OsString::from)).collect::<Vec<_>>())
+}
+
+/// A `compare` narrowed to the first tensor or the worst score that fails, or else to `features`.
+pub fn of_metric(command: &[OsString], features: &[String], cell: &Cell) -> String {
+    let score = cell.worst_metric().filter(|it| it.pooled.is_some()).map(|it| &it.name);
+    let name = cell.first_divergence.as_ref().or(score).filter(|_| cell.status == Status::Fail);
+    // `--features` would split such a name.
+    let name = name.filter(|name| !name.contains(|c: char| c == ',' || c.is_whitespace()));
+    let names = name.map_or(features, std::slice::from_ref).iter();
+    quote(command.iter().cloned().chain(names.map(|name| format!("--features={name}").into())))
 }

@@ -7,7 +7,7 @@ use tabled::builder::Builder;
 use tabled::settings::peaker::Priority;
 use tabled::settings::{Style, Width};
 
-use super::wording::{counted, details, notes, one_line, some_of, summary};
+use super::wording::{counted, details, is_of_bundled_engines, notes, one_line, some_of, summary};
 use super::{Cell, Grouping, Report, Status, clips, findings, rows};
 
 /// What a log gets, which has no width of its own.
@@ -46,8 +46,8 @@ pub fn write(out: &mut dyn Write, report: &Report, layout: impl Into<Layout>) ->
 }
 
 fn sides(report: &Report) -> Vec<String> {
-    let ran =
-        report.cells.iter().filter(|it| it.status != Status::Skip && !it.backend_b.is_empty());
+    let is_of_a_pair = |it: &&Cell| !it.backend_b.is_empty() && !it.is_of_twins;
+    let ran = report.cells.iter().filter(|it| it.status != Status::Skip).filter(is_of_a_pair);
     let pairs: IndexSet<_> = ran.map(Cell::pair).collect();
     let pairs =
         (!pairs.is_empty()).then(|| format!("Compared {}.", some_of(&Vec::from_iter(pairs))));
@@ -77,8 +77,7 @@ fn features(report: &Report, layout: Layout) -> Vec<String> {
 
 fn of_clips(report: &Report, layout: Layout) -> Vec<String> {
     // The bundled clips are nobody's concern while they agree.
-    let is_ours = !report.backends.is_empty() && report.backends.iter().all(|it| it.is_bundled);
-    let is_worth_it = layout.is_full || !is_ours || !report.passed;
+    let is_worth_it = layout.is_full || !is_of_bundled_engines(report) || !report.passed;
     let mut rows = rows::without_empty_columns(clips::rows(report));
     if rows.is_empty() || !is_worth_it {
         return Vec::new();

@@ -276,12 +276,10 @@ fn placements(report: &Report) -> impl Iterator<Item = String> {
 
 /// Keeps a run of the bundled engines from passing for a verdict on the user's own.
 pub fn whose_engines(report: &Report) -> Option<String> {
-    let names: indexmap::IndexSet<_> = report.backends.iter().map(|it| &*it.name).collect();
-    (!names.is_empty() && report.backends.iter().all(|backend| backend.is_bundled)).then(|| {
-        format!(
-            "This run judged only ulpgate's own bundled engines ({}), and says nothing of yours. \
-             To gate yours, use --ggml, --vmaf-binary or a manifest.",
-            Vec::from_iter(names).join(", ")
-        )
-    })
+    let words = "These are ulpgate's own bundled engines. To gate yours, use --ggml, --vmaf-binary or a manifest.";
+    is_of_bundled_engines(report).then(|| words.into())
+}
+
+pub fn is_of_bundled_engines(report: &Report) -> bool {
+    !report.backends.is_empty() && report.backends.iter().all(|backend| backend.is_bundled)
 }

@@ -13,7 +13,7 @@ pub const ENGINE: &str = env!("CARGO_BIN_EXE_ulpgate-engine");
 pub fn ulpgate(folder: &Path) -> Command {
     let mut command = Command::new(ULPGATE);
     command.current_dir(folder);
-    for name in ["CARGO_MANIFEST_DIR", "CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"] {
+    for name in ["CARGO_MANIFEST_DIR", "CI", "COLUMNS", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"] {
         command.env_remove(name);
     }
     command

@@ -11,6 +11,7 @@ mod page;
 mod released;
 mod reports;
 mod spread;
+mod terminal;
 mod vmaf;
 
 use std::fs;

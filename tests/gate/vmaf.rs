@@ -60,7 +60,9 @@ fn a_sound_engine_passes_with_one_process_a_backend() {
 #[test]
 fn drift_names_its_place_and_both_values() {
     let (project, ran) = with_fault("drift");
-    ran.exits(1).says("1 of 7 values differ, 1 past the limit").says("worst at frame 1: cpu ");
+    ran.exits(1)
+        .says("1 of 3 frames and 0 of 4 pooled scores differ, 1 past the limit")
+        .says("worst at frame 1: cpu ");
     assert_eq!(project.statuses(), ["FAIL", "OK"]);
     let worst = &project.cells()[0]["worst"];
     assert_eq!((&worst["metric"], &worst["index"]), (&json!("psnr_cb"), &json!(1)));

@@ -44,6 +44,13 @@ impl Audited {
         self.0.recount();
     }
 
+    /// Gives each failing cell a command that judges it again.
+    pub fn reproduce_by(&mut self, command: impl Fn(&Cell) -> String) {
+        for cell in self.0.cells.iter_mut().filter(|cell| cell.status.fails()) {
+            cell.reproduce = Some(command(cell));
+        }
+    }
+
     /// For use in another report, which needs an audit of its own.
     pub fn into_draft(self) -> Report {
         Report { passed: false, ..self.0 }
