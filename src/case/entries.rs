@@ -64,8 +64,7 @@ pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
 fn input(entry: &CaseEntry, file: &Path, beside: impl Fn(&str) -> PathBuf) -> Result<Input> {
     let tensors = entry.tensors.as_deref().map(Regex::new).transpose()?;
     let input = if let Some(distorted) = &entry.distorted {
-        let CaseEntry { width, height, pixfmt: chroma, bitdepth: bit_depth, .. } = *entry;
-        let stated = Stated { width, height, chroma, bit_depth };
+        let stated = Stated::new([entry.width, entry.height], entry.pixfmt, entry.bitdepth)?;
         Input::Video(Video::open(file, &beside(distorted), stated, entry.frames)?)
     } else if entry.fixture.is_some() {
         match fixtures::generate(file)? {

@@ -9,7 +9,7 @@ use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use crate::case::{Case, Input, Prompt, Video};
-use crate::formats::video::{Chroma, Stated};
+use crate::formats::video::{PixelFormat, Stated};
 use crate::gate::Gate;
 use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Grouping;
@@ -42,9 +42,9 @@ pub struct InputFlags {
     /// The height of raw YUV
     #[arg(long, requires = "reference")]
     height: Option<usize>,
-    /// 420, 422, 444 or 400 [default: 420]
+    /// 420, 422, 444 or 400, or FFmpeg's name, such as yuv422p10le [default: 420]
     #[arg(long, visible_alias = "pixel-format", requires = "reference")]
-    pixfmt: Option<Chroma>,
+    pixfmt: Option<PixelFormat>,
     /// 8, 10, 12 or 16 [default: 8]
     #[arg(long, requires = "reference")]
     bitdepth: Option<u32>,
@@ -73,8 +73,7 @@ impl InputFlags {
         } else if let Some((reference, distorted)) =
             self.reference.as_ref().zip(self.distorted.as_ref())
         {
-            let Self { width, height, pixfmt: chroma, bitdepth: bit_depth, .. } = *self;
-            let stated = Stated { width, height, chroma, bit_depth };
+            let stated = Stated::new([self.width, self.height], self.pixfmt, self.bitdepth)?;
             (distorted, Input::Video(Video::open(reference, distorted, stated, self.frames)?))
         } else {
             return Ok(None);

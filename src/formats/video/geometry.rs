@@ -6,6 +6,8 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::pixel_format::{PixelFormat, Spelling};
+
 pub const MAX_SIDE: usize = 16384;
 pub const BIT_DEPTHS: [u32; 4] = [8, 10, 12, 16];
 
@@ -33,13 +35,9 @@ impl FromStr for Chroma {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Ok(match name.to_ascii_lowercase().as_str() {
-            "400" | "4:0:0" | "mono" | "gray" => Self::Mono,
-            "420" | "4:2:0" | "yuv420p" => Self::Yuv420,
-            "422" | "4:2:2" | "yuv422p" => Self::Yuv422,
-            "444" | "4:4:4" | "yuv444p" => Self::Yuv444,
-            _ => bail!("unknown pixel format `{name}`; use 420, 422, 444 or 400"),
-        })
+        let PixelFormat { chroma, bit_depth } = name.parse()?;
+        ensure!(bit_depth.is_none(), "here the depth is given apart; write `{name}` as {chroma}");
+        Ok(chroma)
     }
 }
 
@@ -54,22 +52,11 @@ impl fmt::Display for Chroma {
     }
 }
 
-/// People write `420` as often as `"420"`.
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a pixel format such as \"420\"")]
-enum Spelling {
-    Text(String),
-    Number(u32),
-}
-
 impl TryFrom<Spelling> for Chroma {
     type Error = anyhow::Error;
 
     fn try_from(spelling: Spelling) -> Result<Self> {
-        match spelling {
-            Spelling::Text(name) => name.parse(),
-            Spelling::Number(number) => number.to_string().parse(),
-        }
+        spelling.parse()
     }
 }
 
@@ -96,6 +83,10 @@ impl Geometry {
         );
         ensure!(BIT_DEPTHS.contains(&bit_depth), "bit depth {bit_depth} is not 8, 10, 12 or 16");
         Ok(Self { width, height, chroma, bit_depth })
+    }
+
+    pub fn pixel_format(&self) -> PixelFormat {
+        PixelFormat { chroma: self.chroma, bit_depth: Some(self.bit_depth) }
     }
 
     /// Whether a chroma plane's size has to be rounded.
@@ -154,6 +145,16 @@ pub struct Stated {
 }
 
 impl Stated {
+    /// Fails if the format's name has another depth than `bit_depth`.
+    pub fn new(
+        [width, height]: [Option<usize>; 2],
+        format: Option<PixelFormat>,
+        bit_depth: Option<u32>,
+    ) -> Result<Self> {
+        let bit_depth = format.map_or(Ok(bit_depth), |format| format.depth_with(bit_depth))?;
+        Ok(Self { width, height, chroma: format.map(|format| format.chroma), bit_depth })
+    }
+
     /// Fills what was left unsaid from `known`.
     pub fn or(self, known: Geometry) -> Result<Geometry> {
         Geometry::new(

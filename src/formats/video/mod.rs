@@ -1,6 +1,7 @@
 //! Raw YUV and Y4M clips, read a plane at a time from any frame.
 
 mod geometry;
+mod pixel_format;
 #[cfg(test)]
 mod tests;
 mod y4m;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
+pub use self::pixel_format::PixelFormat;
 use super::positioned::PositionedFile;
 
 #[derive(Debug)]

@@ -29,6 +29,47 @@ fn odd_chroma_rounds_up() {
 }
 
 #[test]
+fn pixel_formats_are_read_as_people_spell_them() {
+    for (name, chroma, bit_depth) in [
+        ("420", Chroma::Yuv420, None),
+        ("420p", Chroma::Yuv420, None),
+        ("YUVJ420P", Chroma::Yuv420, None),
+        ("4:2:2", Chroma::Yuv422, None),
+        ("422p10", Chroma::Yuv422, Some(10)),
+        ("yuv422p10le", Chroma::Yuv422, Some(10)),
+        ("yuv444p16le", Chroma::Yuv444, Some(16)),
+        ("gray", Chroma::Mono, None),
+        ("gray12le", Chroma::Mono, Some(12)),
+    ] {
+        let format: PixelFormat = name.parse().unwrap();
+        assert_eq!(format, PixelFormat { chroma, bit_depth }, "{name}");
+        assert_eq!(format.to_string().parse::<PixelFormat>().unwrap(), format);
+    }
+    for (name, cause) in [
+        ("yuv420p10be", "big-endian"),
+        ("yuv420p9le", "has 9 bits"),
+        ("nv12", "unknown"),
+        ("yuva420p", "unknown"),
+        ("grayf32le", "unknown"),
+        ("420ple", "unknown"),
+    ] {
+        assert!(name.parse::<PixelFormat>().unwrap_err().to_string().contains(cause), "{name}");
+    }
+    assert!("yuv420p10le".parse::<Chroma>().is_err(), "the depth would be lost");
+}
+
+#[test]
+fn a_depth_in_the_name_must_agree_with_a_stated_one() {
+    let depth = |name: &str, stated| {
+        Stated::new([None; 2], name.parse().ok(), stated).map(|it| it.bit_depth).ok()
+    };
+    assert_eq!(depth("yuv420p10le", None), Some(Some(10)));
+    assert_eq!(depth("yuv420p10le", Some(10)), Some(Some(10)));
+    assert_eq!(depth("yuv420p10le", Some(8)), None);
+    assert_eq!(depth("yuv420p", Some(10)), Some(Some(10)));
+}
+
+#[test]
 fn ordinary_y4m_headers_are_read() {
     let long = format!("C444 X{}", "x".repeat(500));
     for (tags, chroma, depth) in [
