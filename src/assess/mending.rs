@@ -26,7 +26,7 @@ pub fn advice(
     let mut seen = HashSet::new();
     let mismatched = tensors_of(a).filter(|(name, tensor)| match b.series.get(*name) {
         Some(Series::Tensor(other)) => other.shape != tensor.shape && other.check().is_ok(),
-        Some(Series::Scores(_)) => false,
+        Some(_) => false,
         None => !may_lack(name),
     });
     let one_of_each = mismatched.filter(|(name, _)| seen.insert(in_any_layer(name)));
@@ -54,7 +54,7 @@ pub fn advice(
 fn tensors_of(output: &Output) -> impl Iterator<Item = (&str, &Tensor)> {
     output.series.iter().filter_map(|(name, series)| match series {
         Series::Tensor(tensor) => Some((&**name, tensor)),
-        Series::Scores(_) => None,
+        _ => None,
     })
 }
 

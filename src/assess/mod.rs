@@ -5,6 +5,7 @@ mod known;
 mod mending;
 mod outcome;
 mod pairing;
+mod pictures;
 mod scores;
 mod tensors;
 
@@ -82,10 +83,12 @@ pub fn assess(
         let limit = rule.limit_at(subject.geometry.as_ref());
         detail!("rule for {} / {name}: {} ({limit})", cell.name(), rule.source);
         match judge_series(series, b.series.get(name), &limit, subject.backends) {
-            Ok(judged) => {
-                all_zero &= judged.found.reference_is_zero;
-                let is_integer = holds_integers([a, b], name);
-                metrics.push(Metric { is_integer, ..judged.into_metric(name, &rule.source) });
+            Ok((mut metric, reference_is_zero)) => {
+                all_zero &= reference_is_zero;
+                metric.is_integer |= holds_integers([a, b], name);
+                metric.worst.iter_mut().for_each(|worst| worst.metric.clone_from(name));
+                metrics.push(Metric { name: name.clone(), rule: rule.source.clone(), ..metric });
+                unjudged_in(series, &b.series[name]).into_iter().for_each(|it| cell.remark(it));
             }
             Err(fault) => {
                 cell.stops.extend(Lack::stop_in(&fault).filter(|stop| !cell.stops.contains(stop)));
@@ -129,6 +132,8 @@ fn first_pair(metric: &str, output: &Output) -> Option<Worst> {
     let (value, (index, at)) = match &output.series[metric] {
         Series::Scores(scores) => scores::first(scores)?,
         Series::Tensor(tensor) => tensors::first(tensor)?,
+        Series::Pictures(own) => pictures::first(own)?,
+        Series::Checksums(_) => return None,
     };
     let [a, b, abs, ulp] = [value, value, 0.0, 0.0].map(Number);
     Some(Worst { metric: metric.into(), index, at, a, b, abs, ulp })
@@ -176,17 +181,14 @@ struct Judged {
 }
 
 impl Judged {
-    fn into_metric(self, name: &str, rule: &str) -> Metric {
+    fn into_metric(self) -> Metric {
         let Self { found, limit, place, unverified, absent, frames, pooled, decimals } = self;
         let worst = found.worst.zip(place).map(|(worst, (index, at))| {
             let [a, b, abs, ulp] = [worst.a, worst.b, worst.abs, worst.ulp].map(Number);
-            Worst { metric: name.into(), index, at, a, b, abs, ulp }
+            Worst { metric: String::new(), index, at, a, b, abs, ulp }
         });
         Metric {
-            name: name.into(),
             status: if found.share <= 1.0 { Status::Ok } else { Status::Fail },
-            rule: rule.into(),
-            bound: None,
             limit,
             share: Number(found.share),
             max_abs: Number(found.max_abs),
@@ -212,23 +214,45 @@ impl Judged {
             reference_rms: found.reference_rms.map(Number),
             masked: found.masked,
             unmatched: found.unmatched,
-            is_integer: false,
-            rounding: None,
             profile: found.profile,
+            ..Metric::default()
         }
     }
 }
 
-fn judge_series(a: &Series, b: Option<&Series>, limit: &Limit, names: [&str; 2]) -> Result<Judged> {
+/// A metric that is yet to be named, and whether its reference is all zeros.
+fn judge_series(
+    a: &Series,
+    b: Option<&Series>,
+    limit: &Limit,
+    names: [&str; 2],
+) -> Result<(Metric, bool)> {
     let judged = match (a, b) {
         (_, None) => return Err(Lack::of(names[1], String::new())),
         (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names)?,
         (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names)?,
-        _ => bail!("it is scores on one side and a tensor on the other"),
+        (Series::Pictures(a), Some(Series::Pictures(b))) => {
+            return pictures::judge([a, b], limit, names);
+        }
+        (Series::Checksums(a), Some(Series::Checksums(b))) => {
+            return Ok((pictures::checksums::judge([a, b], names)?, false));
+        }
+        (a, Some(b)) => bail!("it is {} on one side and {} on the other", a.kind(), b.kind()),
     };
     match judged.found.blind_spot(limit) {
         Some(why) => bail!(why),
-        None => Ok(judged),
+        None => {
+            let reference_is_zero = judged.found.reference_is_zero;
+            Ok((judged.into_metric(), reference_is_zero))
+        }
+    }
+}
+
+fn unjudged_in(a: &Series, b: &Series) -> Option<String> {
+    match (a, b) {
+        (Series::Pictures(a), Series::Pictures(b)) => pictures::remark([a, b]),
+        (Series::Checksums(a), Series::Checksums(b)) => pictures::checksums::remark([a, b]),
+        _ => None,
     }
 }
 

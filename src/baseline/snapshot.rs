@@ -1,4 +1,5 @@
-//! An output small enough to keep and to review: scores in full, tensors by digest and summary.
+//! An output small enough to keep and to review: scores in full, tensors by digest and summary,
+//! and pictures by a digest of each frame.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,9 +12,10 @@ use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::files::digest;
 use crate::formats::output::{Output, PIECE, Scores, Series};
+use crate::formats::picture::Stream;
 use crate::formats::scores::Score;
 use crate::formats::tensor::{Tensor, Values};
-use crate::judge::Limit;
+use crate::judge::{Limit, SampleLimit};
 use crate::report::{Cell, Finding, Metric, Number, Skip, Status};
 
 const TENSORS_SHOWN: usize = 4;
@@ -26,6 +28,8 @@ pub struct Snapshot {
     scores: BTreeMap<String, StoredScores>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     tensors: BTreeMap<String, Summary>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pictures: BTreeMap<String, Stream>,
 }
 
 /// `None` is a log's `null`.
@@ -65,6 +69,10 @@ impl Snapshot {
                 Series::Tensor(tensor) => {
                     snapshot.tensors.insert(name, Summary::of(tensor, series.digest()?)?);
                 }
+                Series::Pictures(pictures) => {
+                    _ = snapshot.pictures.insert(name, Stream::of(pictures)?)
+                }
+                Series::Checksums(stream) => _ = snapshot.pictures.insert(name, stream.clone()),
             }
         }
         Ok(snapshot)
@@ -81,11 +89,22 @@ impl Snapshot {
         tolerances: &Tolerances,
         is_same_backend: bool,
     ) -> Cell {
-        let outputs = [self, now].map(Self::scores_as_output);
-        let mut cell = match self.scores.is_empty() {
+        let outputs = [self, now].map(Self::all_but_tensors);
+        let mut cell = match outputs[0].series.is_empty() {
             true => Cell { status: Status::Ok, ..blank(subject, tolerances) },
             false => assess(subject, outputs.each_ref(), tolerances, || Ok(None)),
         };
+        let may_differ = |metric: &Metric| {
+            let was_of_pictures =
+                self.pictures.get(&metric.name).is_some_and(Stream::is_of_pictures);
+            was_of_pictures
+                && SampleLimit::of(&tolerances.rule_for(subject, &metric.name).limit).has_room()
+        };
+        if cell.status == Status::Fail && !is_same_backend && cell.metrics.iter().all(may_differ) {
+            let why =
+                "its pictures differ, and a digest cannot show whether that is within the limit";
+            return blank(subject, tolerances).skipped(Skip::DigestOnly, why);
+        }
         let (mut metrics, mut faults) = (std::mem::take(&mut cell.metrics), Vec::new());
         for (name, then) in &self.tensors {
             let limit = tolerances.rule_for(subject, name).limit;
@@ -124,8 +143,11 @@ impl Snapshot {
         cell
     }
 
-    fn scores_as_output(&self) -> Output {
-        let series = self.scores.iter().map(|(name, stored)| (name.clone(), stored.series()));
+    fn all_but_tensors(&self) -> Output {
+        let scores = self.scores.iter().map(|(name, stored)| (name, stored.series()));
+        let pictures =
+            self.pictures.iter().map(|(name, sums)| (name, Series::Checksums(sums.clone())));
+        let series = scores.chain(pictures).map(|(name, series)| (name.clone(), series));
         Output { series: series.collect(), ..Output::default() }
     }
 }

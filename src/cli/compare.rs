@@ -8,6 +8,7 @@ use super::limits::LimitFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use crate::compare::{Choices, compare};
+use crate::formats::picture::{Layout, PixelFormat};
 use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
 use crate::report::{Cell, Grouping, Report, Status};
@@ -15,8 +16,8 @@ use crate::report::{Cell, Grouping, Report, Status};
 /// Judge two recorded outputs, two folders of them, or two recordings from `run --record`
 #[derive(clap::Args)]
 pub struct Args {
-    /// The reference: vmaf JSON, XML, CSV or sub; npy, npz, safetensors or its index, PyTorch, GGUF
-    /// or raw values; or a folder
+    /// The reference: vmaf JSON, XML, CSV or sub, or FFmpeg's stats_file; npy, npz, safetensors or
+    /// its index, PyTorch, GGUF or raw values; Y4M, raw YUV, PNG, framemd5 or framecrc; or a folder
     a: PathBuf,
     /// The candidate, in any format of the same kind
     b: PathBuf,
@@ -38,6 +39,18 @@ pub struct Args {
         requires = "dtype"
     )]
     shape: Option<Vec<i64>>,
+    /// The width of raw frames [default: that of the other file, if it has a header]
+    #[arg(long, value_name = "N", requires = "height")]
+    width: Option<usize>,
+    /// Their height
+    #[arg(long, value_name = "N", requires = "width")]
+    height: Option<usize>,
+    /// Their pixel format, such as 420, yuv422p10le, nv12 or rgb24 [default: 420]
+    #[arg(long, aliases = ["pixel-format", "pix-fmt", "pix_fmt"], value_name = "NAME", requires = "width")]
+    pixfmt: Option<String>,
+    /// Their bits for a sample, if --pixfmt does not say [default: 8]
+    #[arg(long, value_name = "N", requires = "width")]
+    bitdepth: Option<u32>,
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
@@ -52,7 +65,10 @@ pub fn run(args: Args) -> Result<Delivery> {
     let raw = [args.dtype.first(), args.dtype.last()];
     let raw = raw.map(|dtype| Some(Raw { dtype: *dtype?, shape: args.shape.clone() }));
     let features = features.map(String::from).collect();
-    let choices = Choices { features, ignored: args.ignore, raw };
+    let format = PixelFormat::new(args.pixfmt.as_deref().unwrap_or("420"), args.bitdepth)?;
+    let frames =
+        args.width.zip(args.height).map(|(width, height)| Layout::new(width, height, format));
+    let choices = Choices { features, ignored: args.ignore, raw, frames: frames.transpose()? };
     let mut report = compare([&args.a, &args.b], &tolerances, &choices)?;
     let command = reproduce::own_command(&[]);
     report.reproduce_by(|cell| reproduce::of_metric(&command, &choices.features, cell));

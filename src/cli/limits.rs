@@ -7,7 +7,9 @@ use anyhow::Result;
 use crate::config::Tolerances;
 use crate::config::script_limits::{self, FP16};
 use crate::config::tolerances::{MayLack, Origin, Rule, Selectors};
+use crate::files::console::say;
 use crate::judge::{Limit, UlpWidth};
+use crate::report::wording::{one_line, some_of};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Limits")]
@@ -24,8 +26,9 @@ pub struct LimitFlags {
     /// Judge everything by this many ULP instead
     #[arg(long, value_name = "N")]
     tolerance_ulp: Option<f64>,
-    /// The format that --tolerance-ulp counts in [default: a tensor's own; f32 for scores]
-    #[arg(long, requires = "tolerance_ulp")]
+    /// The format that ULP are counted in; a file's `ulp` limit keeps its own
+    /// [default: a tensor's own; f32 for scores]
+    #[arg(long)]
     ulp_width: Option<UlpWidth>,
     /// Pass a value within atol + rtol * |reference|, as numpy.allclose does
     #[arg(long, visible_alias = "atol", value_name = "X")]
@@ -60,6 +63,9 @@ pub struct LimitFlags {
     /// The least cosine similarity of any row
     #[arg(long, visible_alias = "cosine", value_name = "X")]
     tolerance_cosine: Option<f64>,
+    /// The least PSNR of any plane of any frame of pictures
+    #[arg(long, visible_alias = "psnr", value_name = "DB")]
+    tolerance_psnr: Option<f64>,
     /// Accept that a candidate lacks these metrics; the summary counts them
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     allow_missing: Vec<String>,
@@ -84,13 +90,32 @@ impl LimitFlags {
             top_k_agreement: self.tolerance_top_k_agreement,
             top_k_tie: self.tolerance_top_k_tie,
             cosine: self.tolerance_cosine,
+            psnr: self.tolerance_psnr,
             ulp_width: self.ulp_width,
             ..Limit::exact()
         };
         tolerances.overrule("command line", limit)?;
+        if let Some(width) = self.ulp_width {
+            tolerances.count_ulp_in(width);
+            note_other_widths(&tolerances, width);
+        }
         let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
         tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
         Ok(tolerances)
+    }
+}
+
+/// In another width a rule's `ulp` would be another limit, so it keeps its own.
+fn note_other_widths(tolerances: &Tolerances, width: UlpWidth) {
+    let rules = tolerances.rules();
+    let others = rules.iter().filter(|rule| rule.limit.ulp_width != Some(width));
+    let others: Vec<_> = others.map(|rule| &rule.source).collect();
+    if !others.is_empty() && rules.iter().all(|rule| rule.origin != Origin::CommandLine) {
+        say!(
+            "WARNING: --ulp-width {width} does not change a rule that limits `ulp`, so these count \
+             in their own width: {}. --tolerance-ulp replaces them",
+            one_line(&some_of(&others))
+        );
     }
 }
 

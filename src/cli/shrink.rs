@@ -12,11 +12,12 @@ use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use super::run::CellFlags;
-use crate::case::{Case, Input};
+use crate::case::{Case, Feature, Input};
 use crate::config::Manifest;
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
 use crate::diagnose::shrink::{FINDINGS, Shrink, Shrunk};
 use crate::files::console::say;
+use crate::files::has_extension;
 use crate::gate::audit;
 use crate::plan::{Entry, Ledger, Pairing, Plan, Selection};
 use crate::report::{Grouping, Report};
@@ -36,8 +37,8 @@ pub struct Args {
     finding: FindingFlags,
     #[command(flatten)]
     input: InputFlags,
-    /// An npy array for the {input} of the manifest's commands
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["reference", "gguf"])]
+    /// An npy array or a Y4M clip for the {input} of the manifest's commands
+    #[arg(long, visible_alias = "input", value_name = "FILE", conflicts_with_all = ["reference", "gguf"])]
     npy: Option<PathBuf>,
     #[command(flatten)]
     engines: EngineFlags,
@@ -79,6 +80,19 @@ pub fn run(mut args: Args) -> Result<Delivery> {
         "a model is not shrunk; `diff` and `run` shrink the first wrong node of a llama.cpp as they find it"
     );
     let plan = match named {
+        // The manifest's case has the variables and features, and only its input is replaced.
+        Some(Case { input, .. }) if !args.cells.case.is_empty() => {
+            let mut cases = suite.cases(true)?;
+            cases.iter_mut().for_each(|case| (case.input, case.exact) = (input.clone(), None));
+            let (cases_named, features) = (args.cells.case.clone(), engines.feature_names());
+            let selection = Selection {
+                filters: filters.clone(),
+                cases: cases_named,
+                features,
+                ..Selection::default()
+            };
+            Plan::new(cases, &suite, Pairing::WithReference, &selection)?
+        }
         Some(case) => {
             let selection = Selection { filters: filters.clone(), ..Selection::default() };
             Plan::new(vec![case], &suite, Pairing::WithReference, &selection)?
@@ -130,10 +144,11 @@ pub fn name_the_manifest(engines: &mut EngineFlags) -> Result<()> {
 
 /// The flags of `sweep` and `shrink` that are not passed on. Each takes one value.
 const OWN_FLAGS: &str = "--seed --seconds --budget --cases --inputs --max-side --min-side --out \
-    --metric --npy --ref --reference --dist --distorted --width --height --pixfmt --pixel-format \
+    --metric --npy --input --ref --reference --dist --distorted --width --height --pixfmt --pixel-format \
     --bitdepth --frames --gguf --tensors --manifest --config";
 
-/// This process's command line as another subcommand's, on one case. `diff` takes no npy file.
+/// This process's command line as another subcommand's, on one case. `diff` takes no single file,
+/// and knows no case of a manifest.
 pub fn command_line(
     subcommand: &str,
     engines: &EngineFlags,
@@ -141,8 +156,18 @@ pub fn command_line(
     case: &Case,
     backends: [&str; 2],
 ) -> Option<String> {
+    // No flag gives a matrix's values, and --features splits a filter graph at its commas.
+    let is_split = |feature: &Feature| feature.model.is_none() && feature.name.contains([',', ' ']);
+    let needs_its_case = !case.variables.is_empty() || case.features.iter().any(is_split);
+    if needs_its_case && subcommand != "shrink" {
+        return None;
+    }
     let mut own = reproduce::own_command(filters).into_iter();
     let mut command = vec![own.next()?, subcommand.into()];
+    if needs_its_case {
+        command.extend(case.features.iter().map(|feature| (&feature.name).into()));
+        command.extend(["--case".into(), (&case.name).into()]);
+    }
     own.next();
     while let Some(argument) = own.next() {
         let text = argument.to_string_lossy();
@@ -166,10 +191,12 @@ pub fn command_line(
             add("--bitdepth", video.geometry.bit_depth.to_string().into());
         }
         Input::Gguf { path, .. } => add("--gguf", short(path)),
-        Input::File(path) if subcommand == "shrink" => add("--npy", short(path)),
+        Input::File(path) if subcommand == "shrink" => {
+            add(if has_extension(path, &["npy"]) { "--npy" } else { "--input" }, short(path));
+        }
         Input::File(_) | Input::Nothing => return None,
     }
-    for feature in &case.features {
+    for feature in case.features.iter().filter(|_| !needs_its_case) {
         match &feature.model {
             Some(model) => add("--model", model.flag().into()),
             None => add("--features", (&feature.name).into()),

@@ -5,19 +5,26 @@ use std::path::Path;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::content::{Content, is_nameless};
+use super::content::{Content, Stated, is_named_like_frames, is_nameless};
 use super::{Comparison, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
 use crate::engine::libvmaf;
 use crate::formats::output::Output;
+use crate::formats::picture::Pictures;
 use crate::formats::scores::ScoreLog;
 use crate::formats::tensor::Dump;
 use crate::report::{BackendInfo, Cell};
 
 impl Comparison<'_> {
     pub(super) fn two_files(&mut self, paths: [&Path; 2], names: [&str; 2]) -> Result<()> {
-        let [a, b] = Content::read_both(paths, self.raw);
+        // Raw frames are most likely laid out as those that they are compared with.
+        let is_needed = paths.into_iter().any(is_named_like_frames);
+        let known =
+            paths.iter().find_map(|path| Pictures::open(path, None).ok().filter(|_| is_needed));
+        let known = known.map(|pictures| pictures.layout);
+        let stated = self.stated.map(|it| Stated { frames: it.frames.or(known.as_ref()), ..it });
+        let [a, b] = Content::read_both(paths, stated);
         let contents = [a?, b?];
         for (content, name) in contents.iter().zip(names) {
             if let Content::Log(log) = content {
@@ -46,20 +53,22 @@ impl Comparison<'_> {
     ) {
         // As under `run`, the cases of one folder share a feature, and so a row and a limit.
         let feature = case.split('/').next().unwrap_or(case);
-        match contents {
-            [Content::Log(a), Content::Log(b)] => self.logs(case, [*a, *b], names),
+        let mut outputs = match contents {
+            [Content::Log(a), Content::Log(b)] => return self.logs(case, [*a, *b], names),
             [Content::Tensors(a), Content::Tensors(b)] => {
                 let mut outputs = self.named_alike([a, b]).map(Output::of_dump);
                 outputs.iter_mut().zip(stems).for_each(|(output, stem)| output.alias = stem);
-                let subject = subject(case, feature, names);
-                if self.narrow(&subject, &mut outputs, self.tolerances) {
-                    self.cells.push(self.judge(subject, &outputs, self.tolerances));
-                }
+                outputs
             }
-            _ => self.error(
-                Cell::new(case, feature, names),
-                "it is a score log on one side and tensors on the other",
-            ),
+            [Content::Pictures(a), Content::Pictures(b)] => [*a, *b],
+            [a, b] => {
+                let note = format!("it is {} on one side and {} on the other", a.kind(), b.kind());
+                return self.error(Cell::new(case, feature, names), note);
+            }
+        };
+        let subject = subject(case, feature, names);
+        if self.narrow(&subject, &mut outputs, self.tolerances) {
+            self.add(self.judge(subject, &outputs, self.tolerances));
         }
     }
 
@@ -90,7 +99,10 @@ impl Comparison<'_> {
         }
         // Its warning has named them.
         logs.iter_mut().for_each(|log| log.unjudged.clear());
-        let features = by_feature(logs.map(Output::of_log), &extractors);
+        let features = match logs[0].feature {
+            Some(only) => [(only.into(), logs.map(Output::of_log))].into(),
+            None => by_feature(logs.map(Output::of_log), &extractors),
+        };
         if features.values().all(|[a, _]| a.series.is_empty()) {
             return self.error(Cell::new(case, case, names), format!("{} has no scores", names[0]));
         }

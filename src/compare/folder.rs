@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use glob::Pattern;
 
 use super::bytes::first_difference;
-use super::content::{Content, is_named_like_an_output, is_named_like_raw};
+use super::content::{
+    Content, Stated, is_named_like_an_output, is_named_like_frames, is_named_like_raw,
+};
 use super::file::subject;
 use super::listing::{Listed, drop_indexed_shards, files_in, pairs, slashed};
 use super::{Comparison, logs};
@@ -15,7 +17,7 @@ use crate::assess::scope;
 use crate::config::pairing::Trail;
 use crate::engine::tensors::holds_tensors;
 use crate::files::has_extension;
-use crate::formats::tensor::{NAMELESS, Raw, Shards};
+use crate::formats::tensor::{NAMELESS, Shards};
 use crate::plan::Wish;
 use crate::report::{AskedKind, Cell, Finding, Skip, Status};
 
@@ -56,9 +58,9 @@ impl<'a> Comparison<'a> {
                 [None, None] => continue,
             };
             let stems = pair.map(|listed| listed?.stem);
-            match Content::read_both([&a, &b], [self.raw_of(&a, 0), self.raw_of(&b, 1)]) {
+            match Content::read_both([&a, &b], [self.stated_of(&a, 0), self.stated_of(&b, 1)]) {
                 [Ok(a), Ok(b)] => self.contents(&case, [a, b], names, stems),
-                [Err(cause), Err(_)] if stems == [None, None] => {
+                [Err(cause), Err(_)] if stems == [None, None] && !self.is_a_clip(&a) => {
                     self.by_bytes(cell, [&a, &b], &cause)
                 }
                 [Err(cause), _] | [_, Err(cause)] => self.error(cell, format!("{cause:#}")),
@@ -68,8 +70,16 @@ impl<'a> Comparison<'a> {
     }
 
     /// Only a file named like raw values is taken for them, and never a README.
-    fn raw_of(&self, path: &Path, side: usize) -> Option<&'a Raw> {
-        self.raw[side].filter(|_| is_named_like_raw(path))
+    fn stated_of(&self, path: &Path, side: usize) -> Stated<'a> {
+        let (Stated { values, frames }, is_raw) = (self.stated[side], is_named_like_raw(path));
+        let holds_frames = is_named_like_frames(path) || (is_raw && values.is_none());
+        Stated { values: values.filter(|_| is_raw), frames: frames.filter(|_| holds_frames) }
+    }
+
+    /// Two clips that are cut short alike are no harmless copies.
+    fn is_a_clip(&self, path: &Path) -> bool {
+        has_extension(path, &["y4m", "framemd5", "framecrc"])
+            || self.stated_of(path, 0).frames.is_some()
     }
 
     /// `None` for a file that a pairing rule ignores.
@@ -81,9 +91,9 @@ impl<'a> Comparison<'a> {
         names: [&str; 2],
     ) -> Option<Listed> {
         let path = root.join(&file);
-        let raw = self.raw_of(&path, side);
+        let stated = self.stated_of(&path, side);
         let is_output = is_named_like_an_output(&path)
-            || raw.is_some()
+            || stated.values.is_some()
             || (has_extension(&path, &["bin", "pth"]) && holds_tensors(&path).unwrap_or(false));
         if !is_output {
             return Some(Listed { case: slashed(&file), stem: None, file });
@@ -93,7 +103,8 @@ impl<'a> Comparison<'a> {
         let scope = scope(&subject(&stem, feature, names), side);
         let trail = Trail::of(&self.tolerances.pairing, scope, NAMELESS, Some(&stem));
         let is_affected = trail.is_ignored() || trail.alias.as_ref() != Some(&stem);
-        let is_nameless = || Content::read(&path, raw).is_ok_and(|content| content.is_nameless());
+        let is_nameless =
+            || Content::read(&path, stated).is_ok_and(|content| content.is_nameless());
         if !is_affected || !is_nameless() {
             return Some(Listed { case: stem.clone(), stem: Some(stem), file });
         }

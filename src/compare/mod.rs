@@ -14,16 +14,19 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
+use self::content::Stated;
 use self::recording::Recording;
 use crate::assess::{assess, scope};
 use crate::config::pairing::Trail;
 use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
 use crate::formats::output::Output;
+use crate::formats::picture::Layout;
 use crate::formats::scores::short_name;
 use crate::formats::tensor::{Raw, Tensor};
 use crate::gate::{Audited, audit};
 use crate::plan::{Entry, Ledger, Wish, limits};
+use crate::report::picture::keep_few_previews;
 use crate::report::{AskedKind, BackendInfo, Cell, Fate, Finding, Report, Skip, Status};
 
 #[derive(Default)]
@@ -34,6 +37,8 @@ pub struct Choices {
     pub ignored: Vec<glob::Pattern>,
     /// For each side, what its files with no header hold.
     pub raw: [Option<Raw>; 2],
+    /// The layout of raw frames.
+    pub frames: Option<Layout>,
 }
 
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
@@ -88,7 +93,7 @@ fn names_of(paths: [&Path; 2]) -> [String; 2] {
 struct Comparison<'a> {
     tolerances: &'a Tolerances,
     features: &'a [String],
-    raw: [Option<&'a Raw>; 2],
+    stated: [Stated<'a>; 2],
     /// Those of `features` that selected something.
     used: HashSet<&'a str>,
     /// The files of two folders, each of which some cell must be of.
@@ -105,7 +110,10 @@ impl<'a> Comparison<'a> {
         Self {
             tolerances,
             features: &choices.features,
-            raw: choices.raw.each_ref().map(Option::as_ref),
+            stated: choices
+                .raw
+                .each_ref()
+                .map(|raw| Stated { values: raw.as_ref(), frames: choices.frames.as_ref() }),
             used: HashSet::new(),
             files: Vec::new(),
             left_out: HashSet::new(),
@@ -154,6 +162,13 @@ impl<'a> Comparison<'a> {
         let Some(name) = cell.extra_metrics.iter().find(is_named) else { return cell };
         let note = format!("{name} was asked for, and is missing from {}", cell.backend_a);
         cell.ended(Status::Error, Some(Finding::BadOutput), note)
+    }
+
+    fn add(&mut self, cell: Cell) {
+        self.cells.push(cell);
+        if self.cells.len().is_multiple_of(256) {
+            keep_few_previews(&mut self.cells);
+        }
     }
 
     fn error(&mut self, cell: Cell, note: impl AsRef<str>) {

@@ -10,6 +10,7 @@ use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, selects};
 use crate::files::digest;
 use crate::formats::output::Output;
+use crate::formats::picture::{Checksums, Pictures};
 use crate::formats::scores::{self, ScoreLog};
 use crate::formats::tensor;
 use crate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
@@ -67,7 +68,7 @@ impl Side {
     }
 
     fn load(&self, entry: &Entry) -> Result<Output> {
-        let intact = |extension, blake3: &String| {
+        let intact = |extension: &str, blake3: &String| {
             let path = entry.file_in(&self.folder, extension);
             ensure!(
                 digest::of_file(&path)?.to_string() == *blake3,
@@ -83,6 +84,12 @@ impl Side {
             }
             Kept::Tensors { blake3 } => {
                 Output::of_tensors(tensor::open(&intact(Entry::TENSORS, blake3)?)?)
+            }
+            Kept::Pictures { blake3, extension, layout } => {
+                Output::of_pictures(Pictures::open(&intact(extension, blake3)?, Some(layout))?)
+            }
+            Kept::Checksums { blake3 } => {
+                Output::of_checksums(Checksums::read(&intact(Entry::CHECKSUMS, blake3)?)?)
             }
             Kept::Failed(what) => bail!("when it was recorded, {} {what}", self.name),
             Kept::Skipped(why) => bail!("only {} skipped it: {why}", self.name),

@@ -72,6 +72,13 @@ pub struct BackendEntry {
     pub dtype: Option<Dtype>,
     /// For raw output: its shape, in which one axis may be -1. By default it is one row.
     pub shape: Option<Vec<i64>>,
+    /// For yuv output: its size, such as 352x288, with any placeholders. By default the input's.
+    pub size: Option<String>,
+    /// For yuv output: its pixel format as FFmpeg names it, with any placeholders. By default the
+    /// input's.
+    pub pix_fmt: Option<String>,
+    /// Whether it may put out more or fewer pictures than its input has frames.
+    pub any_frame_count: bool,
     /// For stdout and stderr: regular expressions whose named groups are the metrics.
     pub capture: Option<OneOrMany<String>>,
     /// The path of a libvmaf `vmaf` program.
@@ -147,8 +154,27 @@ pub enum OutputKind {
     Xml,
     Csv,
     Sub,
+    /// The stats_file of FFmpeg's psnr or ssim filter.
+    #[serde(alias = "stats_file")]
+    Stats,
+    Y4m,
+    /// Raw frames, as size and pix_fmt describe them.
+    Yuv,
+    /// One image, or several one after another.
+    Png,
+    /// FFmpeg's list of each frame's MD5, or of any hash of its framehash.
+    Framemd5,
+    /// FFmpeg's list of each frame's checksum.
+    Framecrc,
     Stdout,
     Stderr,
+}
+
+impl OutputKind {
+    /// Whether it is pictures, or their checksums.
+    pub fn is_of_pictures(self) -> bool {
+        matches!(self, Self::Y4m | Self::Yuv | Self::Png | Self::Framemd5 | Self::Framecrc)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -354,6 +380,14 @@ impl BackendEntry {
         let is_raw = self.output == Some(OutputKind::Raw);
         ensure!(is_raw == self.dtype.is_some(), "`dtype` and an `output` of raw go together");
         ensure!(is_raw || self.shape.is_none(), "`shape` goes with an `output` of raw");
+        ensure!(
+            self.output == Some(OutputKind::Yuv) || (self.size.is_none() && self.pix_fmt.is_none()),
+            "`size` and `pix_fmt` go with an `output` of yuv"
+        );
+        ensure!(
+            !self.any_frame_count || self.output.is_some_and(OutputKind::is_of_pictures),
+            "`any_frame_count` goes with an `output` of pictures or their checksums"
+        );
         let captures = matches!(self.output, Some(OutputKind::Stdout | OutputKind::Stderr));
         ensure!(
             captures == self.capture.is_some(),

@@ -54,7 +54,7 @@ struct Entry {
     case: Option<String>,
     /// Selects by a regular expression on the device that either engine reports.
     device: Option<String>,
-    /// The largest absolute difference. A value passes if any limit on each value holds.
+    /// The largest absolute difference, in code values for pictures. A value passes if any limit on each value holds.
     abs: Option<f64>,
     /// The largest difference as a share of the reference's value.
     rel: Option<f64>,
@@ -84,6 +84,8 @@ struct Entry {
     top_k_tie: Option<f64>,
     /// The least cosine similarity that any row may have.
     cosine: Option<f64>,
+    /// For pictures: the least PSNR of any plane of any frame, in decibels.
+    psnr: Option<f64>,
     /// Whether NaN on both sides agrees.
     #[serde(default)]
     allow_nan: bool,
@@ -238,6 +240,8 @@ pub struct Tolerances {
     pub pairing: Vec<pairing::Rule>,
     /// Files of limits that the user named and that do not apply, with the reason.
     pub unread: Vec<(PathBuf, &'static str)>,
+    /// The width that ULP are shown in under a rule that does not limit them.
+    ulp_width: Option<UlpWidth>,
 }
 
 impl Default for Tolerances {
@@ -255,6 +259,7 @@ impl Tolerances {
             may_lack: Vec::new(),
             pairing: Vec::new(),
             unread: Vec::new(),
+            ulp_width: None,
         }
     }
 
@@ -291,7 +296,17 @@ impl Tolerances {
         Ok(tolerances)
     }
 
-    pub fn push(&mut self, rule: Rule) {
+    /// Counts ULP in `width` under every rule with no `ulp`, where that changes no verdict.
+    pub fn count_ulp_in(&mut self, width: UlpWidth) {
+        self.ulp_width = Some(width);
+        let unlimited = self.rules.iter_mut().filter(|rule| rule.limit.ulp.is_none());
+        unlimited.for_each(|rule| rule.limit.ulp_width = Some(width));
+    }
+
+    pub fn push(&mut self, mut rule: Rule) {
+        if rule.limit.ulp.is_none() {
+            rule.limit.ulp_width = self.ulp_width.or(rule.limit.ulp_width);
+        }
         let name = rule.selectors.metric.clone().filter(|name| !name.contains(['*', '?']));
         self.by_metric.entry(name).or_default().push(self.rules.len());
         self.rules.push(rule);
@@ -300,7 +315,7 @@ impl Tolerances {
     /// Puts one limit in place of every rule, if it states any.
     pub fn overrule(&mut self, source: &str, limit: Limit) -> Result<()> {
         check_limit(&limit)?;
-        if limit != Limit::exact() {
+        if (Limit { ulp_width: None, ..limit }) != Limit::exact() {
             let origin = Origin::CommandLine;
             self.push(Rule { source: source.into(), limit, origin, ..Rule::default() });
         }
@@ -351,7 +366,17 @@ impl Entry {
     fn into_rule(self, table: Table<'_>) -> Result<Rule> {
         let Self { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order, .. } = self;
         let Self {
-            atol, rtol, rms, outliers, kl, top_k, top_k_agreement, top_k_tie, cosine, ..
+            atol,
+            rtol,
+            rms,
+            outliers,
+            kl,
+            top_k,
+            top_k_agreement,
+            top_k_tie,
+            cosine,
+            psnr,
+            ..
         } = self;
         let limit = Limit {
             abs,
@@ -369,6 +394,7 @@ impl Entry {
             top_k_agreement,
             top_k_tie,
             cosine,
+            psnr,
             allow_nan,
             allow_order,
         };
@@ -420,7 +446,9 @@ pub fn check_limit(limit: &Limit) -> Result<()> {
         "`top_k_agreement` and `top_k_tie` need `top_k`"
     );
     ensure!(
-        limit.outliers.is_none() || limit.bounds_values() || !limit.bounds_series(),
+        limit.outliers.is_none()
+            || limit.bounds_values()
+            || !(limit.bounds_series() || limit.psnr.is_some()),
         "`outliers` needs a limit on each value, such as `atol`; it excuses no whole-series limit"
     );
     Ok(())

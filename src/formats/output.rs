@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use tempfile::TempDir;
 
 use crate::files::digest::{Hash, Hasher};
+use crate::formats::picture::{self, Checksums, Pictures, Stream};
 use crate::formats::scores::{Score, ScoreLog};
 use crate::formats::tensor::{self, Dump, Tensor, Values};
 
@@ -33,6 +34,8 @@ pub struct Scores {
 pub enum Series {
     Scores(Scores),
     Tensor(Tensor),
+    Pictures(Pictures),
+    Checksums(Stream),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -87,6 +90,19 @@ impl Output {
         Self { unjudged: dump.unjudged, ..Self::of_tensors(dump.tensors) }
     }
 
+    pub fn of_pictures(pictures: Pictures) -> Self {
+        Self {
+            series: [(picture::NAME.into(), Series::Pictures(pictures))].into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_checksums(list: Checksums) -> Self {
+        let series =
+            list.streams.into_iter().map(|(name, stream)| (name, Series::Checksums(stream)));
+        Self { series: series.collect(), ..Self::default() }
+    }
+
     /// The series that `keep` names, with all that is known of their origin.
     pub fn subset(&self, keep: impl Fn(&str) -> bool) -> Self {
         let kept = self.series.iter().filter(|(name, _)| keep(name));
@@ -115,12 +131,26 @@ impl Output {
 }
 
 impl Series {
+    /// What it is, for a message.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Scores(_) => "scores",
+            Self::Tensor(_) => "a tensor",
+            Self::Pictures(_) => "pictures",
+            Self::Checksums(_) => "a list of checksums",
+        }
+    }
+
     /// Equal for series with the same shape and bits.
     pub fn digest(&self) -> Result<Hash> {
         let mut hasher = Hasher::new();
         match self {
             Self::Scores(Scores { frames, values, pooled, .. }) => {
                 hasher.update(format!("{frames:?}{values:?}{pooled:?}").as_bytes());
+            }
+            Self::Pictures(pictures) => return Self::Checksums(Stream::of(pictures)?).digest(),
+            Self::Checksums(Stream { format, sums, .. }) => {
+                hasher.update(format!("{format:?}{sums:?}").as_bytes());
             }
             // The judge reports it, while it goes on to the tensors beside it.
             Self::Tensor(tensor) if tensor.check().is_err() => {}

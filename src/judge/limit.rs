@@ -58,6 +58,9 @@ pub struct Limit {
     /// The least cosine similarity that any row may have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cosine: Option<f64>,
+    /// The least PSNR, in decibels, of any plane of any frame. It judges only pictures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub psnr: Option<f64>,
     /// Whether NaN on both sides agrees.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_nan: bool,
@@ -118,7 +121,7 @@ impl Limit {
     }
 
     /// Each number under its key in `tolerances.toml`.
-    pub(crate) fn numbers(&self) -> [(&'static str, Option<f64>); 14] {
+    pub(crate) fn numbers(&self) -> [(&'static str, Option<f64>); 15] {
         [
             ("abs", self.abs),
             ("rel", self.rel),
@@ -134,6 +137,7 @@ impl Limit {
             ("top_k_agreement", self.top_k_agreement),
             ("top_k_tie", self.top_k_tie),
             ("cosine", self.cosine),
+            ("psnr", self.psnr),
         ]
     }
 
@@ -165,13 +169,13 @@ impl Limit {
 
     /// Whether it asks for anything but the same bits.
     pub(crate) fn is_stated(&self) -> bool {
-        self.bounds_values() || self.bounds_series() || self.outliers.is_some()
+        self.bounds_values() || self.bounds_series() || self.outliers.or(self.psnr).is_some()
     }
 
     /// Whether it may pass two numbers that are not equal.
     pub(crate) fn has_room(&self) -> bool {
         let parts = self.of_values().into_iter().chain([self.outliers, self.nmse, self.rel_l1]);
-        self.bounds_rows() || parts.flatten().any(|part| part > 0.0)
+        self.bounds_rows() || parts.chain([self.psnr]).flatten().any(|part| part > 0.0)
     }
 
     /// Whether some part of it allows more than the same part of `other`.
@@ -190,7 +194,10 @@ impl Limit {
             && (other.bounds_values() || !other.bounds_series());
         let other_k = other.top_k.is_some() && self.top_k != other.top_k;
         let grants_more = grants(self).zip(grants(other)).any(|(own, other)| own > other);
-        self.has_room() && (grants_more || demands_less || frees_values || other_k)
+        let frees_samples = self.psnr.is_some() && !self.bounds_values();
+        let is_noisier = self.psnr < other.psnr
+            || (frees_samples && (other.bounds_values() || other.psnr.is_none()));
+        self.has_room() && (grants_more || demands_less || frees_values || other_k || is_noisier)
     }
 
     /// `atol` and `rtol`, if either is stated.
@@ -255,6 +262,7 @@ impl fmt::Display for Limit {
             stated("kl", self.kl),
             self.top_k.map(|k| format!("top_k {k} in {} of rows{tie}", self.least_agreement())),
             self.cosine.map(|least| format!("cosine {least}")),
+            self.psnr.map(|least| format!("psnr {least} dB")),
         ];
         let all: Vec<_> = all.into_iter().flatten().collect();
         out.write_str(&if all.is_empty() { "same bits".into() } else { all.join(" and ") })?;

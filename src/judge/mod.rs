@@ -1,7 +1,9 @@
 //! ULP distance, limits and verdicts: pure functions, no I/O.
 
+mod footprint;
 mod limit;
 mod mask;
+mod picture;
 mod profile;
 mod rounding;
 mod rows;
@@ -10,8 +12,10 @@ mod tally;
 mod tests;
 mod ulp;
 
+pub use footprint::{Footprint, Pattern, Region, Side};
 pub use limit::Limit;
 pub use mask::Masks;
+pub use picture::{PlaneTally, SampleLimit, psnr};
 pub use profile::Profile;
 pub use rounding::{Cause, Rounding, summation_bound};
 pub use rows::{RowFindings, RowSize};

@@ -80,8 +80,11 @@ impl Judgement {
         self.compared > 0 && self.share <= 1.0
     }
 
-    /// Why these values would have passed `limit` whatever they were, if so.
+    /// Why `limit` cannot judge these values, if so.
     pub(crate) fn blind_spot(&self, limit: &Limit) -> Option<String> {
+        if limit.psnr.is_some() && self.differing > 0 {
+            return Some("its values differ, and a limit of `psnr` judges only pictures".into());
+        }
         let longest = self.rows.longest;
         let sees = limit.bounds_values()
             || limit.nmse.or(limit.rel_l1).is_some()

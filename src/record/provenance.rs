@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::Inputs;
 use crate::files::{Naming, file_name, write_atomically};
+use crate::formats::picture::Layout;
 use crate::formats::scores::LOG_LIMIT;
 use crate::formats::text;
 use crate::formats::video::Geometry;
@@ -51,8 +52,22 @@ pub struct Entry {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kept {
-    Scores { blake3: String, decimals: Option<u32> },
-    Tensors { blake3: String },
+    Scores {
+        blake3: String,
+        decimals: Option<u32>,
+    },
+    Tensors {
+        blake3: String,
+    },
+    /// The engine's own file, with this ending.
+    Pictures {
+        blake3: String,
+        extension: String,
+        layout: Layout,
+    },
+    Checksums {
+        blake3: String,
+    },
     Failed(String),
     Skipped(String),
 }
@@ -60,10 +75,11 @@ pub enum Kept {
 impl Entry {
     pub const SCORES: &str = "json";
     pub const TENSORS: &str = "safetensors";
+    pub const CHECKSUMS: &str = "txt";
 
     pub fn file_in(&self, folder: &Path, extension: &str) -> PathBuf {
         let [case, feature] = [&self.label, &self.feature].map(|n| file_name(n, Naming::Recording));
-        folder.join(case).join(format!("{feature}.{extension}"))
+        folder.join(case).join(format!("{feature}.{}", file_name(extension, Naming::Recording)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Keeps a run's outputs with their provenance.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -110,10 +111,24 @@ impl Observer for Recorder {
 }
 
 fn write(entry: &Entry, folder: &Path, output: &Output) -> Result<Kept> {
+    let copy = |from: &Path, extension| -> Result<String> {
+        let path = entry.file_in(folder, extension);
+        write_atomically(&path, |out| Ok(std::io::copy(&mut File::open(from)?, out).map(drop)?))?;
+        Ok(digest::of_file(&path)?.to_string())
+    };
     let (mut metrics, mut tensors) = (Vec::new(), Vec::new());
     for (name, series) in &output.series {
         match series {
             Series::Scores(scores) => metrics.push((name, scores)),
+            // One file holds all of such an output.
+            Series::Pictures(pictures) => {
+                let (extension, layout) = (pictures.extension(), pictures.layout.clone());
+                let blake3 = copy(&pictures.path, extension)?;
+                return Ok(Kept::Pictures { blake3, extension: extension.into(), layout });
+            }
+            Series::Checksums(stream) => {
+                return Ok(Kept::Checksums { blake3: copy(&stream.path, Entry::CHECKSUMS)? });
+            }
             Series::Tensor(tensor) => {
                 let mut tensor = tensor.clone();
                 tensor.name.clone_from(name);

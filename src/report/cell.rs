@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Placement, Skip};
+use super::{Number, Picture, Placement, Skip};
 use crate::formats::gguf::graph::Node;
 use crate::judge::{Limit, Profile, Rounding, RowFindings};
 
@@ -205,6 +205,9 @@ pub struct Metric {
     pub rounding: Option<Rounding>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+    /// What else was found, if the series is one of pictures or of their checksums.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub picture: Option<Box<Picture>>,
 }
 
 impl Metric {

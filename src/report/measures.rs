@@ -37,6 +37,20 @@ pub fn of(metric: &Metric) -> Vec<Measure> {
         row: worst(rows.worst_cosine),
     });
     let rms = at_most("rms", metric.rms, limit.rms, worst(rows.worst_rms));
+    let picture = metric.picture.as_deref();
+    let psnr =
+        picture.and_then(|it| it.least_psnr.as_ref()).zip(limit.psnr).map(|(found, least)| {
+            Measure {
+                found: format!("psnr {:.2} dB", found.decibels),
+                holds: found.decibels >= least,
+                row: Some(format!("in frame {}, plane {}", found.frame, found.plane)),
+            }
+        });
+    let checksums = picture.filter(|it| it.checksum.is_some()).map(|it| Measure {
+        found: format!("{} of {} checksums differ", metric.differing, metric.compared),
+        holds: metric.differing == 0,
+        row: it.first_frame.map(|frame| format!("from frame {frame}")),
+    });
     let all = [
         // It is one of the limits on each value, of which any may pass it.
         rms.map(|rms| Measure { holds: rms.holds || metric.failing == 0, ..rms }),
@@ -46,6 +60,8 @@ pub fn of(metric: &Metric) -> Vec<Measure> {
         at_most("kl", metric.kl, limit.kl, worst(rows.worst_kl)),
         top_k,
         cosine,
+        psnr,
+        checksums,
     ];
     all.into_iter().flatten().collect()
 }

@@ -10,6 +10,7 @@ mod ledger;
 pub mod markdown;
 pub mod measures;
 mod number;
+pub mod picture;
 mod placement;
 pub mod rows;
 pub mod table;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::cell::{Cell, Divergence, Finding, Metric, Pooled, Rows, Status, Stop, Worst};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
 pub use self::number::Number;
+pub use self::picture::Picture;
 pub use self::placement::Placement;
 pub use self::rows::Grouping;
 
@@ -139,6 +141,7 @@ impl Report {
             cells,
             ..Self::default()
         };
+        picture::keep_few_previews(&mut report.cells);
         report.recount();
         report
     }

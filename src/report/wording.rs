@@ -128,6 +128,9 @@ pub fn first_divergence(cell: &Cell) -> Option<String> {
 }
 
 pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
+    if let Some(picture) = &metric.picture {
+        return picture.lines(metric, cell);
+    }
     let Metric { name, failing, unmatched, masked, rule, .. } = metric;
     let (held, broken): (Vec<_>, Vec<_>) =
         measures::of(metric).into_iter().partition(|it| it.holds);

@@ -7,6 +7,7 @@ mod matrix;
 mod measures;
 mod misread;
 mod pairing;
+mod pictures;
 mod recordings;
 
 use std::fs;

@@ -199,3 +199,17 @@ fn an_error_shows_no_figures_and_a_renamed_tensor_is_not_offered_as_missing() {
     let row = ran.stdout.lines().find(|line| line.ends_with("| ERROR")).unwrap();
     assert!(!row.contains('0'), "{row}");
 }
+
+#[test]
+fn a_width_on_its_own_changes_the_count_and_no_verdict() {
+    let folder = Folder::new();
+    folder.put("a.npy", npy(&[1], &[1.0])).put("b.npy", npy(&[1], &[1.0 + 4.0 * f32::EPSILON]));
+    let under = |rule: &str, width: &str| {
+        folder.put("limits.toml", format!("version = 1\n[default]\n{rule}"));
+        folder.run(&format!("compare a.npy b.npy --tolerances limits.toml --ulp-width {width}"))
+    };
+    under("abs = 1e-6", "f64").exits(0).says("2.15e9 f64").never_says("WARNING");
+    under("", "f16").exits(1).says("4.88e-4 f16");
+    under("ulp = 2", "f16").exits(1).says("4 f32").says("their own width: default");
+    under("ulp = 2", "f16 --tolerance-ulp 2").exits(0).never_says("their own width");
+}

@@ -54,19 +54,22 @@ fn a_log_saved_from_a_spreadsheet_gives_the_clean_result() {
 fn no_file_of_a_folder_may_differ_unseen() {
     let folder = Folder::new();
     let sub = "{0}{1}frame: 0|vmaf: 80.000000|\n";
+    let unknown = |frames| [b"DKIF", &y4m(frames)[4..]].concat();
     for side in ["a", "b"] {
-        folder.put(&format!("{side}/clip.sub"), sub).put(&format!("{side}/out/x.y4m"), y4m(&[1]));
+        folder
+            .put(&format!("{side}/clip.sub"), sub)
+            .put(&format!("{side}/out/x.ivf"), unknown(&[1]));
     }
     folder.put("a/.cache/x", "1").run("compare a b").exits(0).says("1 ok").says("dot: .cache");
     folder.put("b/clip.sub", sub.replace("80.", "70."));
     folder.run("compare a b").exits(1).says("frame 0").never_says("comma");
     folder.put("b/clip.sub", sub);
     for (frames, place) in [(&[2][..], "byte 32;"), (&[1, 1], "byte 8224;")] {
-        let ran = folder.put("b/out/x.y4m", y4m(frames)).run("compare a b");
-        ran.exits(1).says(place).says("--ignore 'out/x.y4m'");
+        let ran = folder.put("b/out/x.ivf", unknown(frames)).run("compare a b");
+        ran.exits(1).says(place).says("--ignore 'out/x.ivf'");
     }
-    folder.put("a/out/lone.y4m", "");
-    for pattern in ["*.y4m", "out", "out/*"] {
+    folder.put("a/out/lone.ivf", "");
+    for pattern in ["*.ivf", "out", "out/*"] {
         folder.run(&format!("compare a b --ignore {pattern}")).exits(0).says("2 skipped");
     }
     folder.run("compare a b --ignore *.yuv").exits(1).says("leaves out no file");

@@ -32,6 +32,9 @@ pub fn probe(kind: Kind) -> Limit {
 /// `covered` are of one kind, and `rule` judges them now.
 pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> Vec<Fitted> {
     let (stated, kind) = (rule.limit, covered[0].kind);
+    if kind == Kind::Pictures {
+        return vec![for_pictures(covered, headroom)];
+    }
     let raised = raised(rule, covered, headroom);
     let Limit { allow_nan, allow_order, .. } = stated;
     let mut own =
@@ -49,6 +52,18 @@ pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> V
     let is_chosen = if kind == Kind::Logits { stated.bounds_rows() } else { stated.has_room() };
     let order = if is_chosen || is_rounding(covered) { [raised, own] } else { [own, raised] };
     order.into_iter().flatten().collect()
+}
+
+/// `abs` alone would pass a whole frame that is off by as much as its worst sample, and `psnr`
+/// alone a few samples that are anything.
+fn for_pictures(covered: &[&Measurement<'_>], headroom: f64) -> Fitted {
+    let metrics = || covered.iter().map(|one| one.metric);
+    let abs = most(metrics(), |metric| Some(metric.max_abs));
+    let least = metrics().filter_map(|it| Some(it.picture.as_ref()?.least_psnr.as_ref()?.decibels));
+    let least = least.fold(f64::INFINITY, f64::min);
+    let psnr = Some((least - 20.0 * headroom.log10()).floor().max(0.0));
+    let limit = Limit { psnr, ..Limit::exact().or_abs((abs * headroom).floor()) };
+    Fitted { limit, found: vec![format!("abs {abs}"), format!("psnr {least:.2} dB")] }
 }
 
 fn most<'a>(all: impl IntoIterator<Item = &'a Metric>, of: fn(&Metric) -> Option<Number>) -> f64 {

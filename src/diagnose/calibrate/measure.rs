@@ -111,7 +111,9 @@ impl Run {
                 let pair = outputs.filter(|_| needs_a_limit).and_then(|[a, b]| {
                     Some([a.series.get(&metric.name)?, b.series.get(&metric.name)?])
                 });
-                let (kind, probed) = (Kind::Scores, None);
+                let is_pictures = needs_a_limit && metric.picture.is_some();
+                let (kind, probed) =
+                    (if is_pictures { Kind::Pictures } else { Kind::Scores }, None);
                 Measurement { subject, metric, judge, needs_a_limit, pair, kind, probed }
             }));
         }

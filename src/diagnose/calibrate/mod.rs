@@ -105,9 +105,12 @@ impl Calibration<'_> {
     }
 }
 
-/// A cell's finding is that of its worst metric only. A node past its error bound is a fault.
+/// A cell's finding is that of its worst metric only. A node past its error bound is a fault,
+/// and a checksum has no distance.
 fn is_drift(cell: &Cell) -> bool {
+    let mut pictures = cell.metrics.iter().filter_map(|metric| metric.picture.as_ref());
     cell.finding == Some(Finding::Drift)
+        && pictures.all(|picture| picture.checksum.is_none())
         && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite() && metric.bound.is_none())
 }
 

@@ -66,10 +66,10 @@ fn flaw(one: &Measurement<'_>, rule: &Rule, scratch: &Path) -> Result<Option<Str
     let Some((pair, metric)) = judged.filter(|(_, metric)| metric.status == Status::Ok) else {
         return Ok(Some(format!("`{}` does not pass it", rule.limit)));
     };
-    // Scores may hardly move over a clip, and then a swap is no fault.
-    let is_wanted = |fault: Fault| {
-        fault.tests_the_limit() && (one.kind, fault) != (Kind::Scores, Fault::Swapped)
-    };
+    // Scores and pictures may hardly move over a clip, and then a swap is no fault.
+    let is_of_frames = matches!(one.kind, Kind::Scores | Kind::Pictures);
+    let is_wanted =
+        |fault: Fault| fault.tests_the_limit() && !(is_of_frames && fault == Fault::Swapped);
     let trial = Trial { subject: one.subject, tolerances, exact: None, metric: &metric, pair };
     Ok(trial.run(scratch, is_wanted)?.into_iter().find_map(|(fault, outcome)| match outcome {
         Outcome::Slipped(what) => Some(format!("{}: {what}", fault.name())),

@@ -40,6 +40,7 @@ impl Fault {
     fn all_for(kind: Kind, has_rows: bool) -> Vec<Self> {
         use Fault::*;
         let own: &[_] = match kind {
+            Kind::Pictures => return vec![PastLimit, Gross, Swapped, Dropped, Missing, EarlyExit],
             // A logit far below the top may be anything.
             Kind::Logits => &[WrongWinner],
             Kind::Ids => &[Gross, WrongId],
@@ -105,6 +106,16 @@ impl Trial<'_> {
                 _ => Outcome::Slipped("it is null on both sides, so nothing is compared".into()),
             };
             return Ok(vec![(Fault::Unjudged, outcome)]);
+        }
+        let faults = Fault::all_for(Kind::Pictures, false).into_iter().filter(|&it| wanted(it));
+        match self.pair {
+            [Series::Pictures(a), Series::Pictures(b)] => {
+                return faults.map(|it| Ok((it, self.in_pictures(it, [a, b], scratch)?))).collect();
+            }
+            [_, Series::Checksums(b)] => {
+                return Ok(faults.map(|it| (it, self.in_checksums(it, b))).collect());
+            }
+            _ => {}
         }
         let survey = Survey::of(self.pair)?;
         let victim = Victim::copy(self.pair[1], scratch)?;
@@ -199,7 +210,7 @@ impl Trial<'_> {
         Ok((value_at(values, point.index)? - point.a).abs() + bound)
     }
 
-    fn judge(&self, candidate: Option<Series>, what: &str) -> Outcome {
+    pub(super) fn judge(&self, candidate: Option<Series>, what: &str) -> Outcome {
         let [a, b] = [Some(self.pair[0].clone()), candidate].map(|series| Output {
             series: series.map(|series| (self.metric.name.clone(), series)).into_iter().collect(),
             ..Output::default()

@@ -29,6 +29,8 @@ pub enum Kind {
     Logits,
     Ids,
     Scores,
+    /// Or their checksums.
+    Pictures,
 }
 
 impl Kind {
@@ -42,7 +44,11 @@ impl Kind {
         reference: &Series,
         survey: &Survey,
     ) -> Self {
-        let Series::Tensor(tensor) = reference else { return Self::Scores };
+        let tensor = match reference {
+            Series::Tensor(tensor) => tensor,
+            Series::Scores(_) => return Self::Scores,
+            Series::Pictures(_) | Series::Checksums(_) => return Self::Pictures,
+        };
         let is_named = |as_such: &Regex| match metric.name == NAMELESS {
             true => as_such.is_match(subject.feature) || as_such.is_match(subject.case),
             false => as_such.is_match(&metric.name),
@@ -66,6 +72,7 @@ impl Kind {
             Self::Logits => "logits",
             Self::Ids => "ids",
             Self::Scores => "scores",
+            Self::Pictures => "pictures",
         }
     }
 }

@@ -4,6 +4,7 @@ mod faults;
 mod findings;
 mod kind;
 mod past_limit;
+mod pictures;
 mod survey;
 mod variants;
 mod victim;

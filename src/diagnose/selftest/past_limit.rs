@@ -65,7 +65,7 @@ impl Grid {
     pub fn of(candidate: &Series, decimals: Option<u32>) -> Self {
         match candidate {
             Series::Tensor(tensor) => Self::Of(tensor.element),
-            Series::Scores(_) => decimals.map_or(Self::Of(Element::F64), Self::Decimals),
+            _ => decimals.map_or(Self::Of(Element::F64), Self::Decimals),
         }
     }
 

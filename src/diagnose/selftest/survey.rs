@@ -49,7 +49,7 @@ impl Survey {
         let (mut survey, mut row, masks) = (Self::default(), Row::default(), masks());
         let length = match pair[0] {
             Series::Tensor(tensor) => row_length(tensor).max(1),
-            Series::Scores(_) => u64::MAX,
+            _ => u64::MAX,
         };
         let mut add = |point: Point, may_swap| {
             if point.index / length != row.0 {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use half::{bf16, f16};
 
 use super::survey::{Point, masks};
@@ -40,6 +40,7 @@ impl<'a> Victim<'a> {
         let original = match series {
             Series::Scores(scores) => return Ok(Self::Scores(scores)),
             Series::Tensor(tensor) => tensor,
+            other => bail!("{} is no series of values", other.kind()),
         };
         let path = scratch.join("victim.safetensors");
         let write = || -> Result<File> {

@@ -1,6 +1,7 @@
-//! Cuts a pair of clips: frames, rows, columns and planes.
+//! Cuts a clip or a pair of them: frames, rows, columns and planes, and the pixel format.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -8,7 +9,7 @@ use super::search::{Axis, Cut, whole};
 use super::{Cutter, span};
 use crate::case::{Input, Video};
 use crate::files::write_atomically;
-use crate::formats::video::{Chroma, Clip, ClipPair, Geometry, write_samples};
+use crate::formats::video::{Chroma, Clip, ClipPair, Geometry, Stated, write_samples};
 use crate::report::Worst;
 
 const FRAMES: usize = 0;
@@ -16,8 +17,13 @@ const ROWS: usize = 1;
 const COLUMNS: usize = 2;
 const PLANES: usize = 3;
 
+#[derive(Clone)]
 pub struct ClipCutter {
-    clips: ClipPair,
+    clips: Arc<ClipPair>,
+    /// The clips' size, in the pixel format that they are written in.
+    frame: Geometry,
+    /// Whether both clips are one file, which is a case's `input`.
+    is_single: bool,
     as_y4m: bool,
     least_side: usize,
 }
@@ -31,7 +37,18 @@ impl ClipCutter {
     pub fn open(video: &Video, as_y4m: bool, least_side: usize) -> Result<Self> {
         let (stated, frames) = (video.geometry.into(), Some(video.frames));
         let clips = ClipPair::open(&video.reference, &video.distorted, stated, frames)?;
-        Ok(Self { clips, as_y4m, least_side })
+        Ok(Self {
+            frame: clips.geometry(),
+            clips: clips.into(),
+            is_single: false,
+            as_y4m,
+            least_side,
+        })
+    }
+
+    pub fn of_y4m(path: &Path, least_side: usize) -> Result<Self> {
+        let video = Video::open(path, path, Stated::default(), None)?;
+        Ok(Self { is_single: true, ..Self::open(&video, true, least_side)? })
     }
 
     /// A plane that is cut away stays in the file, as flat grey.
@@ -45,20 +62,25 @@ impl ClipCutter {
     ) -> Result<Vec<u16>> {
         let (large, (width, height)) = (clip.geometry(), small.plane_size(plane));
         if !cut[PLANES].contains(&plane) {
-            return Ok(vec![1 << (large.bit_depth - 1); width * height]);
+            return Ok(vec![1 << (small.bit_depth - 1); width * height]);
         }
         let mut samples = vec![0; large.plane_samples(plane)];
         clip.read_plane(frame, plane, &mut samples)?;
-        let (across, down) = if plane == 0 { (0, 0) } else { large.chroma.shifts() };
-        let (left, top) = (cut[COLUMNS].start >> across, cut[ROWS].start >> down);
-        let rows = samples.chunks(large.plane_size(plane).0).skip(top).take(height);
-        Ok(rows.map(|row| &row[left..left + width]).collect::<Vec<_>>().concat())
+        let [from, to] =
+            [&large, small].map(|it| if plane == 0 { (0, 0) } else { it.chroma.shifts() });
+        let (stride, excess) = (large.plane_size(plane).0, large.bit_depth - small.bit_depth);
+        let sample = |at: usize| {
+            let x = (cut[COLUMNS].start + ((at % width) << to.0)) >> from.0;
+            let y = (cut[ROWS].start + ((at / width) << to.1)) >> from.1;
+            samples[y * stride + x] >> excess
+        };
+        Ok((0..width * height).map(sample).collect())
     }
 }
 
 impl Cutter for ClipCutter {
     fn axes(&self) -> Vec<Axis> {
-        let frame = self.clips.geometry();
+        let frame = self.frame;
         let (across, down) = frame.chroma.shifts();
         let side =
             |length, shift: u32| Axis { length, alignment: 1 << shift, least: self.least_side };
@@ -76,9 +98,10 @@ impl Cutter for ClipCutter {
 
     fn write(&self, cut: &Cut, stem: &Path) -> Result<Input> {
         let (width, height) = (cut[COLUMNS].len(), cut[ROWS].len());
-        let small = Geometry { width, height, ..self.clips.geometry() };
+        let small = Geometry { width, height, ..self.frame };
         let paths = clip_paths(stem, if self.as_y4m { "y4m" } else { "yuv" });
-        for (clip, path) in [&self.clips.reference, &self.clips.distorted].into_iter().zip(&paths) {
+        let clips = [&self.clips.reference, &self.clips.distorted].into_iter().zip(&paths);
+        for (clip, path) in clips.skip(self.is_single.into()) {
             write_atomically(path, |out| {
                 if self.as_y4m {
                     writeln!(out, "YUV4MPEG2 W{width} H{height} F25:1 Ip C{}", layout(&small))?;
@@ -94,11 +117,26 @@ impl Cutter for ClipCutter {
                 Ok(())
             })?;
         }
+        if self.is_single {
+            return Ok(Input::File(std::path::absolute(&paths[1])?));
+        }
         Video::open(&paths[0], &paths[1], small.into(), None).map(Input::Video)
     }
 
+    fn plainer(&self) -> Vec<(&'static str, Box<dyn Cutter>)> {
+        let frame = self.frame;
+        let usual = if frame.chroma == Chroma::Mono { frame.chroma } else { Chroma::Yuv420 };
+        let all = [
+            ("8-bit", Geometry { bit_depth: 8, ..frame }),
+            ("400", Geometry { chroma: Chroma::Mono, ..frame }),
+            ("420", Geometry { chroma: usual, ..frame }),
+        ];
+        let others = all.into_iter().filter(|(_, plainer)| *plainer != frame);
+        others.map(|(name, frame)| (name, Box::new(Self { frame, ..self.clone() }) as _)).collect()
+    }
+
     fn describe(&self, cut: &Cut) -> String {
-        let large = self.clips.geometry();
+        let large = self.frame;
         let small = Geometry { width: cut[COLUMNS].len(), height: cut[ROWS].len(), ..large };
         let grey = match cut[PLANES].len() < large.plane_count() {
             true => {

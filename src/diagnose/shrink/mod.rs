@@ -19,7 +19,7 @@ use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
 use crate::gate::Gate;
-use crate::report::{Cell, Finding, Stop, Worst, wording};
+use crate::report::{Cell, Finding, Metric, Stop, Worst, wording};
 
 /// Where findings go unless the user says otherwise.
 pub use crate::gate::FINDINGS;
@@ -41,6 +41,11 @@ pub trait Cutter {
         None
     }
 
+    /// The same input in plainer formats, each with its name, from the most wanted.
+    fn plainer(&self) -> Vec<(&'static str, Box<dyn Cutter>)> {
+        Vec::new()
+    }
+
     /// A way to go on cutting what is left.
     fn finer(&self, _cut: &Cut) -> Option<Box<dyn Cutter>> {
         None
@@ -55,6 +60,8 @@ fn span(kept: &Range<usize>, length: usize) -> String {
 struct Symptom {
     finding: Finding,
     metric: Option<String>,
+    /// Of pictures, the first plane that fails.
+    plane: Option<String>,
     /// Which sides stopped, and by what signal or status.
     ending: Option<Vec<Stop>>,
 }
@@ -66,7 +73,9 @@ impl Symptom {
         let worst = cell.worst_metric().map(|worst| &*worst.name).filter(|_| has_metric);
         let has_ending = matches!(finding, Finding::Crash | Finding::Refused | Finding::TimeOut);
         let ending = has_ending.then(|| cell.stops.clone());
-        let symptom = Self { finding, metric: metric.or(worst).map(Into::into), ending };
+        let plane =
+            cell.metrics.iter().flat_map(failing_planes).next().filter(|_| has_metric).cloned();
+        let symptom = Self { finding, metric: metric.or(worst).map(Into::into), plane, ending };
         let (name, metric) = (cell.name(), metric.unwrap_or_default());
         ensure!(symptom.shows_in(cell), "`{metric}` is not among the failing metrics of {name}");
         Ok(symptom)
@@ -79,8 +88,17 @@ impl Symptom {
         };
         fault_of(cell) == Some(self.finding)
             && self.metric.as_ref().is_none_or(fails)
+            && self.plane.as_ref().is_none_or(|plane| {
+                cell.metrics.iter().flat_map(failing_planes).any(|own| own == plane)
+            })
             && self.ending.as_ref().is_none_or(|ending| *ending == cell.stops)
     }
+}
+
+/// Where only the PSNR fails, that is each plane that differs.
+fn failing_planes(metric: &Metric) -> impl Iterator<Item = &String> {
+    let planes = metric.picture.iter().flat_map(|picture| &picture.planes);
+    planes.filter(|plane| plane.failing > 0 || metric.failing == 0).map(|plane| &plane.name)
 }
 
 pub struct Shrink<'a> {
@@ -126,6 +144,12 @@ impl Shrink<'_> {
             let found = self.trial(suspect, &suspect.on(cutter.write(cut, &stem)?)?, &symptom)?;
             Ok(found.map(|cell| best = Some(cell)).is_some())
         };
+        // A metric of another format is another number, but a filter's picture is the same one.
+        let is_of_pictures = first.metrics.iter().any(|metric| metric.picture.is_some());
+        let mut spared = Vec::new();
+        if is_of_pictures {
+            (cutter, spared) = plainest(cutter, &mut fails)?;
+        }
         let cut = loop {
             let axes = cutter.axes();
             let own = first.metrics.iter().find(|m| Some(&m.name) == symptom.metric.as_ref());
@@ -152,6 +176,9 @@ impl Shrink<'_> {
             "the {kept} persists on {}; {trials} trials{stop}",
             cutter.describe(&cut)
         ));
+        if !spared.is_empty() && !is_late {
+            cell.remark(format!("it did not show as {}", spared.join(" or ")));
+        }
 
         let name = format!("{}-{}-small", cell.family, in_words(symptom.finding));
         let folder = folder::new_folder(self.out, &name)?;
@@ -172,9 +199,29 @@ impl Shrink<'_> {
     }
 }
 
+/// The plainest format in which the whole input fails, and the names of those in which it did not.
+fn plainest(
+    mut cutter: Box<dyn Cutter>,
+    mut fails: impl FnMut(&dyn Cutter, &Cut) -> Result<bool>,
+) -> Result<(Box<dyn Cutter>, Vec<&'static str>)> {
+    let mut spared = Vec::new();
+    while let Some((name, plainer)) =
+        cutter.plainer().into_iter().find(|it| !spared.contains(&it.0))
+    {
+        match fails(&*plainer, &search::whole(&plainer.axes()))? {
+            true => cutter = plainer,
+            false => spared.push(name),
+        }
+    }
+    Ok((cutter, spared))
+}
+
 fn cutter_of(case: &Case, least_side: usize) -> Result<Box<dyn Cutter>> {
     Ok(match &case.input {
         Input::Video(video) => Box::new(clip::ClipCutter::open(video, !video.is_raw, least_side)?),
+        Input::File(path) if has_extension(path, &["y4m"]) => {
+            Box::new(clip::ClipCutter::of_y4m(path, least_side)?)
+        }
         Input::File(path) if has_extension(path, &["npy"]) => {
             Box::new(array::Array::read(path, usize::MAX)?)
         }

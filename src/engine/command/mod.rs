@@ -1,6 +1,7 @@
 //! Any command: placeholders in its arguments, and a file or printed numbers as its output.
 
 mod capture;
+mod pictures;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use crate::case::{Case, Feature, Input};
 use crate::config::did_you_mean;
 use crate::config::manifest::{OneOrMany, OutputKind};
 use crate::formats::output::Output;
+use crate::formats::picture::Layout;
 use crate::formats::scores;
 use crate::formats::tensor::Raw;
 use crate::process::{Finished, Launch};
@@ -36,6 +38,8 @@ const PLACEHOLDERS: [&str; 12] = [
     "bitdepth",
     "frames",
 ];
+/// A matrix may use this name too, and then it is the matrix's.
+const PIX_FMT: &str = "pix_fmt";
 
 #[derive(Clone, Debug)]
 enum Piece {
@@ -50,6 +54,9 @@ struct Command {
     arguments: Vec<Vec<Piece>>,
     output: OutputKind,
     raw: Option<Raw>,
+    /// The size and the pixel format of raw frames.
+    layout: [Option<Vec<Piece>>; 2],
+    any_frame_count: bool,
     capture: Option<Capture>,
     /// Whether it could fall back to the reference's code unseen.
     is_unconfirmed: bool,
@@ -64,6 +71,8 @@ pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
     if let Some(name) = PLACEHOLDERS.iter().find(|&name| variables.contains(name)) {
         bail!("{{{name}}} is a placeholder of every command, so a matrix cannot use that name");
     }
+    let [size, pix_fmt] = [&entry.size, &entry.pix_fmt]
+        .map(|text| text.as_ref().map(|text| pieces(text, &variables)).transpose());
     let command = Command {
         arguments: words[1..]
             .iter()
@@ -71,6 +80,8 @@ pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
             .collect::<Result<_>>()?,
         output,
         raw: entry.dtype.map(|dtype| Raw { dtype, shape: entry.shape.clone() }),
+        layout: [size?, pix_fmt?],
+        any_frame_count: entry.any_frame_count,
         capture: entry.capture.as_ref().map(OneOrMany::as_slice).map(Capture::new).transpose()?,
         is_unconfirmed: entry.device.is_none() && !is_reference,
     };
@@ -93,6 +104,35 @@ impl Command {
         self.placeholders().any(|name| name == placeholder)
     }
 
+    fn of_case(&self, case: &Case, placeholder: &str) -> Option<OsString> {
+        match &case.input {
+            // A filter takes one clip, though fixtures and `sweep` make pairs.
+            Input::Video(_) if placeholder == "input" && self.output.is_of_pictures() => {
+                of_case(case, "reference")
+            }
+            _ => of_case(case, placeholder),
+        }
+    }
+
+    /// For an `output` of yuv.
+    fn layout(&self, case: &Case) -> Result<Option<Layout>> {
+        let fill = |piece: &Piece| match piece {
+            Piece::Text(text) => Some(text.clone()),
+            Piece::Variable(name) => case.variables.get(name).cloned(),
+            Piece::Placeholder(name) => of_case(case, name)?.into_string().ok(),
+        };
+        let [size, pix_fmt] = self.layout.each_ref().map(|pieces| {
+            let filled =
+                pieces.as_ref().map(|pieces| pieces.iter().map(fill).collect::<Option<_>>());
+            filled
+                .map(|text| text.context("it has nothing for a placeholder of `size` or `pix_fmt`"))
+                .transpose()
+        });
+        (self.output == OutputKind::Yuv)
+            .then(|| pictures::layout(case, [size?, pix_fmt?]))
+            .transpose()
+    }
+
     fn output_in(&self, folder: &Path) -> PathBuf {
         match self.output {
             OutputKind::Sharded => folder.into(),
@@ -110,8 +150,17 @@ impl Command {
             let path = self.output_in(job.folder);
             ensure!(path.exists(), "it exited with 0 but wrote no output");
             match self.output {
-                OutputKind::Json | OutputKind::Xml | OutputKind::Csv | OutputKind::Sub => {
-                    scores::read(&path)?
+                OutputKind::Json
+                | OutputKind::Xml
+                | OutputKind::Csv
+                | OutputKind::Sub
+                | OutputKind::Stats => scores::read(&path)?,
+                kind if kind.is_of_pictures() => {
+                    let output = pictures::read(kind, &path, self.layout(job.case)?.as_ref())?;
+                    if !self.any_frame_count {
+                        pictures::check_frames(job.case, &output)?;
+                    }
+                    return Ok(output);
                 }
                 OutputKind::Sharded => return tensors::read_checkpoint(&path).map(Output::of_dump),
                 _ => match &self.raw {
@@ -145,7 +194,7 @@ impl Engine for Command {
             let known = match name {
                 "feature" => !case.features.is_empty(),
                 "output" | "backend" => true,
-                _ => of_case(case, name).is_some(),
+                _ => self.of_case(case, name).is_some(),
             };
             ensure!(known, "it has nothing for the {{{name}}} of backend `{backend}`");
         }
@@ -155,6 +204,7 @@ impl Engine for Command {
                 ensure!(known, "it has no matrix with the {{{name}}} of backend `{backend}`");
             }
         }
+        self.layout(case).with_context(|| format!("backend `{backend}`"))?;
         Ok(())
     }
 
@@ -169,7 +219,7 @@ impl Engine for Command {
                 Piece::Placeholder("backend") => Ok(job.backend.name.clone().into()),
                 Piece::Placeholder("feature") => Ok(spell(&job.features[0]).into()),
                 Piece::Placeholder(name) => {
-                    of_case(job.case, name).context("an unfilled placeholder")
+                    self.of_case(job.case, name).context("an unfilled placeholder")
                 }
             }
         };
@@ -193,16 +243,18 @@ fn spell(feature: &Feature) -> String {
 
 fn of_case(case: &Case, placeholder: &str) -> Option<OsString> {
     let text = |value: &dyn ToString| Some(value.to_string().into());
+    let clip = || pictures::Source::of(case).ok().flatten();
     match (placeholder, &case.input) {
         ("case", _) => text(&case.name),
         ("input", Input::File(path) | Input::Gguf { path, .. }) => Some(path.into()),
         ("reference", Input::Video(video)) => Some(video.reference.clone().into()),
         ("distorted", Input::Video(video)) => Some(video.distorted.clone().into()),
-        ("width", Input::Video(video)) => text(&video.geometry.width),
-        ("height", Input::Video(video)) => text(&video.geometry.height),
+        ("width", _) => text(&clip()?.layout.width),
+        ("height", _) => text(&clip()?.layout.height),
+        (PIX_FMT, _) => text(&clip()?.layout.format),
         ("pixfmt", Input::Video(video)) => text(&video.geometry.chroma),
         ("bitdepth", Input::Video(video)) => text(&video.geometry.bit_depth),
-        ("frames", Input::Video(video)) => text(&video.frames),
+        ("frames", _) => text(&clip()?.frames),
         _ => None,
     }
 }
@@ -221,10 +273,11 @@ fn pieces(argument: &str, variables: &BTreeSet<&str>) -> Result<Vec<Piece>> {
         pieces.push(match PLACEHOLDERS.iter().find(|&&name| name == word) {
             Some(name) => Piece::Placeholder(name),
             None if variables.contains(word) => Piece::Variable(word.into()),
+            None if word == PIX_FMT => Piece::Placeholder(PIX_FMT),
             None if word.starts_with('{') => Piece::Text(word.into()),
             None => bail!(
                 "{whole} is no placeholder{} Write {{{whole}}} to keep it as it is",
-                did_you_mean(word, PLACEHOLDERS.iter().chain(variables).copied())
+                did_you_mean(word, PLACEHOLDERS.iter().chain(variables).chain([&PIX_FMT]).copied())
             ),
         });
     }

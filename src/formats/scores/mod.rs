@@ -1,10 +1,11 @@
-//! libvmaf's score logs: JSON, XML, CSV and subtitles.
+//! Score logs: libvmaf's JSON, XML, CSV and subtitles, and FFmpeg's statistics.
 
 mod alias;
 mod collector;
 mod csv;
 mod json;
 mod lexer;
+mod stats;
 mod strays;
 mod sub;
 #[cfg(test)]
@@ -58,12 +59,14 @@ pub struct ScoreLog {
     pub unjudged: IndexSet<String>,
     /// The decimals that the scores were rounded to; `None` at full precision.
     pub decimals: Option<u32>,
+    /// The one feature that all its metrics are of, if its format tells.
+    pub feature: Option<&'static str>,
     pub feature_backends: Option<Vec<FeatureBackend>>,
     pub device: Option<String>,
     pub version: Option<String>,
 }
 
-/// Reads a log in any of the four formats. The content decides which, because `vmaf` writes XML
+/// Reads a log in any of these formats. The content decides which, because `vmaf` writes XML
 /// unless told otherwise, whatever the file is called.
 pub fn read(path: &Path) -> Result<ScoreLog> {
     let input = BufReader::with_capacity(1 << 16, text::open(path, LOG_LIMIT)?);
@@ -76,6 +79,7 @@ fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
         [b'{', b'0'..=b'9', ..] => sub::parse(input),
         [b'{', ..] => json::parse(input),
         [b'<', ..] => xml::parse(input),
+        start if stats::begins(start) => stats::parse(input),
         _ => csv::parse(input),
     }
 }

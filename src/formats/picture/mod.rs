@@ -1,0 +1,139 @@
+//! Pictures that an engine put out: Y4M, raw frames and PNG, read a frame at a time.
+
+mod checksums;
+mod layout;
+pub mod png;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::checksums::{Checksums, Stream};
+pub use self::layout::{Layout, PixelFormat, Plane};
+use super::positioned::PositionedFile;
+use super::y4m;
+
+/// The name of the series that pictures make.
+pub const NAME: &str = "picture";
+
+#[derive(Clone, Debug)]
+pub struct Pictures {
+    pub path: PathBuf,
+    pub layout: Layout,
+    /// What else a Y4M header states, by the name of the tag.
+    pub tags: BTreeMap<&'static str, String>,
+    pub count: usize,
+    storage: Storage,
+}
+
+#[derive(Clone, Debug)]
+enum Storage {
+    Raw,
+    /// With the offset of each frame's samples.
+    Y4m(Arc<[u64]>),
+    /// With the offset of each image, since FFmpeg's `image2pipe` writes one after another.
+    Png(Arc<[u64]>),
+}
+
+/// The Y4M tag that FFmpeg counts as a part of the pixel format.
+pub const RANGE: &str = "colour range";
+const TAGS: [(&str, &str); 5] = [
+    ("F", "frame rate"),
+    ("I", "interlacing"),
+    ("A", "pixel aspect"),
+    ("C420", "chroma siting"),
+    ("XCOLORRANGE=", RANGE),
+];
+
+/// Whether a file begins as Y4M or PNG does.
+pub fn has_signature(path: &Path) -> Result<bool> {
+    let file = PositionedFile::open(path)?;
+    Ok(png::is_at(&file, 0)? || y4m::begins(&file)?)
+}
+
+impl Pictures {
+    /// A file with no header needs `stated`, and one with a header must agree with it.
+    pub fn open(path: &Path, stated: Option<&Layout>) -> Result<Self> {
+        Self::index(&PositionedFile::open(path)?, stated)
+            .with_context(|| path.display().to_string())
+    }
+
+    fn index(file: &PositionedFile, stated: Option<&Layout>) -> Result<Self> {
+        ensure!(file.size() > 0, "the file is empty");
+        let mut tags = BTreeMap::new();
+        let (layout, count, storage) = if let Some(header) = y4m::Header::read(file)? {
+            let (width, height) = header.size()?;
+            let layout = Layout::new(width, height, header.colour_space(format_of_y4m)?)?;
+            let offsets = header.frames(file, layout.frame_bytes(), &layout)?;
+            let stated = |(prefix, name)| Some((name, header.tag(prefix)?.to_owned()));
+            tags.extend(TAGS.into_iter().filter_map(stated).filter(|tag| !tag.1.is_empty()));
+            (layout, offsets.len(), Storage::Y4m(offsets.into()))
+        } else if png::is_at(file, 0)? {
+            let (layout, offsets) = png::index(file)?;
+            (layout, offsets.len(), Storage::Png(offsets.into()))
+        } else {
+            let Layout { width, height, format } =
+                stated.context("it begins as neither Y4M nor PNG does")?.clone();
+            let layout = Layout::new(width, height, format)?;
+            let (size, each) = (file.size(), layout.frame_bytes() as u64);
+            ensure!(
+                size % each == 0,
+                "its {size} bytes are {} frames of {layout} ({each} bytes each) and {} bytes \
+                 more: the last frame is cut short, or the size or pixel format is wrong",
+                size / each,
+                size % each
+            );
+            (layout, (size / each) as usize, Storage::Raw)
+        };
+        ensure!(count > 0, "it holds no frame");
+        let stated = stated.unwrap_or(&layout);
+        ensure!(*stated == layout, "its header says {layout}, not {stated}");
+        Ok(Self { path: file.path().into(), layout, tags, count, storage })
+    }
+
+    /// The usual ending of such a file.
+    pub fn extension(&self) -> &'static str {
+        match self.storage {
+            Storage::Raw => "yuv",
+            Storage::Y4m(_) => "y4m",
+            Storage::Png(_) => "png",
+        }
+    }
+
+    pub fn reader(&self) -> Result<Reader<'_>> {
+        Ok(Reader { pictures: self, file: PositionedFile::open(&self.path)?, frame: Vec::new() })
+    }
+}
+
+fn format_of_y4m(colours: &str) -> Option<PixelFormat> {
+    let name = match colours {
+        "420jpeg" | "420mpeg2" | "420paldv" => "420",
+        "444alpha" => "yuva444p",
+        other => other,
+    };
+    name.parse().ok()
+}
+
+pub struct Reader<'a> {
+    pictures: &'a Pictures,
+    file: PositionedFile,
+    frame: Vec<u8>,
+}
+
+impl Reader<'_> {
+    /// A frame's bytes as its layout describes them, until the next is read.
+    pub fn frame(&mut self, number: usize) -> Result<&mut [u8]> {
+        let Pictures { path, layout, storage, .. } = self.pictures;
+        self.frame.resize(layout.frame_bytes(), 0);
+        let start = number as u64 * self.frame.len() as u64;
+        match storage {
+            Storage::Raw => self.file.read_exact_at(&mut self.frame, start)?,
+            Storage::Y4m(offsets) => self.file.read_exact_at(&mut self.frame, offsets[number])?,
+            Storage::Png(offsets) => png::decode(path, offsets[number], layout, &mut self.frame)
+                .with_context(|| format!("{}: frame {number}", path.display()))?,
+        }
+        Ok(&mut self.frame)
+    }
+}
