@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -125,11 +126,66 @@ fn a_refusal_is_a_finding_only_on_one_side_and_a_crash_always() {
 }
 
 #[test]
+fn a_sweep_keeps_to_the_pixel_formats_and_depths_that_it_is_given() {
+    let project = Project::new(["none"; 2], CLIP, CLIP_CASE);
+    let (engine, calls) = (support_program("fake-engine"), project.path("calls"));
+    let backend = format!(
+        "command = ['{}', 'print', '{{pixfmt}}.{{bitdepth}}']\noutput = 'stdout'\n\
+         capture = '(\\S+)'\nenv.FAKE_CALLS = '{}'",
+        engine.display(),
+        calls.display()
+    );
+    let case = format!("[[case]]\nname = 'formats'\n{CLIP_CASE}");
+    project.write(
+        "ulpgate.toml",
+        format!("version = 1\n[backend.a]\n{backend}\n[backend.b]\n{backend}\n{case}"),
+    );
+    let drawn = |flags: &str| {
+        project.write("calls", "");
+        project.run(&format!("sweep --seed 1 --cases 20 --max-side 8 {flags}")).exits(0);
+        let calls = fs::read_to_string(&calls).unwrap().replace("print ", "");
+        Vec::from_iter(calls.lines().collect::<BTreeSet<_>>()).join(" ")
+    };
+    assert_eq!(drawn("--pixfmt 420p,yuv444p --bitdepth 8,12"), "420.12 420.8 444.12 444.8");
+    assert_eq!(drawn("--pixfmt yuv422p10le,gray16le"), "400.16 422.10");
+    project.run("sweep --bitdepth 9").exits(2).says("not 9");
+    project.run("sweep --pixfmt yuv420p10le --bitdepth 8").exits(2).says("another depth");
+    Project::empty()
+        .run("sweep --inputs gguf --bitdepth 8 --backends scalar,cpu")
+        .exits(2)
+        .says("are for clips");
+}
+
+#[test]
+fn one_fault_is_one_finding_however_many_cases_and_pairs_show_it() {
+    let cases = format!("{CLIP_CASE}\n[[case]]\nname = 'later'\n{CLIP_CASE}");
+    let project = Project::new(["tail", "none"], CLIP, &cases);
+    let manifest = fs::read_to_string(project.path("ulpgate.toml")).unwrap();
+    let fast =
+        &manifest[manifest.find("[backend.fast]").unwrap()..manifest.find("[[case").unwrap()];
+    project.write("ulpgate.toml", format!("{manifest}\n{}", fast.replace(".fast]", ".third]")));
+    let swept = project.run("sweep --seed 1 --cases 8 --max-side 40 --backends plain,fast,third");
+    swept.exits(1).says("in the cases sums, later").says("on plain vs third");
+    assert_eq!(project.cells().len(), 1);
+}
+
+#[test]
+fn each_case_of_a_matrix_is_swept_and_keeps_its_own_fault() {
+    let case = format!("{CLIP_CASE}\nmatrix.fault = ['none', 'tail', 'tail,spot', 'crash-odd']");
+    let project = Project::new(["none", "{fault}"], CLIP, &case);
+    let swept = project.run("sweep --seed 1 --cases 24 --max-side 40 --html-out page.html");
+    swept.exits(1).never_says("no finding").says("it agreed on 6 of 24 inputs");
+    assert!(!fs::read_to_string(project.path("page.html")).unwrap().contains("no finding"));
+    let findings: Vec<_> = project.cells().iter().map(|cell| cell["finding"].to_string()).collect();
+    assert_eq!(findings, ["\"drift\"", "\"drift\"", "\"crash\"", "null"]);
+}
+
+#[test]
 fn a_time_budget_ends_the_sweep_but_cannot_pass_a_case_that_it_left_out() {
     let cases = format!("{CLIP_CASE}\n[[case]]\nname = 'later'\n{CLIP_CASE}");
     let project = Project::new(["none"; 2], CLIP, &cases);
     let swept = project.run("sweep --seconds 0 --max-side 20");
-    swept.exits(1).says("tried 1 inputs").says("the budget ended before its first input");
+    swept.exits(1).says("tried 1 input:").says("the budget ended before its first input");
     project.run("sweep --seconds 0 --max-side 20 --case sums").exits(0);
     project.run("sweep --case other").exits(2).says("no case is named `other`");
     project.run("sweep --seconds 0 --max-side 20 --features later").exits(0).never_says("sums");

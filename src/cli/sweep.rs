@@ -12,8 +12,9 @@ use super::outputs::{Delivery, OutputFlags};
 use super::shrink::{FindingFlags, command_line, name_the_manifest, seconds};
 use crate::case::{Case, Feature, Input};
 use crate::config::selects;
-use crate::diagnose::sweep::{Kind, Source, Sweep, Swept};
+use crate::diagnose::sweep::{Frames, Kind, Source, Sweep, Swept};
 use crate::files::console::say;
+use crate::formats::video::PixelFormat;
 use crate::gate::Gate;
 use crate::plan::Suite;
 use crate::report::Grouping;
@@ -44,6 +45,12 @@ pub struct Args {
     /// The greatest width and height of a frame
     #[arg(long, value_name = "N", default_value_t = 1090)]
     max_side: u16,
+    /// Draw clips only in these pixel formats, such as 420,444 or yuv422p10le [default: all]
+    #[arg(long, alias = "pixel-format", value_name = "FORMAT", value_delimiter = ',')]
+    pixfmt: Vec<PixelFormat>,
+    /// Draw clips only at these depths [default: 8,10,12,16]
+    #[arg(long, value_name = "BITS", value_delimiter = ',')]
+    bitdepth: Vec<u32>,
     #[command(flatten)]
     finding: FindingFlags,
     #[command(flatten)]
@@ -55,6 +62,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<Delivery> {
     let sides = args.finding.min_side.get()..=args.max_side.into();
     ensure!(!sides.is_empty(), "--min-side is above --max-side, which is {}", args.max_side);
+    let frames = Frames::new(sides, &args.pixfmt, &args.bitdepth)?;
     name_the_manifest(&mut args.engines)?;
     let manifest = args.engines.named_manifest()?;
     let is_bundled = manifest.backends.values().all(|entry| entry.bundled.is_some());
@@ -76,6 +84,7 @@ pub fn run(mut args: Args) -> Result<Delivery> {
     };
     sources.retain(|source| args.inputs.is_empty() || args.inputs.contains(&source.kind()));
     check_all_is_swept(&args, &sources)?;
+    check_formats(&frames, &sources, &suite)?;
 
     let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000);
     say!("sweeping with seed {seed}");
@@ -90,7 +99,7 @@ pub fn run(mut args: Args) -> Result<Delivery> {
         seed,
         most_inputs: args.cases.map_or(usize::MAX, NonZeroUsize::get),
         time: args.seconds.or(args.cases.is_none().then_some(USUAL_TIME)),
-        sides,
+        frames,
         out: &args.finding.out,
         commands: &|verb, case, backends| command_line(verb, &args.engines, &[], case, backends),
     }
@@ -125,11 +134,25 @@ fn check_all_is_swept(args: &Args, sources: &[Source]) -> Result<()> {
     Ok(())
 }
 
+fn check_formats(frames: &Frames, sources: &[Source], suite: &Suite) -> Result<()> {
+    let clips = || sources.iter().filter(|source| source.kind() == Kind::Clips);
+    ensure!(
+        !frames.is_narrowed() || clips().next().is_some(),
+        "--pixfmt and --bitdepth are for clips, and no chosen case takes those"
+    );
+    ensure!(
+        !frames.names_mono() || clips().all(|source| source.takes_mono(suite)),
+        "--pixfmt has 400, which a libvmaf `vmaf` cannot be told to read"
+    );
+    Ok(())
+}
+
 fn is_it(name: &str, own: &Feature) -> bool {
     selects(name, &own.name) || name == own.family
 }
 
-/// A source for each chosen case of the manifest. The matches of one wildcard share one.
+/// A source for each chosen case of the manifest. The matches of one wildcard share one, but each
+/// case of a matrix has its own.
 fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<Vec<Source>> {
     let mut cases = suite.cases(!args.case.is_empty())?;
     let is_named = |name: &String, case: &Case| selects(name, &case.name) || name == entry_of(case);
@@ -137,7 +160,7 @@ fn like_cases(args: &Args, suite: &Suite, left_out: &mut Vec<String>) -> Result<
         ensure!(cases.iter().any(|case| is_named(name, case)), "no case is named `{name}`");
     }
     cases.retain(|case| args.case.is_empty() || args.case.iter().any(|name| is_named(name, case)));
-    cases.dedup_by(|a, b| entry_of(a) == entry_of(b));
+    cases.dedup_by(|a, b| entry_of(a) == entry_of(b) && a.variables == b.variables);
 
     let (names, models) = (args.engines.feature_names(), args.engines.models()?);
     if !names.is_empty() {

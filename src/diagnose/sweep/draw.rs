@@ -1,12 +1,12 @@
 //! Draws one input, and says what is particular to it.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use half::f16;
 
 use super::contrast::Fact;
+use super::frames::Frames;
 use super::random::Random;
 use crate::case::{Feature, Input, Video};
 use crate::diagnose::shrink::array::Array;
@@ -19,7 +19,6 @@ use crate::fixtures::weights::{self, TensorRecipe};
 use crate::formats::gguf::TensorType;
 use crate::formats::gguf::operation::KvCache;
 use crate::formats::tensor::Element;
-use crate::formats::video::Chroma;
 
 pub struct Drawn {
     pub recipe: Recipe,
@@ -74,12 +73,7 @@ impl Drawn {
     }
 }
 
-pub fn clips(
-    random: &mut Random,
-    sides: &RangeInclusive<usize>,
-    has_mono: bool,
-    as_y4m: bool,
-) -> Drawn {
+pub fn clips(random: &mut Random, allowed: &Frames, has_mono: bool, as_y4m: bool) -> Drawn {
     let (tiny, small, large, long) = (1..=33, 34..=175, 176..=386, 500..=1090);
     // Pyramids and banding need the large ones; the strips span several work-groups cheaply.
     let spans = match random.within(0..=11) {
@@ -89,14 +83,12 @@ pub fn clips(
         8..=10 => [large, 176..=260],
         _ => random.pick(&[[long.clone(), 34..=66], [34..=66, long]]),
     };
+    let sides = &allowed.sides;
     let [width, height] = spans.map(|span| {
         let allowed = *span.start().max(sides.start())..=*span.end().min(sides.end());
         random.size(if allowed.is_empty() { sides.clone() } else { allowed })
     });
-    use Chroma::{Mono, Yuv420, Yuv422, Yuv444};
-    let last = if has_mono { Mono } else { Yuv444 };
-    let pixfmt = random.pick(&[Yuv420, Yuv420, Yuv420, Yuv422, Yuv422, Yuv444, Yuv444, last]);
-    let bitdepth = random.pick(&[8, 8, 10, 10, 12, 16]);
+    let (pixfmt, bitdepth) = allowed.format(random, has_mono);
     let most_frames = if width * height > 1 << 14 { 2 } else { 5 };
     let frames = random.pick(&[1, 2, 2, 3, 3, 5]).min(most_frames);
     let (content, seed) = (random.pick(&Content::ALL), random.seed());

@@ -3,13 +3,15 @@
 mod batching;
 mod contrast;
 mod draw;
+mod faults;
 mod findings;
+mod frames;
 mod models;
 mod random;
 mod source;
 mod tally;
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -19,6 +21,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use self::batching::Batching;
 use self::contrast::Fact;
 use self::draw::Drawn;
+pub use self::frames::Frames;
 use self::random::Random;
 pub use self::source::{Kind, Source};
 use self::tally::Tally;
@@ -27,6 +30,7 @@ use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::gate::{Audited, Gate, audit};
 use crate::plan::{Entry, Ledger, Pairing, Plan, Selection, Wish, limits};
+use crate::report::wording::counted;
 use crate::report::{AskedKind, Cell, Fate, Report};
 
 /// The most inputs that are on disk and in one plan at a time.
@@ -41,17 +45,16 @@ pub struct Sweep<'a> {
     pub seed: u64,
     pub most_inputs: usize,
     pub time: Option<Duration>,
-    /// The widths and heights that frames may have.
-    pub sides: RangeInclusive<usize>,
+    pub frames: Frames,
     /// The folder in which each finding gets one of its own.
     pub out: &'a Path,
     pub commands: Commands<'a>,
 }
 
 pub struct Swept {
-    /// A cell for each group of failures, and one for each feature and pair that has none.
+    /// A cell for each fault, and one for each feature and pair that has none.
     pub report: Audited,
-    /// The command that shrinks each group's example.
+    /// The command that shrinks each fault's example.
     pub to_shrink: Vec<String>,
 }
 
@@ -78,19 +81,27 @@ impl Sweep<'_> {
         while let count @ 1.. = self.next_round(progress.tried.len(), started.elapsed()) {
             let done = progress.tried.len();
             self.round(done..done + count, &mut progress)?;
-            let groups: usize = progress.tally.rows.values().map(|row| row.groups.len()).sum();
-            spinner.set_message(format!("{} inputs, {groups} findings", done + count));
+            let found = faults::of(self, &progress.tally).len();
+            spinner.set_message(format!("{} inputs, {}", done + count, counted(found, "finding")));
         }
         drop(spinner);
         let Progress { tried, tally, report: rounds, .. } = progress;
-        say!("tried {0} inputs: --seed {1} --cases {0} tries them again", tried.len(), self.seed);
-        let (cells, to_shrink) = findings::gather(self, &tally, &tried)?;
+        let (count, seed) = (tried.len(), self.seed);
+        say!("tried {}: --seed {seed} --cases {count} repeats this", counted(count, "input"));
+        let faults = faults::of(self, &tally);
+        let (cells, to_shrink) = findings::gather(self, &faults, &tally, &tried)?;
         // Each round has been audited, with its skips. What is left is what was asked of them all.
         let entry = |cell: &Cell| Entry::of(cell).allowing(cell.skip);
         let (suite, entries) = (self.gate.suite, cells.iter().map(entry).collect::<Vec<_>>());
         let mut wishes = limits::wishes(&suite.tolerances, &suite.manifest, &entries);
         let named = suite.backends.iter().filter(|_| suite.are_backends_named);
-        wishes.extend(named.map(|backend| Wish::new(AskedKind::Backend, &backend.name)));
+        let echoes = || faults.iter().flat_map(|fault| &fault.echoes);
+        wishes.extend(named.map(|backend| {
+            let wish = Wish::new(AskedKind::Backend, &backend.name);
+            // An echo was judged, though it has no cell of its own.
+            let has_echo = echoes().any(|key| key.backends.contains(&backend.name));
+            if has_echo { wish.settled(Fate::Judged, "") } else { wish }
+        }));
         wishes.extend(self.left_out.iter().map(|name| {
             let why = "it was not swept: its input cannot be generated";
             Wish::new(AskedKind::Case, name).settled(Fate::Unused, why)
@@ -160,7 +171,7 @@ impl Sweep<'_> {
     fn draw(&self, number: usize) -> (&Source, Drawn) {
         let source = &self.sources[number % self.sources.len()];
         let mut random = Random::for_input(self.seed, number);
-        (source, source.draw(&mut random, &self.sides, self.gate.suite))
+        (source, source.draw(&mut random, &self.frames, self.gate.suite))
     }
 
     /// Makes an input again.

@@ -1,11 +1,11 @@
 //! The kinds of input that a suite's engines take.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::draw::{self, Drawn};
+use super::frames::Frames;
 use super::models;
 use super::random::Random;
 use crate::case::{Case, Feature, Input};
@@ -99,14 +99,16 @@ impl Source {
         }
     }
 
-    pub fn draw(&self, random: &mut Random, sides: &RangeInclusive<usize>, suite: &Suite) -> Drawn {
+    pub fn takes_mono(&self, suite: &Suite) -> bool {
+        let mut own = suite.backends.iter().filter(|backend| self.case.runs_on(&backend.name));
+        own.all(|backend| !backend.engine.traits().needs_chroma)
+    }
+
+    pub fn draw(&self, random: &mut Random, frames: &Frames, suite: &Suite) -> Drawn {
         let own = suite.backends.iter().filter(|backend| self.case.runs_on(&backend.name));
         let mut engines = own.map(|backend| backend.engine.traits());
         match &self.shape {
-            Shape::Clips { as_y4m } => {
-                let has_mono = engines.all(|engine| !engine.needs_chroma);
-                draw::clips(random, sides, has_mono, *as_y4m)
-            }
+            Shape::Clips { as_y4m } => draw::clips(random, frames, self.takes_mono(suite), *as_y4m),
             Shape::Weights if engines.all(|engine| engine.is_bundled) => {
                 let named = &self.case.features;
                 let experts = named.iter().filter(|f| f.family.starts_with("experts")).count();

@@ -28,6 +28,8 @@ pub struct Row {
     /// The inputs that failed as the manifest declares, and the last of their cells.
     pub known: Vec<usize>,
     pub last_known: Option<Cell>,
+    /// The inputs on which it stopped along with most other features.
+    pub stopped: Vec<usize>,
     pub groups: IndexMap<Finding, Vec<Failed>>,
 }
 
@@ -77,14 +79,14 @@ impl Tally {
             cell: cell.clone(),
             suspect: Suspect::of(cell, plan, suite),
         };
-        for (backends, mut cells) in by_pair {
+        for (backends, cells) in by_pair {
             let key =
                 |feature: &str| Key { source, feature: feature.into(), backends: backends.clone() };
             let general = self.rows.entry(key(MOST_FEATURES)).or_default();
-            match general_fault(&cells) {
+            let shared = general_fault(&cells);
+            match shared {
                 Some((finding, cell)) => {
-                    general.groups.entry(finding).or_default().push(failed(cell));
-                    cells.retain(|cell| fault_of(cell) != Some(finding));
+                    general.groups.entry(finding).or_default().push(failed(cell))
                 }
                 None => general.uncompared.push(input),
             }
@@ -94,7 +96,9 @@ impl Tally {
                 let add = |inputs: &mut Vec<_>| {
                     inputs.extend((inputs.last() != Some(&input)).then_some(input))
                 };
-                if let Some(finding) = fault_of(cell) {
+                if shared.is_some_and(|(finding, _)| fault_of(cell) == Some(finding)) {
+                    add(&mut row.stopped);
+                } else if let Some(finding) = fault_of(cell) {
                     let group = row.groups.entry(finding).or_default();
                     if group.last().is_none_or(|last| last.input != input) {
                         group.push(failed(cell));
