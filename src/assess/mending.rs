@@ -1,5 +1,7 @@
 //! Proposes the pairing rules that would mend a mismatch of names or shapes.
 
+mod metrics;
+
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -17,8 +19,16 @@ const VALUES_SAMPLED: usize = 256;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]+").expect("it is valid"));
 
-/// Advice on the tensors of `a` that `b` lacks without leave, or has in another shape.
+/// Advice on the tensors and metrics of `a` that `b` lacks without leave, or has in another shape.
 pub fn advice(
+    subject: &Subject<'_>,
+    outputs: [&Output; 2],
+    may_lack: impl Fn(&str) -> bool,
+) -> Option<String> {
+    on_tensors(subject, outputs, &may_lack).or_else(|| metrics::advice(outputs, &may_lack))
+}
+
+fn on_tensors(
     subject: &Subject<'_>,
     [a, b]: [&Output; 2],
     may_lack: impl Fn(&str) -> bool,

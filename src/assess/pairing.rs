@@ -19,6 +19,8 @@ pub struct Pairer<'a> {
     /// The sources of the rules that matched.
     used: IndexSet<&'a str>,
     ignored: IndexSet<String>,
+    /// Each name that the rules give to two metrics, with the words for it.
+    clashes: Vec<(String, String)>,
 }
 
 pub fn scope<'a>(subject: &Subject<'a>, side: usize) -> Scope<'a> {
@@ -28,11 +30,25 @@ pub fn scope<'a>(subject: &Subject<'a>, side: usize) -> Scope<'a> {
 
 impl<'a> Pairer<'a> {
     pub fn new(rules: &'a [Rule], subject: &'a Subject<'a>) -> Self {
-        Self { rules, subject, used: IndexSet::new(), ignored: IndexSet::new() }
+        Self {
+            rules,
+            subject,
+            used: IndexSet::new(),
+            ignored: IndexSet::new(),
+            clashes: Vec::new(),
+        }
     }
 
     pub fn both<'b>(&mut self, [a, b]: [&'b Output; 2]) -> [Cow<'b, Output>; 2] {
-        [self.side(a, 0), self.side(b, 1)]
+        let mut sides = [self.side(a, 0), self.side(b, 1)];
+        // Only a tensor can carry an error to the judge, which must meet it on both sides.
+        for (name, why) in self.clashes.drain(..) {
+            let broken = Series::Tensor(Tensor::unreadable(&name, anyhow!(why)));
+            sides
+                .iter_mut()
+                .for_each(|it| _ = it.to_mut().series.insert(name.clone(), broken.clone()));
+        }
+        sides
     }
 
     pub fn note_in(&self, cell: &mut Cell) {
@@ -51,30 +67,48 @@ impl<'a> Pairer<'a> {
             return Cow::Borrowed(output);
         }
         let (mut series, mut old_names) = (IndexMap::new(), HashMap::new());
+        let (scope, backend) = (scope(self.subject, side), self.subject.backends[side]);
         for (old, one) in &output.series {
             let Series::Tensor(tensor) = one else {
-                series.insert(old.clone(), one.clone());
+                let Some(name) = self.follow(Trail::of_metric(self.rules, scope, old)) else {
+                    continue;
+                };
+                if let Some(twin) = old_names.insert(name.clone(), old) {
+                    self.clashes
+                        .push((name.clone(), format!("in {backend}: {}", clash(twin, old))));
+                }
+                series.insert(name, one.clone());
                 continue;
             };
             let alias =
                 (old == NAMELESS).then(|| output.alias.as_deref().unwrap_or(self.subject.case));
-            let trail = Trail::of(self.rules, scope(self.subject, side), old, alias);
-            self.used.extend(trail.rules.iter().map(|rule| &*rule.source));
-            if trail.is_ignored() {
-                self.ignored.insert(trail.name);
-                continue;
-            }
-            let backend = self.subject.backends[side];
-            let paired = match old_names.insert(trail.name.clone(), old) {
-                Some(twin) => Err(anyhow!("the rules give this name to both {twin} and {old}")),
-                None => trail.rules.iter().try_fold(tensor.clone(), arranged),
+            let trail = Trail::of(self.rules, scope, old, alias);
+            let rules = trail.rules.clone();
+            let Some(name) = self.follow(trail) else { continue };
+            let paired = match old_names.insert(name.clone(), old) {
+                Some(twin) => Err(anyhow!(clash(twin, old))),
+                None => rules.iter().try_fold(tensor.clone(), arranged),
             };
             let paired = paired.with_context(|| format!("in {backend}"));
-            let paired = paired.unwrap_or_else(|cause| Tensor::unreadable(&trail.name, cause));
-            series.insert(trail.name, Series::Tensor(paired));
+            let paired = paired.unwrap_or_else(|cause| Tensor::unreadable(&name, cause));
+            series.insert(name, Series::Tensor(paired));
         }
         Cow::Owned(Output { series, ..output.subset(|_| false) })
     }
+
+    /// Takes account of a trail, and gives its last name unless it ends in being ignored.
+    fn follow(&mut self, trail: Trail<'a>) -> Option<String> {
+        self.used.extend(trail.rules.iter().map(|&rule| &*rule.source));
+        if trail.is_ignored() {
+            self.ignored.insert(trail.name);
+            return None;
+        }
+        Some(trail.name)
+    }
+}
+
+fn clash(first: &str, second: &str) -> String {
+    format!("the rules give this name to both {first} and {second}")
 }
 
 fn arranged(mut tensor: Tensor, rule: &&Rule) -> Result<Tensor> {

@@ -1,5 +1,6 @@
 //! A case: one input, checked and ready, and what to measure of it.
 
+mod decode;
 mod digests;
 pub mod entries;
 mod model;
@@ -12,7 +13,7 @@ use regex::Regex;
 
 pub use self::digests::{Digests, Inputs};
 pub use self::model::{MODEL_FAMILY, VmafModel};
-use crate::formats::video::{Clip, ClipPair, Geometry, Stated};
+use crate::formats::video::{Clip, Geometry, Stated};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -128,13 +129,14 @@ pub struct Video {
 }
 
 impl Video {
+    /// A compressed clip gives way to its decoded copy.
     pub fn open(
         reference: &Path,
         distorted: &Path,
         stated: Stated,
         limit: Option<usize>,
     ) -> Result<Self> {
-        let clips = ClipPair::open(reference, distorted, stated, limit)?;
+        let clips = decode::open_pair([reference, distorted], stated, limit)?;
         let sides = [&clips.reference, &clips.distorted];
         let (asked, held) = (limit.unwrap_or(clips.frames), clips.frames);
         ensure!(
@@ -144,8 +146,8 @@ impl Video {
             distorted.display()
         );
         Ok(Self {
-            reference: std::path::absolute(reference)?,
-            distorted: std::path::absolute(distorted)?,
+            reference: std::path::absolute(clips.reference.path())?,
+            distorted: std::path::absolute(clips.distorted.path())?,
             geometry: clips.geometry(),
             frames: clips.frames,
             is_limited: sides.iter().any(|clip| clip.frame_count() > clips.frames),
@@ -179,6 +181,8 @@ pub struct Feature {
     pub twin: Option<String>,
     /// Why it cannot run at all.
     pub skip: Option<String>,
+    /// The backends that do not have it, and so are not asked for it.
+    pub lacked_by: Vec<String>,
     /// The cells that each backend owes on its own.
     pub checks: &'static [Check],
     /// Whether those are all, since it has no output to hold against another backend's.

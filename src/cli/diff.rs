@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use regex::Regex;
 
+use super::bisect::{BisectFlag, Mistake};
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
@@ -19,6 +20,8 @@ use crate::report::Grouping;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
+    pub bisect: BisectFlag,
+    #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
     engines: EngineFlags,
@@ -30,7 +33,7 @@ pub struct Args {
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
-    /// The reference clip: raw YUV or Y4M
+    /// The reference clip: raw YUV, Y4M, or anything that the `ffmpeg` on the PATH decodes
     #[arg(long = "ref", visible_alias = "reference", value_name = "FILE", requires = "distorted")]
     reference: Option<PathBuf>,
     /// The distorted clip
@@ -85,7 +88,9 @@ impl InputFlags {
 }
 
 pub fn run(args: Args) -> Result<Delivery> {
-    let case = args.input.case(&args.engines)?.context("give --ref and --dist, or --gguf")?;
+    let case = args.input.case(&args.engines);
+    let case =
+        case.and_then(|it| it.context("give --ref and --dist, or --gguf")).map_err(Mistake)?;
     let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
     let (manifest, names) = (args.engines.named_manifest()?, args.engines.backend_names());
     // A llama.cpp is judged against f64, and so needs no other.
@@ -93,7 +98,17 @@ pub fn run(args: Args) -> Result<Delivery> {
         args.engines.ggml.is_some()
             || manifest.backends.get(name).is_some_and(|it| it.ggml.is_some())
     };
-    ensure!(names.len() != 1 || is_ggml(&names[0]), "--backends needs two or more to compare");
+    let is_of_each_build = |name: &str| {
+        args.engines.vmaf_binary.as_ref().is_some_and(|all| all.len() > 1) && !name.contains('@')
+    };
+    if matches!(&names[..], [only] if !is_ggml(only) && !is_of_each_build(only)) {
+        bail!(Mistake(anyhow!("--backends needs two or more to compare")));
+    }
+    if args.bisect.is_given() && args.engines.would_gate_the_installed_engines(&manifest)? {
+        bail!(Mistake(anyhow!(
+            "--bisect needs your engine: give --vmaf-binary, --ggml or --manifest"
+        )));
+    }
     let suite = args.engines.suite(manifest)?;
     let plan = Plan::new(vec![case], &suite, Pairing::EveryPair, &Selection::default())?;
     let command = reproduce::own_command(&[]);

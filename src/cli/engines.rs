@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::build::BuildFlags;
 use super::limits::{LimitFlags, ScriptFlags};
@@ -13,7 +13,8 @@ use crate::config::{Manifest, Tolerances};
 use crate::engine::Choices;
 use crate::files::console::say;
 use crate::gate::{Cache, Gate, Workspace};
-use crate::plan::{Suite, suite};
+use crate::plan::{Suite, builds, suite};
+use crate::process::Launch;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Engines")]
@@ -21,9 +22,13 @@ pub struct EngineFlags {
     /// The manifest
     #[arg(long, value_name = "FILE", alias = "config")]
     pub manifest: Option<PathBuf>,
-    /// A libvmaf `vmaf` program to gate instead of the manifest's backends
+    /// A libvmaf `vmaf` program to gate instead of the manifest's backends. Give it twice to
+    /// compare two builds, whose backends are then named MODE@BUILD
     #[arg(long, value_name = "PATH")]
-    pub vmaf_binary: Option<PathBuf>,
+    pub vmaf_binary: Option<Vec<PathBuf>>,
+    /// A command that builds that program, run first in the current folder and never by a shell
+    #[arg(long, value_name = "COMMAND", requires = "vmaf_binary", value_parser = command)]
+    build_with: Vec<Launch>,
     /// The folder of a llama.cpp, installed or built, whose devices are the backends
     #[arg(long, value_name = "PREFIX", conflicts_with = "vmaf_binary")]
     pub ggml: Option<PathBuf>,
@@ -85,6 +90,18 @@ fn words(list: &[String]) -> Vec<String> {
     list.iter().flat_map(|item| item.split_whitespace()).map(Into::into).collect()
 }
 
+fn command(text: &str) -> Result<Launch> {
+    // On Windows a backslash is part of a path, and escapes nothing.
+    let text = if cfg!(windows) { text.replace('\\', r"\\") } else { text.into() };
+    let words = shlex::split(&text).context("a quotation mark is not closed")?;
+    ensure!(
+        !words.iter().any(|word| ["&&", "||", ";", "|"].contains(&&**word)),
+        "no shell runs it; give the flag once for each command"
+    );
+    let (program, arguments) = words.split_first().context("it names no program")?;
+    Ok(Launch::new(program).args(arguments))
+}
+
 impl EngineFlags {
     pub fn backend_names(&self) -> Vec<String> {
         words(&self.backends)
@@ -140,13 +157,13 @@ impl EngineFlags {
             cpumask: self.cpumask,
             allow_fallback: words(&self.allow_fallback),
             build: suite::with_manifest(self.build.request(), manifest),
+            ..Choices::default()
         }
     }
 
     /// A user's `vmaf` is held to the gate script's limits, unless their project has its own.
     pub fn has_script_limits(&self, manifest: &Manifest) -> Result<bool> {
-        let is_ours = suite::is_unpacked(manifest)? || build::is_checkout(&manifest.folder);
-        let has_own = !is_ours && suite::tolerances_path(manifest).is_some();
+        let has_own = !suite::is_bundled(manifest)? && suite::tolerances_path(manifest).is_some();
         Ok(self.vmaf_binary.is_some() && self.manifest.is_none() && !has_own)
     }
 
@@ -159,20 +176,29 @@ impl EngineFlags {
             None => Ok(Tolerances::default()),
         })?;
         self.script.apply(&mut tolerances);
-        let choices = self.choices(&manifest);
-        if let Some(program) = &self.vmaf_binary {
-            manifest.backends = suite::backends_of_vmaf(program, &choices.backends)?;
+        let mut choices = self.choices(&manifest);
+        for step in &self.build_with {
+            say!("building: {}", step.command_line());
+            build::succeed_slowly("building", step)?;
+        }
+        if let Some(programs) = &self.vmaf_binary {
+            manifest.backends = builds::backends(programs, &choices.backends)?;
+            if programs.len() > 1 && !choices.backends.is_empty() {
+                choices.backends = manifest.backends.keys().cloned().collect();
+            }
             manifest.cases.iter_mut().for_each(|case| case.backends = None);
         }
         if let Some(prefix) = &self.ggml {
             suite::with_ggml(&mut manifest, prefix, &choices)?;
         }
         let has_ggml = manifest.backends.values().any(|entry| entry.ggml.is_some());
-        anyhow::ensure!(
-            has_ggml || self.allow_fallback.is_empty(),
-            "--allow-fallback is for a llama.cpp"
-        );
+        ensure!(has_ggml || self.allow_fallback.is_empty(), "--allow-fallback is for a llama.cpp");
         Suite::prepare(manifest, tolerances, &choices)
+    }
+
+    /// Whether the bundled engines would run, and no checkout builds them.
+    pub fn would_gate_the_installed_engines(&self, manifest: &Manifest) -> Result<bool> {
+        Ok(self.vmaf_binary.is_none() && self.ggml.is_none() && suite::is_unpacked(manifest)?)
     }
 
     pub fn cache(&self) -> Result<Option<Cache>> {

@@ -69,6 +69,8 @@ pub struct LimitFlags {
     /// Accept that a candidate lacks these metrics; the summary counts them
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     allow_missing: Vec<String>,
+    #[command(flatten)]
+    metrics: super::metric_rules::MetricFlags,
 }
 
 impl LimitFlags {
@@ -101,6 +103,7 @@ impl LimitFlags {
         }
         let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
         tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
+        tolerances.pairing.extend(self.metrics.rules()?);
         Ok(tolerances)
     }
 }

@@ -1,6 +1,7 @@
 //! Argument parsing; one file per subcommand.
 
 mod bench;
+mod bisect;
 mod bless;
 mod build;
 mod calibrate;
@@ -14,6 +15,7 @@ mod init;
 mod kernels;
 mod limits;
 mod merge;
+mod metric_rules;
 mod outputs;
 mod reproduce;
 mod run;
@@ -26,8 +28,9 @@ mod test;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::bisect::BisectFlag;
 use self::outputs::OutputFlags;
-use self::status::COULD_NOT_START;
+use self::status::{COULD_NOT_START, END_THE_BISECTION};
 
 use crate::files::console::{self, say};
 
@@ -72,8 +75,8 @@ pub fn main() -> i32 {
         console::be_verbose();
     }
     let status = match command {
-        Command::Run(args) => args.outputs.clone().around(|| run::run(*args)),
-        Command::Diff(args) => args.outputs.clone().around(|| diff::run(*args)),
+        Command::Run(args) => args.bisect.around(&args.outputs.clone(), || run::run(*args)),
+        Command::Diff(args) => args.bisect.around(&args.outputs.clone(), || diff::run(*args)),
         Command::Compare(args) => args.outputs.clone().around(|| compare::run(*args)),
         Command::Build(args) => build::run(*args),
         Command::Kernels(args) => kernels::run(*args),
@@ -108,6 +111,11 @@ fn refuse(error: &clap::Error) -> ! {
     if error.use_stderr() && makes_reports {
         OutputFlags::among(&arguments)
             .withdraw(error.to_string().trim_end(), std::path::Path::exists);
+    }
+    if error.use_stderr() && BisectFlag::is_among(&arguments) {
+        // The status is what counts, if standard error is closed.
+        _ = error.print();
+        std::process::exit(END_THE_BISECTION);
     }
     error.exit()
 }

@@ -24,8 +24,13 @@ const DROPPED: [(&str, bool); 11] = [
 
 /// This process's arguments, less those that [`DROPPED`] names and less `positionals`.
 pub fn own_command(positionals: &[String]) -> Vec<OsString> {
-    let is_verbose = |argument: &OsString| argument == "--verbose" || argument == "-v";
-    let mut arguments = std::env::args_os().skip(1).filter(|it| !is_verbose(it)).peekable();
+    let is_left_out = |argument: &OsString| {
+        matches!(
+            argument.to_string_lossy().split('=').next(),
+            Some("--verbose" | "-v" | "--bisect")
+        )
+    };
+    let mut arguments = std::env::args_os().skip(1).filter(|it| !is_left_out(it)).peekable();
     let mut kept = vec![own_program()];
     kept.extend(arguments.next());
     while let Some(argument) = arguments.next() {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::bisect::BisectFlag;
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
@@ -11,6 +12,7 @@ use crate::baseline::{Baselines, Revision};
 use crate::case::Case;
 use crate::config::manifest::FILE_NAME;
 use crate::gate::{Gate, Observer};
+use crate::plan::suite::is_bundled;
 use crate::plan::{Pairing, Plan, Selection, Suite};
 use crate::record::Recorder;
 use crate::report::Grouping;
@@ -32,6 +34,8 @@ pub struct Args {
     /// Keep every backend's outputs in this folder with their provenance, for `compare`
     #[arg(long, value_name = "DIR", help_heading = "Reports")]
     record: Option<PathBuf>,
+    #[command(flatten)]
+    pub bisect: BisectFlag,
     #[command(flatten)]
     engines: EngineFlags,
     #[command(flatten)]
@@ -66,13 +70,20 @@ impl CellFlags {
         if !features.is_empty() {
             features.extend(models.iter().map(|model| model.name.clone()));
         }
-        let selection = Selection { filters, cases: self.case.clone(), features, models };
+        let (named, is_of_the_bundled_suite) = (self.case.clone(), is_bundled(&suite.manifest)?);
+        let selection =
+            Selection { filters, cases: named, features, models, is_of_the_bundled_suite };
         Plan::new(cases, suite, Pairing::WithReference, &selection)
     }
 }
 
 pub fn run(args: Args) -> Result<Delivery> {
-    let suite = args.engines.suite(args.engines.nearest_manifest()?)?;
+    let manifest = args.engines.nearest_manifest()?;
+    ensure!(
+        !(args.bisect.is_given() && args.engines.would_gate_the_installed_engines(&manifest)?),
+        "this commit has no {FILE_NAME}, and the bundled engines say nothing of it"
+    );
+    let suite = args.engines.suite(manifest)?;
     let mut plan = args.cells.plan(&suite, &args.engines)?;
     if let Some((part, parts)) = args.partition {
         plan = plan.partition(&suite, part, parts)?;

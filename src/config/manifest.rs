@@ -11,7 +11,7 @@ use super::matrix::{Choice, Written};
 use super::{did_you_mean, selects_any};
 use crate::formats::tensor::Dtype;
 use crate::formats::text;
-use crate::formats::video::Chroma;
+use crate::formats::video::PixelFormat;
 use crate::judge::UlpWidth;
 
 pub const FILE_NAME: &str = "ulpgate.toml";
@@ -201,7 +201,7 @@ pub struct CaseEntry {
     pub variables: IndexMap<String, String>,
     /// A file for {input}. With wildcards, each match is a case.
     pub input: Option<String>,
-    /// A reference clip: raw YUV or Y4M. With wildcards, each match is a case.
+    /// A reference clip: raw YUV, Y4M, or what FFmpeg decodes. With wildcards, each match is a case.
     pub reference: Option<String>,
     /// Its distorted clip; {stem} is the reference's file name without its ending.
     pub distorted: Option<String>,
@@ -209,9 +209,9 @@ pub struct CaseEntry {
     pub width: Option<usize>,
     /// The height of raw YUV.
     pub height: Option<usize>,
-    /// 420, 422, 444 or 400.
+    /// 420, 422, 444 or 400, or FFmpeg's name, such as yuv422p10le.
     #[schemars(extend("type" = ["string", "integer"]), with = "Option<String>")]
-    pub pixfmt: Option<Chroma>,
+    pub pixfmt: Option<PixelFormat>,
     /// 8, 10, 12 or 16.
     pub bitdepth: Option<u32>,
     /// Use only this many frames.

@@ -1,4 +1,4 @@
-//! The `[[pair]]` rules of `tolerances.toml`, which make two engines' tensors comparable.
+//! The `[[pair]]` rules of `tolerances.toml`, which make two engines' outputs comparable.
 
 use std::sync::LazyLock;
 
@@ -8,14 +8,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::selects_any;
+use crate::formats::scores::short_name;
 
-/// Changes the names or shapes of tensors before they are judged. Rules apply in the file's order.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+/// Changes the names of metrics, or the names or shapes of tensors, before they are judged. Rules
+/// apply in the file's order.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Pair")]
 pub struct Entry {
     /// A regular expression for a tensor's whole name. Without it, every tensor is selected.
     name: Option<String>,
+    /// A regular expression for a metric's whole name, which makes this a rule for scores.
+    metric: Option<String>,
     /// Selects a case; `*` and `?` are wildcards.
     case: Option<String>,
     /// Selects a feature.
@@ -24,10 +28,10 @@ pub struct Entry {
     backend: Option<String>,
     /// Changes only this side's. By default both, but the candidate's for a bare transpose.
     side: Option<Side>,
-    /// Leaves the tensor out on both sides.
+    /// Leaves the tensor or metric out on both sides.
     #[serde(default)]
     pub ignore: bool,
-    /// The new name, in which ${1} is the first group of `name`.
+    /// The new name, in which ${1} is the first group of `name` or `metric`.
     rename: Option<String>,
     /// Drops the axes of length 1.
     #[serde(default)]
@@ -53,6 +57,8 @@ pub struct Rule {
     /// How reports name it.
     pub source: String,
     pub entry: Entry,
+    /// Whether it is from the command line, and so holds under any file of tolerances.
+    pub is_of_a_flag: bool,
     whole_name: Option<Regex>,
 }
 
@@ -67,7 +73,7 @@ pub struct Scope<'a> {
     pub side: usize,
 }
 
-/// What the rules make of a tensor's name.
+/// What the rules make of a tensor's or a metric's name.
 pub struct Trail<'a> {
     pub name: String,
     pub alias: Option<String>,
@@ -78,8 +84,21 @@ pub struct Trail<'a> {
 impl<'a> Trail<'a> {
     /// A tensor with no name of its own also answers to `alias`: that of its file or case.
     pub fn of(rules: &'a [Rule], scope: Scope<'_>, name: &str, alias: Option<&str>) -> Self {
+        Self::through(rules.iter().filter(|rule| !rule.is_for_scores()), scope, name, alias)
+    }
+
+    pub fn of_metric(rules: &'a [Rule], scope: Scope<'_>, name: &str) -> Self {
+        Self::through(rules.iter().filter(|rule| rule.is_for_scores()), scope, name, None)
+    }
+
+    fn through(
+        rules: impl Iterator<Item = &'a Rule>,
+        scope: Scope<'_>,
+        name: &str,
+        alias: Option<&str>,
+    ) -> Self {
         let mut trail = Self { name: name.into(), alias: alias.map(Into::into), rules: Vec::new() };
-        for rule in rules.iter().filter(|rule| rule.selects(scope)) {
+        for rule in rules.filter(|rule| rule.selects(scope)) {
             let mut names = std::iter::once(&mut trail.name).chain(&mut trail.alias);
             let Some(name) = names.find(|name| rule.matches(name)) else { continue };
             if let Some((pattern, new)) = rule.whole_name.as_ref().zip(rule.entry.rename.as_ref()) {
@@ -100,13 +119,21 @@ impl<'a> Trail<'a> {
 
 impl Rule {
     pub fn new(mut entry: Entry, line: usize) -> Result<Self> {
-        let Entry { name, ignore, rename, squeeze, reshape, transpose, .. } = &entry;
-        let changes = rename.is_some() || *squeeze || reshape.is_some() || transpose.is_some();
+        let Entry { name, metric, ignore, rename, squeeze, reshape, transpose, .. } = &entry;
+        let arranges = *squeeze || reshape.is_some() || transpose.is_some();
+        ensure!(
+            metric.is_none() || (name.is_none() && !arranges),
+            "a rule for a `metric` takes `ignore` or `rename`; `name` and shapes are for tensors"
+        );
+        let (name, changes) = (name.as_ref().or(metric.as_ref()), rename.is_some() || arranges);
         ensure!(
             *ignore != changes,
             "a [[pair]] needs either `ignore`, or any of `rename`, `squeeze`, `reshape` and `transpose`"
         );
-        ensure!(name.is_some() || !(*ignore || rename.is_some()), "it needs a `name` to match");
+        ensure!(
+            name.is_some() || !(*ignore || rename.is_some()),
+            "it needs a `name` or a `metric` to match"
+        );
         ensure!(!*ignore || entry.side.is_none(), "`ignore` is for both sides");
         if let Some(shape) = reshape {
             let free: Vec<_> = shape.iter().filter(|&&axis| axis < 0).collect();
@@ -116,19 +143,33 @@ impl Rule {
             let is_order = order.len() <= 64 && (0..order.len()).all(|axis| order.contains(&axis));
             ensure!(is_order, "`transpose` must list each axis once, from 0, as in [1, 0]");
         }
-        let whole_name = name.as_deref().map(whole).transpose()?;
+        let whole_name = name.map(|name| whole(name)).transpose()?;
         if let Some((pattern, new)) = whole_name.as_ref().zip(rename.as_ref()) {
             check_groups(pattern, new)?;
         }
+        let source = match name {
+            Some(name) => format!("pair '{name}' (line {line})"),
+            None => format!("pair (line {line})"),
+        };
         // Transposing both sides would change nothing. A rename picks its side by the old name.
         if transpose.is_some() && rename.is_none() && entry.backend.is_none() {
             entry.side.get_or_insert(Side::Candidate);
         }
-        let source = match &entry.name {
-            Some(name) => format!("pair '{name}' (line {line})"),
-            None => format!("pair (line {line})"),
-        };
-        Ok(Self { source, entry, whole_name })
+        Ok(Self { source, entry, is_of_a_flag: false, whole_name })
+    }
+
+    /// Renames the metrics that `word` names, in which `*` and `?` are wildcards; with no `new`
+    /// name, ignores them.
+    pub fn of_flag(source: String, word: &str, new: Option<&str>) -> Result<Self> {
+        let pattern = regex::escape(&short_name(word)).replace(r"\*", ".*").replace(r"\?", ".");
+        let rename = new.map(|new| short_name(new).replace('$', "$$"));
+        let entry =
+            Entry { metric: Some(pattern), ignore: new.is_none(), rename, ..Entry::default() };
+        Ok(Self { source, is_of_a_flag: true, ..Self::new(entry, 0)? })
+    }
+
+    pub fn is_for_scores(&self) -> bool {
+        self.entry.metric.is_some()
     }
 
     /// The rule for two sides that go by other names than those of their `backends`.

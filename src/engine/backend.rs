@@ -28,6 +28,11 @@ pub trait Engine: fmt::Debug + Send + Sync {
         Ok(None)
     }
 
+    /// Whether this build of the engine does not have the feature at all.
+    fn lacks(&self, _feature: &Feature) -> bool {
+        false
+    }
+
     /// Whether one process can measure both, and its output still say which result is whose.
     fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool;
 

@@ -66,10 +66,14 @@ fn keys_of(feature: &Feature) -> Option<&'static str> {
     EXTRACTORS.iter().find(|(name, _)| *name == feature.family).map(|(_, keys)| *keys)
 }
 
+pub fn extractors() -> impl Iterator<Item = &'static str> {
+    EXTRACTORS.iter().map(|extractor| extractor.0)
+}
+
 /// The extractors, and the names for them with options.
 pub fn feature_names() -> impl Iterator<Item = &'static str> {
     let aliases = ALIASES.iter().map(|alias| alias.0);
-    EXTRACTORS.iter().map(|extractor| extractor.0).chain(aliases).chain([MODEL_FAMILY])
+    extractors().chain(aliases).chain([MODEL_FAMILY])
 }
 
 /// Gives each metric of a process to the features that it belongs to. None is dropped.

@@ -15,6 +15,7 @@ mod workshop;
 pub use self::backend::{Absence, Backend, Inspection, Job, WrongBackend};
 pub use self::setup::Choices;
 use self::setup::Kind;
+pub use self::vmaf::probes::libvmaf_of;
 pub use self::workshop::prepare;
 
 /// Each is offered a manifest's backend in turn, until one takes it.

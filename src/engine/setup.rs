@@ -33,6 +33,8 @@ pub struct Choices {
     pub cpumask: Option<u64>,
     /// The ops that a llama.cpp may compute on another device than the one named.
     pub allow_fallback: Vec<String>,
+    /// Whether rules rename metrics, whose names then do not show which feature gave them.
+    pub renames_metrics: bool,
     pub build: Request,
 }
 

@@ -3,6 +3,7 @@
 pub mod console;
 pub mod digest;
 mod names;
+mod trimming;
 
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use self::names::{Naming, file_name};
+pub use self::trimming::trim;
 
 /// The user's cache: toolchain, built kernels, generated fixtures, device locks.
 pub fn cache_dir() -> Result<PathBuf> {

@@ -14,7 +14,7 @@ use crate::case::{Digests, Input};
 use crate::engine::Job;
 use crate::files::console::detail;
 use crate::files::digest;
-use crate::files::{cache_dir, write_bytes};
+use crate::files::{cache_dir, trim, write_bytes};
 use crate::process::{Captured, Exit, Finished};
 
 const BUDGET: u64 = 512 << 20;
@@ -72,25 +72,6 @@ impl Cache {
         let key = digest::of_bytes(format!("{parts:?}").as_bytes());
         Ok(Some(Entry { cache: self, path: self.folder.join(key.to_hex().as_str()) }))
     }
-
-    /// Removes the least recently used entries. Another process may be doing the same.
-    fn trim(&self, budget: u64) {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let described = |file: fs::DirEntry| {
-            let metadata = file.metadata().ok()?;
-            Some((metadata.modified().ok()?, metadata.len(), file.path()))
-        };
-        let mut entries: Vec<_> = files.filter_map(described).collect();
-        entries.sort();
-        let mut kept = 0;
-        for (_, size, path) in entries.into_iter().rev() {
-            // Even the smallest file takes a block.
-            kept += size.next_multiple_of(4096);
-            if kept > budget {
-                fs::remove_file(path).ok();
-            }
-        }
-    }
 }
 
 impl Entry<'_> {
@@ -129,7 +110,7 @@ impl Entry<'_> {
         }
         let archive = archive.finish()?.into_inner();
         write_bytes(&self.path, [self.seal(&archive).as_bytes(), &archive[..]].concat())?;
-        self.cache.trim(BUDGET);
+        trim(&self.cache.folder, BUDGET);
         Ok(())
     }
 
@@ -157,24 +138,4 @@ fn processor() -> String {
     #[cfg(not(target_arch = "x86_64"))]
     let features = [false];
     format!("{} {features:?}", std::env::consts::ARCH)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn trimming_takes_the_least_recently_used() {
-        let folder = tempfile::tempdir().unwrap();
-        for (name, age) in [("old", 9), ("fresh", 0), ("middling", 5)] {
-            let file = File::create(folder.path().join(name)).unwrap();
-            file.set_len(4096).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_secs(age * 60)).unwrap();
-        }
-        Cache { folder: folder.path().into(), digests: Digests::default() }.trim(8192);
-        let left = ["old", "fresh", "middling"].map(|name| folder.path().join(name).exists());
-        assert_eq!(left, [false, true, true]);
-    }
 }

@@ -75,7 +75,12 @@ impl Executor<'_> {
         let skipped = |feature: &Feature| {
             let unfit = feature.skip.clone().map(|why| Outcome::Skipped(Skip::Unfit, why));
             let (name, absence) = (&self.backend.name, self.backend.skipped.as_ref());
-            unfit.or(absence.map(|it| Outcome::Skipped(it.skip, format!("{name} was skipped"))))
+            let lack = feature.lacked_by.contains(name).then(|| {
+                Outcome::Skipped(Skip::NoExtractor, format!("{name} does not have this extractor"))
+            });
+            unfit
+                .or(lack)
+                .or(absence.map(|it| Outcome::Skipped(it.skip, format!("{name} was skipped"))))
         };
         let all = &self.case.features;
         let features: Vec<_> = all.iter().filter(|it| skipped(it).is_none()).cloned().collect();

@@ -1,6 +1,7 @@
 //! Cases x features x backend pairs = cells, grouped into the processes that engines run as, and
 //! the ledger of all that was asked.
 
+pub mod builds;
 mod ledger;
 pub mod limits;
 mod partition;
@@ -71,7 +72,12 @@ impl Plan {
                 part.features.retain(|feature| feature.name != model.name);
                 part.features.push(Feature { is_implied: true, ..model.clone() });
             }
-            let part = part.with_features(selection.choose(&part));
+            let mut part = part.with_features(selection.choose(&part));
+            for feature in part.features.iter_mut().filter(|it| selection.may_go_without(it)) {
+                let lacking =
+                    backends.iter().filter(|it| it.skipped.is_none() && it.engine.lacks(feature));
+                feature.lacked_by = lacking.map(|backend| backend.name.clone()).collect();
+            }
             if backends.len() < all.len().min(2) {
                 self.unpaired.extend(part.features.iter().map(|feature| {
                     let cell = Cell::new(&part.label(), &feature.name, ["", ""]);

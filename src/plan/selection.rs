@@ -15,6 +15,8 @@ pub struct Selection {
     pub features: Vec<String>,
     /// Models to score on every clip besides its own features.
     pub models: Vec<Feature>,
+    /// Whether the cases are ulpgate's own, so that the user named none of their features.
+    pub is_of_the_bundled_suite: bool,
 }
 
 impl Selection {
@@ -37,6 +39,11 @@ impl Selection {
             chosen.iter().any(|c| c.name == feature.name || c.twin.as_ref() == Some(&feature.name))
         };
         case.features.iter().filter(is_kept).cloned().collect()
+    }
+
+    /// Whether a build that does not have this feature need not run it.
+    pub(super) fn may_go_without(&self, feature: &Feature) -> bool {
+        self.features.is_empty() && (feature.is_implied || self.is_of_the_bundled_suite)
     }
 
     /// A misspelt name among good ones must not leave its cells out of a green run.

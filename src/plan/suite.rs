@@ -10,7 +10,7 @@ use crate::build::{Request, find_checkout, ggml, is_checkout};
 use crate::case::{Case, entries};
 use crate::config::manifest::{BackendEntry, CaseEntry, KnownFailure};
 use crate::config::tolerances::MayLack;
-use crate::config::{Manifest, Tolerances, did_you_mean};
+use crate::config::{Manifest, Tolerances, did_you_mean, pairing};
 use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
 use crate::fixtures;
@@ -32,6 +32,9 @@ impl Suite {
     /// Builds the chosen backends, and finds out which of them this machine has.
     pub fn prepare(manifest: Manifest, tolerances: Tolerances, choices: &Choices) -> Result<Self> {
         let entries = chosen_entries(&manifest, &choices.backends)?;
+        let renames = |rule: &pairing::Rule| rule.is_for_scores() && !rule.entry.ignore;
+        let renames_metrics = tolerances.pairing.iter().any(renames);
+        let choices = &Choices { renames_metrics, ..choices.clone() };
         let backends = engine::prepare(&entries, &manifest, choices)?;
         let are_backends_named = !choices.backends.is_empty();
         let suite =
@@ -39,8 +42,11 @@ impl Suite {
         Ok(suite.with_tolerances(tolerances))
     }
 
-    /// Takes a file's tolerances, and adds what the engines and the manifest bring.
+    /// Takes a file's tolerances, and adds what the engines, the manifest and the flags bring.
     pub fn with_tolerances(self, mut tolerances: Tolerances) -> Self {
+        let Tolerances { pairing, may_lack, .. } = &self.tolerances;
+        tolerances.pairing.extend(pairing.iter().filter(|rule| rule.is_of_a_flag).cloned());
+        tolerances.may_lack.extend(may_lack.iter().filter(|it| it.backend.is_none()).cloned());
         for backend in &self.backends {
             backend.engine.limits().into_iter().for_each(|rule| tolerances.push(rule));
             let entry = self.manifest.backends.get(&backend.name);
@@ -107,24 +113,15 @@ pub fn is_unpacked(manifest: &Manifest) -> Result<bool> {
     Ok(manifest.folder.starts_with(cache_dir()?.join("suite")))
 }
 
+/// Whether a manifest is ulpgate's own, unpacked or in its checkout.
+pub fn is_bundled(manifest: &Manifest) -> Result<bool> {
+    Ok(is_unpacked(manifest)? || is_checkout(&manifest.folder))
+}
+
 /// The file of limits that a manifest names or has beside it.
 pub fn tolerances_path(manifest: &Manifest) -> Option<PathBuf> {
     let beside = Some(manifest.folder.join("tolerances.toml")).filter(|path| path.exists());
     manifest.tolerances.as_ref().map(|named| manifest.folder.join(named)).or(beside)
-}
-
-/// A backend for each of `names`, or for the usual modes, of one `vmaf` program.
-pub fn backends_of_vmaf(
-    program: &Path,
-    names: &[String],
-) -> Result<IndexMap<String, BackendEntry>> {
-    let found = which::which(program).or_else(|_| which::which(Path::new(".").join(program)));
-    let program = found.ok().with_context(|| format!("no program at {}", program.display()))?;
-    let entry =
-        BackendEntry { vmaf: Some(std::path::absolute(program)?), ..BackendEntry::default() };
-    let usual = ["scalar", "cpu"].map(String::from);
-    let names = if names.is_empty() { &usual } else { names };
-    Ok(names.iter().map(|name| (name.clone(), entry.clone())).collect())
 }
 
 /// Puts the devices of one llama.cpp in the place of a manifest's backends: those in `choices`,
@@ -141,7 +138,7 @@ pub fn with_ggml(manifest: &mut Manifest, prefix: &Path, choices: &Choices) -> R
         BackendEntry { ggml: Some(std::path::absolute(prefix)?), ..BackendEntry::default() };
     manifest.backends = names.into_iter().map(|name| (name, entry.clone())).collect();
     manifest.cases.iter_mut().for_each(|case| case.backends = None);
-    if is_unpacked(manifest)? || is_checkout(&manifest.folder) {
+    if is_bundled(manifest)? {
         let case = |name: String| {
             let fixture = Some(format!("fixtures/{name}.model.toml"));
             CaseEntry { name, fixture, ..CaseEntry::default() }

@@ -131,6 +131,7 @@ pub fn entry(cell: &Cell, case: &Case, feature: &Feature, backends: &[&Backend])
     let absences = backends.iter().filter_map(|backend| Some(backend.skipped.as_ref()?.skip));
     let is_framed = backends.iter().all(|backend| backend.engine.traits().scores_every_frame);
     let frames = case.input.video().filter(|_| is_framed).map(|video| video.frames as u64);
+    let is_lacking = backends.iter().any(|backend| feature.lacked_by.contains(&backend.name));
     Entry {
         case: case.name.clone(),
         proof: frames.map_or(Proof::Values, Proof::Frames),
@@ -138,6 +139,7 @@ pub fn entry(cell: &Cell, case: &Case, feature: &Feature, backends: &[&Backend])
     }
     .allowing(absences)
     .allowing(feature.skip.as_ref().map(|_| Skip::Unfit))
+    .allowing(is_lacking.then_some(Skip::NoExtractor))
     .allowing(feature.is_implied.then_some(Skip::Unmeasurable))
 }
 

@@ -18,6 +18,8 @@ pub enum Skip {
     Unfit,
     /// Nobody named the feature, and no backend has a value for this input.
     Unmeasurable,
+    /// Nobody named the feature, and a build of libvmaf does not have its extractor.
+    NoExtractor,
     /// Two backends may differ within a limit, and a baseline holds only a digest.
     DigestOnly,
     /// It was skipped in the run that a recording or a report is from.

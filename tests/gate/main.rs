@@ -1,5 +1,8 @@
 //! The real program against deliberately faulty engines: a test for each verdict rule.
 
+mod bisect;
+mod builds;
+mod clips;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;

@@ -2,7 +2,7 @@
 //!
 //! As a command: `fake-engine [STEP..]`, where the steps are those of [`command`].
 //! As a `vmaf`: it runs `$FAKE_REAL` and then spoils the result of the `sycl` backend as
-//! `$FAKE_FAULT` says, having computed it on `cpu`.
+//! `$FAKE_FAULT` says, having computed it on `cpu`. A copy named `faulty` spoils every result.
 
 use std::io::Write;
 use std::process::{Command, exit};
@@ -60,6 +60,14 @@ fn vmaf(real: &str, arguments: Vec<String>) {
         let usage = env::var("FAKE_USAGE");
         return println!("{}", usage.as_deref().unwrap_or("--backend --precision --sycl_device"));
     }
+    let is_faulty = env::current_exe().unwrap().file_stem().unwrap() == "faulty";
+    let lacked = env::var("FAKE_LACKS").unwrap_or_default();
+    if let Some(name) =
+        arguments.iter().find(|it| is_faulty && lacked.split(' ').any(|name| name == *it))
+    {
+        eprintln!("problem loading feature extractor: {name}");
+        exit(255);
+    }
     let Some(output) = arguments.iter().skip_while(|word| *word != "--output").nth(1) else {
         exit(1)
     };
@@ -67,7 +75,7 @@ fn vmaf(real: &str, arguments: Vec<String>) {
     let device = ["sycl", "cuda"].into_iter().find(|device| has(device));
     let on_device = device.is_some();
     let has_motion = has("motion_sycl=debug=false");
-    let fault = env::var("FAKE_FAULT").ok().filter(|_| on_device).unwrap_or_default();
+    let fault = env::var("FAKE_FAULT").ok().filter(|_| on_device || is_faulty).unwrap_or_default();
     match &*fault {
         "crash-on-motion" | "two-crashes" if has_motion => std::process::abort(),
         "crash-on-wide-motion" if has_motion && !has("8") => std::process::abort(),
@@ -144,6 +152,7 @@ fn spoil(fault: &str, log: &mut Value) {
         "gap" => _ = log["frames"][1]["metrics"].as_object_mut().unwrap().remove("psnr_cr"),
         "unsaid" => _ = log.as_object_mut().unwrap().remove("feature_backends"),
         "extra" => log["frames"][0]["metrics"]["novel"] = json!(1),
+        "renamed" => *log = log.to_string().replace("integer_motion2", "speed2").parse().unwrap(),
         "no-metric" => {
             log["pooled_metrics"].as_object_mut().unwrap().remove("psnr_cr");
             for frame in log["frames"].as_array_mut().unwrap() {

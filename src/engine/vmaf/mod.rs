@@ -3,9 +3,10 @@
 pub(super) mod dialect;
 pub(super) mod log;
 pub(super) mod models;
-mod probes;
+pub(super) mod probes;
 pub(super) mod program;
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +17,9 @@ use super::backend::{Backend, Engine, Job, Traits, WrongBackend};
 use super::libvmaf;
 use super::setup::Setup;
 use crate::case::{Case, Feature};
+use crate::config::manifest::BackendEntry;
 use crate::formats::output::Output;
+use crate::formats::video::Storage;
 use crate::process::{Finished, Launch};
 
 #[derive(Debug)]
@@ -27,21 +30,28 @@ struct Vmaf {
     has_vector_code: Option<Option<bool>>,
     device: Option<String>,
     reads_odd_sizes: OnceLock<bool>,
+    /// Shared by the modes of one build.
+    absent_extractors: Arc<OnceLock<Vec<&'static str>>>,
+    /// Where names may differ between the sides, only a log of its own shows whose a metric is.
+    runs_features_singly: bool,
 }
 
 pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
     let Some(path) = &setup.entry.vmaf else { return Ok(None) };
     let (program, launch) = (Program::installed(setup, path)?, setup.launch.clone());
     let is = |mode: &str| program.mode == mode && setup.skipped.is_none();
-    let meets_scalar = setup.entries.iter().any(|(name, other)| {
-        let own = setup.entry;
-        (&other.vmaf, &other.library_path, &other.env) == (&own.vmaf, &own.library_path, &own.env)
-            && mode_of(name, other) == "scalar"
-    });
+    let build_of = |it: &BackendEntry| format!("{:?}", (&it.vmaf, &it.library_path, &it.env));
+    let build = build_of(setup.entry);
+    let meets_scalar = (setup.entries.iter())
+        .any(|(name, other)| build_of(other) == build && mode_of(name, other) == "scalar");
+    let meets_another_program =
+        setup.entries.values().any(|other| other.vmaf.as_ref().is_some_and(|other| other != path));
     Ok(Some(Arc::new(Vmaf {
         has_vector_code: (is("cpu") && meets_scalar).then(|| probes::has_vector_code(&launch)),
         device: is("cuda").then(|| probes::cuda_device(&launch)).flatten(),
         reads_odd_sizes: OnceLock::new(),
+        absent_extractors: setup.shared.once(&build, || Ok(Arc::default()))?,
+        runs_features_singly: meets_another_program || setup.choices.renames_metrics,
         program,
         launch,
     })))
@@ -58,16 +68,29 @@ impl Engine for Vmaf {
     }
 
     fn expand(&self, case: &Case, _: &[&Backend]) -> Result<Option<Vec<Case>>> {
-        let features = libvmaf::resolve(&case.features, self.program.dialect.selects_backend);
-        Ok(Some(vec![case.with_features(features)]))
+        Ok(Some(vec![case.with_features(libvmaf::resolve(&case.features, true))]))
+    }
+
+    /// A twin that is missing is not counted here, since that is how a kernel goes unregistered.
+    fn lacks(&self, feature: &Feature) -> bool {
+        let ask = || probes::absent_extractors(&self.launch, &self.program.dialect);
+        feature.model.is_none()
+            && self.absent_extractors.get_or_init(ask).contains(&&*feature.family)
     }
 
     /// libvmaf drops a feature that a model brings too, whatever its options or its device.
     fn may_share(&self, _: &Case, features: [&Feature; 2]) -> bool {
-        features.iter().all(|feature| feature.model.is_none()) && libvmaf::may_share_a_log(features)
+        !self.runs_features_singly
+            && features.iter().all(|feature| feature.model.is_none())
+            && libvmaf::may_share_a_log(features)
     }
 
     fn would_misread(&self, case: &Case) -> Option<String> {
+        let has_header = |file: &Path| Storage::of(file).is_ok_and(|found| found == Storage::Y4m);
+        if case.input.video()?.is_raw && case.input.files().into_iter().any(has_header) {
+            let why = "would read a Y4M clip beside a raw one as raw too; give it two of a kind";
+            return Some(why.into());
+        }
         let frame = case.geometry().filter(|frame| frame.has_an_odd_subsampled_side())?;
         let is_sound = self.program.dialect.selects_backend
             || *self.reads_odd_sizes.get_or_init(|| probes::reads_odd_sizes(&self.launch));

@@ -7,6 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use object::{Object, ObjectSymbol};
 
+use super::dialect::{Dialect, NO_SUCH_EXTRACTOR};
+use super::program::EVERY_BIT;
+use crate::engine::libvmaf;
 use crate::files::write_bytes;
 use crate::formats::scores::{self, Score};
 use crate::process::Launch;
@@ -31,7 +34,7 @@ pub fn has_vector_code(program: &Launch) -> Option<bool> {
 }
 
 /// The shared libvmaf that a program loads.
-fn libvmaf_of(program: &Launch) -> Vec<PathBuf> {
+pub fn libvmaf_of(program: &Launch) -> Vec<PathBuf> {
     if cfg!(windows) {
         let beside = program.program.parent().into_iter().map(Path::to_owned);
         let folders = beside.chain(program.library_path.iter().cloned());
@@ -48,23 +51,62 @@ fn libvmaf_of(program: &Launch) -> Vec<PathBuf> {
     listing.lines().filter_map(path).collect()
 }
 
+/// The program's command for two raw 8-bit 4:2:0 clips of square frames, which it writes.
+fn on_clips(program: &Launch, folder: &Path, side: usize, clips: [Vec<u8>; 2]) -> Result<Launch> {
+    let mut launch = program.clone().timeout(PATIENCE);
+    for (flag, clip) in ["--reference", "--distorted"].into_iter().zip(clips) {
+        let path = folder.join(&flag[2..]).with_extension("yuv");
+        write_bytes(&path, clip)?;
+        launch = launch.arg(flag).arg(path);
+    }
+    let side = side.to_string();
+    launch = launch.args(["--width", &side, "--height", &side, "--pixel_format", "420"]);
+    Ok(launch.args(["--bitdepth", "8", "--no_prediction"]))
+}
+
+/// The extractors that the program says it cannot load. It names only the first, and then exits.
+/// Any other trouble leaves the rest to be asked for, and so to show in their cells.
+pub fn absent_extractors(program: &Launch, dialect: &Dialect) -> Vec<&'static str> {
+    /// Some extractors crash on smaller frames.
+    const SIDE: usize = 256;
+    let mut absent = Vec::new();
+    let mut attempt = || -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let frame = |step| (0..SIDE * SIDE * 3 / 2).map(|at| (at * step % 251) as u8).collect();
+        let mut launch = on_clips(program, folder.path(), SIDE, [3, 5].map(frame))?;
+        if dialect.selects_backend {
+            launch = launch.args(["--backend", "cpu"]);
+        } else if dialect.has_gpumask {
+            launch = launch.args(["--gpumask", EVERY_BIT]);
+        }
+        let mut open: Vec<_> = libvmaf::extractors().collect();
+        while !open.is_empty() {
+            let said =
+                launch.clone().args(open.iter().flat_map(|name| ["--feature", name])).run()?;
+            let mut lines = said.stderr.text.lines().filter(|_| !said.exit.success());
+            let name = lines.find_map(|line| Some(line.split_once(NO_SUCH_EXTRACTOR)?.1));
+            let name = name.map(|name| name.trim_matches([':', ' ']));
+            let Some(place) = open.iter().position(|&known| Some(known) == name) else { break };
+            absent.push(open.remove(place));
+        }
+        Ok(())
+    };
+    _ = attempt();
+    absent
+}
+
 /// Whether the second frame of an odd-sized 4:2:0 clip is read from where it starts.
 pub fn reads_odd_sizes(program: &Launch) -> bool {
     const SIDE: usize = 19;
     let attempt = || -> Result<bool> {
         let folder = tempfile::tempdir()?;
-        let mut launch = program.clone().timeout(PATIENCE);
         // The luma is the same, so its score moves only if chroma is taken for it.
-        for (flag, chroma) in [("--reference", 0), ("--distorted", 255)] {
-            let frame = [vec![128; SIDE * SIDE], vec![chroma; 2 * SIDE.div_ceil(2).pow(2)]];
-            let path = folder.path().join(&flag[2..]).with_extension("yuv");
-            write_bytes(&path, frame.concat().repeat(2))?;
-            launch = launch.arg(flag).arg(path);
-        }
-        let (side, log) = (SIDE.to_string(), folder.path().join("scores.json"));
-        launch = launch.args(["--width", &side, "--height", &side, "--pixel_format", "420"]);
-        launch = launch.args(["--bitdepth", "8", "--feature", "psnr", "--no_prediction"]);
-        launch.args(["--json", "--output"]).arg(&log).run()?;
+        let clip = |chroma| {
+            [vec![128; SIDE * SIDE], vec![chroma; 2 * SIDE.div_ceil(2).pow(2)]].concat().repeat(2)
+        };
+        let log = folder.path().join("scores.json");
+        let launch = on_clips(program, folder.path(), SIDE, [0, 255].map(clip))?;
+        launch.args(["--feature", "psnr", "--json", "--output"]).arg(&log).run()?;
         let luma = scores::read(&log)?.metrics.swap_remove("psnr_y").unwrap_or_default();
         Ok(matches!(luma[..], [Score::Number(first), Score::Number(second)] if first == second))
     };

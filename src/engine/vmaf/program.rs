@@ -14,7 +14,7 @@ use crate::engine::setup::Setup;
 use crate::process::Launch;
 
 pub const LOG: &str = "scores.json";
-const EVERY_BIT: &str = "4294967295";
+pub const EVERY_BIT: &str = "4294967295";
 
 #[derive(Clone, Debug)]
 pub struct Program {

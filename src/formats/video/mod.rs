@@ -1,5 +1,6 @@
 //! Raw YUV and Y4M clips, read a plane at a time from any frame.
 
+mod container;
 mod geometry;
 mod pixel_format;
 #[cfg(test)]
@@ -7,18 +8,41 @@ mod tests;
 mod y4m;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
 pub use self::pixel_format::PixelFormat;
+pub use self::y4m::header as y4m_header;
 use super::positioned::PositionedFile;
+
+/// How a file holds its frames, as far as its first bytes and its name show.
+#[derive(Debug, PartialEq)]
+pub enum Storage {
+    Y4m,
+    /// In the format of this name.
+    Compressed(String),
+    /// As raw YUV is.
+    Unmarked,
+}
+
+impl Storage {
+    pub fn of(path: &Path) -> Result<Self> {
+        let file = PositionedFile::open(path)?;
+        if y4m::begins(&file)? {
+            return Ok(Self::Y4m);
+        }
+        Ok(container::of(&file)?.map_or(Self::Unmarked, Self::Compressed))
+    }
+}
 
 #[derive(Debug)]
 pub struct Clip {
     file: PositionedFile,
+    /// The file that messages name: its own, or the one that it was decoded from.
+    origin: PathBuf,
     geometry: Geometry,
     /// Where each frame's samples begin; `None` in raw YUV, whose frames follow each other.
     y4m_offsets: Option<Vec<u64>>,
@@ -32,11 +56,15 @@ impl Clip {
 
     fn index(file: PositionedFile, stated: Stated) -> Result<Self> {
         ensure!(file.size() > 0, "the file is empty");
+        let origin = file.path().to_owned();
         if let Some((geometry, offsets)) = y4m::index(&file)? {
             let wanted = stated.or(geometry)?;
             ensure!(wanted == geometry, "its Y4M header says {geometry}, not {wanted}");
             ensure!(!offsets.is_empty(), "it holds no frame");
-            return Ok(Self { file, geometry, y4m_offsets: Some(offsets) });
+            return Ok(Self { file, origin, geometry, y4m_offsets: Some(offsets) });
+        }
+        if let Some(format) = container::of(&file)? {
+            bail!("it is compressed ({format}), and neither raw YUV nor Y4M");
         }
         let geometry = stated.of_raw_clip()?;
         let (size, frame_bytes) = (file.size(), geometry.frame_bytes() as u64);
@@ -47,7 +75,12 @@ impl Clip {
             size / frame_bytes,
             size % frame_bytes
         );
-        Ok(Self { file, geometry, y4m_offsets: None })
+        Ok(Self { file, origin, geometry, y4m_offsets: None })
+    }
+
+    /// Gives it the name of the file that it was decoded from.
+    pub fn known_as(self, origin: &Path) -> Self {
+        Self { origin: origin.into(), ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -83,7 +116,7 @@ impl Clip {
             ensure!(
                 bits <= self.geometry.peak(),
                 "{}: frame {frame} has samples above {}, so it is not {}-bit video",
-                self.path().display(),
+                self.origin.display(),
                 self.geometry.peak(),
                 self.geometry.bit_depth
             );
@@ -106,6 +139,17 @@ impl Clip {
         };
         let checked = (0..frames).into_par_iter().map_init(|| vec![0; PIECE], check);
         checked.find_first(Result::is_err).unwrap_or(Ok(()))
+    }
+
+    pub fn write_y4m(&self, out: &mut dyn Write) -> Result<()> {
+        writeln!(out, "{}", y4m_header(&self.geometry))?;
+        let mut samples = vec![0; self.geometry.frame_bytes()];
+        for frame in 0..self.frame_count() {
+            self.read_stored(frame, 0, &mut samples)?;
+            writeln!(out, "FRAME")?;
+            out.write_all(&samples)?;
+        }
+        Ok(())
     }
 
     /// Fills `samples` with one plane, at 16 bits a sample whatever the depth.
@@ -155,9 +199,11 @@ impl ClipPair {
         stated: Stated,
         limit: Option<usize>,
     ) -> Result<Self> {
-        let reference = Clip::open(reference, stated)?;
-        let distorted = Clip::open(distorted, stated)?;
-        let (first, second) = (reference.path().display(), distorted.path().display());
+        Self::of(Clip::open(reference, stated)?, Clip::open(distorted, stated)?, limit)
+    }
+
+    pub fn of(reference: Clip, distorted: Clip, limit: Option<usize>) -> Result<Self> {
+        let (first, second) = (reference.origin.display(), distorted.origin.display());
         ensure!(
             reference.geometry == distorted.geometry,
             "the sides differ in geometry: {first} is {} and {second} is {}",

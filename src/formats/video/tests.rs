@@ -107,6 +107,20 @@ fn bad_clips_are_refused_with_their_cause() {
 }
 
 #[test]
+fn a_compressed_file_is_not_read_as_raw_though_its_size_fits() {
+    let four = Stated { width: Some(4), height: Some(4), ..Stated::default() };
+    let beginning_with = |start: &[u8]| [start, &[16; 24][start.len()..]].concat();
+    assert!(refusal(&beginning_with(b"\0\0\0\x18ftypisom"), four).contains("MP4"));
+    assert!(refusal(&beginning_with(b"\x1a\x45\xdf\xa3"), four).contains("Matroska"));
+    let unmarked = tempfile::Builder::new().suffix(".OBU").tempfile().unwrap();
+    std::fs::write(&unmarked, [16; 24]).unwrap();
+    assert!(format!("{:#}", Clip::open(unmarked.path(), four).unwrap_err()).contains("(.obu)"));
+    for raw in [&b"\0\0\0\x01"[..], &[0; 24], &[0x47; 24], b"\xff\xd8\xff"] {
+        Clip::open(file_of(&beginning_with(raw)).path(), four).unwrap();
+    }
+}
+
+#[test]
 fn sides_must_match() {
     let open = |first: &[u8], second: &[u8], limit| {
         ClipPair::open(file_of(first).path(), file_of(second).path(), Stated::default(), limit)

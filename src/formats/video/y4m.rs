@@ -8,9 +8,24 @@ use crate::formats::positioned::PositionedFile;
 const MAGIC: &[u8] = b"YUV4MPEG2";
 const LONGEST_HEADER: usize = 1 << 16;
 
+pub fn begins(file: &PositionedFile) -> Result<bool> {
+    Ok(peek(file, 0, MAGIC.len())? == MAGIC)
+}
+
+/// The first line of a file of such frames, without its newline.
+pub fn header(frame: &Geometry) -> String {
+    let layout = match (frame.chroma, frame.bit_depth) {
+        (Chroma::Mono, 8) => "mono".into(),
+        (Chroma::Mono, depth) => format!("mono{depth}"),
+        (chroma, 8) => chroma.to_string(),
+        (chroma, depth) => format!("{chroma}p{depth}"),
+    };
+    format!("YUV4MPEG2 W{} H{} F25:1 Ip C{layout}", frame.width, frame.height)
+}
+
 /// The geometry and the offset of each frame's samples, or `None` for a file of another kind.
 pub fn index(file: &PositionedFile) -> Result<Option<(Geometry, Vec<u64>)>> {
-    if peek(file, 0, MAGIC.len())? != MAGIC {
+    if !begins(file)? {
         return Ok(None);
     }
     let header = line_at(file, 0).context("its Y4M header does not end")?;

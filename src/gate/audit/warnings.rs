@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::report::wording::some_of;
-use crate::report::{AskedKind, Cell, Report};
+use crate::report::{AskedKind, Cell, Report, Skip};
 
 pub fn unused_in_words(kind: AskedKind, why: &str, names: &[&str]) -> String {
     let plural = if names.len() > 1 { "s" } else { "" };
@@ -33,7 +33,11 @@ pub fn gaps(cells: &[Cell]) -> impl Iterator<Item = String> {
     };
     let ignored = named("ignored by a [[pair]] rule", |cell| &cell.ignored);
     let unjudged = named("not judged, as they are no scores or tensors", |cell| &cell.unjudged);
-    [sparse, ignored, unjudged].into_iter().flatten().chain(missing.into_iter().map(
+    let lacked = cells.iter().filter(|cell| cell.skip == Some(Skip::NoExtractor));
+    let lacked = Vec::from_iter(lacked.map(|cell| &cell.family).collect::<IndexSet<_>>());
+    let lacked = (!lacked.is_empty())
+        .then(|| format!("skipped, as a build lacks these extractors: {}", some_of(&lacked)));
+    [sparse, ignored, unjudged, lacked].into_iter().flatten().chain(missing.into_iter().map(
         |(backend, metrics)| {
             format!("accepted as missing from {backend}: {}", some_of(&Vec::from_iter(metrics)))
         },

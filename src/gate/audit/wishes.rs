@@ -67,7 +67,10 @@ impl<'a> Evidence<'a> {
             match &self.standings[index] {
                 None | Some((Skip::KnownFailure, _)) => return Ok(Fate::Judged),
                 // These are skipped only because nobody named them, and now somebody has.
-                Some((Skip::Unmeasurable | Skip::Unfit | Skip::TooFewBackends, note)) => {
+                Some((
+                    Skip::Unmeasurable | Skip::Unfit | Skip::TooFewBackends | Skip::NoExtractor,
+                    note,
+                )) => {
                     found = Err(note.as_str());
                 }
                 Some(_) if found == Err("") => found = Ok(Fate::Skipped),
