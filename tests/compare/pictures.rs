@@ -43,12 +43,17 @@ fn clips() -> Folder {
 fn a_difference_is_placed_counted_and_shown() {
     let folder = clips();
     folder.run("compare a.y4m same.y4m").exits(0);
-    let ran = folder.run("compare a.y4m b.y4m --json-out r.json");
+    let ran = folder.run("compare a.y4m b.y4m --json-out r.json --html-out r.html");
     ran.exits(1).says("frame 1, plane Y, x 64, y 0").says("a tail of 11 columns");
     let metric = &read_json(&folder.path("r.json"))["cells"][0]["metrics"][0];
     assert_eq!([&metric["differing"], &metric["compared"]], [2 * 11 * 40, 3 * (3000 + 2 * 760)]);
     let plane = &metric["picture"]["planes"][0];
     assert_eq!(plane["bounding_box"], json!({"left": 64, "top": 0, "right": 74, "bottom": 39}));
+
+    let page = std::fs::read_to_string(folder.path("r.html")).unwrap();
+    for label in ["a.y4m", "b.y4m", "difference"] {
+        assert!(page.contains(&format!("alt=\"Frame 1: {label}\"")), "{label}");
+    }
 
     let image = |side: &str| {
         let uri = metric["picture"]["previews"]["whole"][side].as_str().unwrap();

@@ -72,7 +72,8 @@ impl Gatherer {
     fn load<const SIZE: usize>(&mut self) -> Result<()> {
         let corner = |axis: &Axis| self.next / axis.in_rows % axis.len;
         let split = self.axes[self.split];
-        let rows = (self.window_bytes / (split.in_rows * SIZE as u64)).min(split.len - corner(&split));
+        let rows =
+            (self.window_bytes / (split.in_rows * SIZE as u64)).min(split.len - corner(&split));
         let mut from: u64 = self.axes.iter().map(|axis| corner(axis) * axis.stored).sum();
         let (mut to, count) = (0, rows * split.in_rows);
         self.window.resize(count as usize * SIZE, 0);

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{layers, lines, plots};
+use super::{layers, lines, pictures, plots};
 use crate::report::wording::{self, counted, figure, one_line, percent, plain};
 use crate::report::{Cell, Metric, Report, Status, measures};
 
@@ -104,6 +104,7 @@ fn detail(metric: &Metric, cell: &Cell, with_plots: bool) -> Value {
     json!({
         "lines": text,
         "plots": if with_plots { plots::of(metric) } else { Vec::new() },
+        "pictures": with_plots.then(|| pictures::of(metric, cell)).flatten(),
     })
 }
 

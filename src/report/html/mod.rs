@@ -4,6 +4,7 @@ mod axes;
 mod cards;
 mod layers;
 mod matrix;
+mod pictures;
 mod plots;
 
 use std::io::Write;
