@@ -193,3 +193,26 @@ fn a_noisy_layer_gets_a_rule_of_its_own_and_a_pattern_leaves_longer_names_alone(
     let metrics: Vec<_> = after.lines().filter_map(|line| line.strip_prefix("metric = ")).collect();
     assert_eq!(metrics, [r#""layer.3""#, r#""layer.*.mlp""#, r#""layer.*""#], "{after}");
 }
+
+#[test]
+fn no_rule_names_a_case_where_a_rule_for_each_tensor_serves_every_case() {
+    let project = Project::new("safetensors", &["calm", "wild"], EXACT);
+    for (side, error, spike) in [
+        ("calm.cpu", 0.0, 0.0),
+        ("calm.gpu", 0.01, 0.0),
+        ("wild.cpu", 0.0, 0.0),
+        ("wild.gpu", 0.01, 3.0),
+    ] {
+        let one = |n: u64| {
+            let mut values = plus(&noise(n, 8 * 512, 1.0), 99 + n, error);
+            if n < 6 {
+                values[0] = 1000.0;
+                values[512] += spike;
+            }
+            tensor(&format!("layer.{n}"), 512, &values)
+        };
+        project.dump(side, &(0..8).map(one).collect::<Vec<_>>());
+    }
+    let after = project.calibrated();
+    assert!(after.contains("metric = \"layer.7\"") && !after.contains("\ncase = "), "{after}");
+}

@@ -14,6 +14,10 @@ const FEW_ULP: std::ops::RangeInclusive<f64> = 0.5..=256.0;
 const FAINT: f64 = 1e-9;
 /// A sample of rows with no disagreement may still hide this many.
 const UNSEEN_ROWS: f64 = 3.0;
+/// The worst row of real activations changes far more from one input to the next than the whole
+/// does, so `rms` gets the first of these powers of the headroom that still catches the faults.
+const ROW_POWERS: [f64; 3] = [2.0, 1.5, 1.0];
+const WIDEST_GAP: f64 = 0.2;
 
 pub struct Fitted {
     pub limit: Limit,
@@ -37,21 +41,26 @@ pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> V
     }
     let raised = raised(rule, covered, headroom);
     let Limit { allow_nan, allow_order, .. } = stated;
-    let mut own =
-        Fitted { limit: Limit { allow_nan, allow_order, ..Limit::exact() }, found: vec![] };
     let probes: Vec<_> = covered.iter().filter_map(|one| one.probed.as_deref()).collect();
-    match kind {
-        Kind::Logits => own.for_logits(&probes, headroom),
-        Kind::Activations if !covered[0].metric.is_integer => {
-            own.for_activations(&probes, headroom)
-        }
-        _ => {}
-    }
-    let own = (!own.found.is_empty()).then_some(own);
+    let fitted = |fit: &dyn Fn(&mut Fitted)| {
+        let limit = Limit { allow_nan, allow_order, ..Limit::exact() };
+        let mut own = Fitted { limit, found: Vec::new() };
+        fit(&mut own);
+        own
+    };
+    let mut own = match kind {
+        Kind::Logits => vec![fitted(&|own| own.for_logits(&probes, headroom))],
+        Kind::Activations if !covered[0].metric.is_integer => ROW_POWERS
+            .map(|power| fitted(&|own| own.for_activations(&probes, headroom, power)))
+            .into(),
+        _ => Vec::new(),
+    };
+    own.retain(|own| !own.found.is_empty());
     // The user's choice of measure stands, unless it is a limit on each logit.
     let is_chosen = if kind == Kind::Logits { stated.bounds_rows() } else { stated.has_room() };
-    let order = if is_chosen || is_rounding(covered) { [raised, own] } else { [own, raised] };
-    order.into_iter().flatten().collect()
+    let place = if is_chosen || is_rounding(covered) { 0 } else { own.len() };
+    own.splice(place..place, raised);
+    own
 }
 
 /// `abs` alone would pass a whole frame that is off by as much as its worst sample, and `psnr`
@@ -88,12 +97,15 @@ impl Fitted {
         self.allow_disagreement(probes, 1, headroom);
     }
 
-    fn for_activations(&mut self, probes: &[&Metric], headroom: f64) {
+    fn for_activations(&mut self, probes: &[&Metric], headroom: f64, row_power: f64) {
         let most = |of| most(probes.iter().copied(), of);
-        self.limit.rms = self.above("rms", most(|metric| metric.rms), headroom);
+        self.limit.rms = self.above("rms", most(|metric| metric.rms), headroom.powf(row_power));
         self.limit.nmse = self.above("nmse", most(|metric| metric.nmse), headroom * headroom);
-        if most(cosine_gap) > FAINT {
-            self.allow_angle(most(cosine_gap), headroom * headroom);
+        let gap = most(cosine_gap);
+        if gap > FAINT {
+            // It is there for a row that is lost or turned, which leaves it much room.
+            let room = headroom.powi(4).min(WIDEST_GAP / gap).max(headroom * headroom);
+            self.allow_angle(gap, room);
         }
     }
 

@@ -69,13 +69,21 @@ impl<'a> Proposer<'a> {
             let one = &measured[seed];
             let mut why = "no override selects it without loosening what already passes".to_owned();
             let mut choices = state.is_open[seed].then(|| index.choices(one)).into_iter().flatten();
+            let mut is_noisy = false;
             while let Some(selectors) = choices.next().filter(|_| state.is_open[seed]) {
+                // A pattern for one case would beat the rules that the other tensors have by now.
+                let is_literal = selectors.metric.as_ref() == Some(&one.metric.name);
+                if is_noisy && selectors.case.is_some() && !is_literal {
+                    continue;
+                }
                 let name = key(&selectors);
                 let is_twin = existing.get(&name).is_some_and(|it| it.source != one.judge.source);
                 let is_taken = is_twin || state.proposed.contains(&name);
                 let is_new = !is_taken && tried.insert((name, one.kind, &one.judge.source));
                 if let Some(scopes) = is_new.then(|| index.divide(selectors, seed)).flatten() {
-                    why = self.settle(&index, scopes, &mut state)?.unwrap_or(why);
+                    let flaw = self.settle(&index, scopes, &mut state)?;
+                    is_noisy |= flaw.is_some() && is_literal;
+                    why = flaw.unwrap_or(why);
                 }
             }
             if state.is_open[seed] {

@@ -66,6 +66,8 @@ impl<'a> Index<'a> {
                 }
             }
         }
+        // A rule for one case is of no use to the next input.
+        all.sort_by_key(|selectors| selectors.case.is_some());
         all
     }
 
