@@ -95,6 +95,8 @@ pub struct Inspection<'a> {
 /// What planning and scheduling may assume of an engine. By default, nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traits {
+    /// Its `{input}` may then be a pair's reference clip.
+    pub gives_pictures: bool,
     /// It is ulpgate's own: it runs the GGUF operations, can be told how many threads to use, and
     /// reads nothing from the environment.
     pub is_bundled: bool,

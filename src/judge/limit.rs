@@ -241,7 +241,8 @@ impl fmt::Display for Limit {
         let stated = |name: &str, limit: Option<f64>| {
             // Rounded for reading: a limit that grew with the frame has all 17 digits.
             let rounded = format!("{:.2e}", limit?).parse::<f64>().ok()?;
-            Some(if rounded == 0.0 { format!("{name} 0") } else { format!("{name} {rounded:e}") })
+            let is_short = rounded == 0.0 || (0.1..1e5).contains(&rounded);
+            Some(if is_short { format!("{name} {rounded}") } else { format!("{name} {rounded:e}") })
         };
         let width = self.ulp_width.map(|width| format!("{width} ")).unwrap_or_default();
         let ulp = self.ulp.map(|ulp| format!("{ulp} {width}ULP"));

@@ -14,7 +14,7 @@ pub fn rows(report: &Report) -> Vec<Vec<String>> {
     let mut cases = IndexMap::<_, Vec<&Cell>>::new();
     report.cells.iter().for_each(|cell| cases.entry(&cell.case).or_default().push(cell));
     cases.retain(|_, cells| cells.iter().any(|cell| cell.n_frames > 0));
-    if cases.len() < 2 {
+    if cases.len() < 2 || report.seed.is_some() {
         return Vec::new();
     }
     let worst = |cells: &[&Cell]| cells.iter().map(|it| it.status).filter(|it| it.fails()).max();

@@ -64,6 +64,9 @@ pub struct Report {
     /// Which part of a plan this is, under `run --partition`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Partition>,
+    /// Of a sweep, whose cells stand for groups of inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
     /// Why the run never reached its verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<String>,
@@ -82,7 +85,7 @@ pub struct Summary {
     /// Metrics that a backend lacks with the user's leave, counted in each cell.
     #[serde(default)]
     pub missing: usize,
-    /// Tensors that pairing rules left out, counted in each cell.
+    /// Tensors and metrics that pairing rules left out, counted in each cell.
     #[serde(default)]
     pub ignored: usize,
 }

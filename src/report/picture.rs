@@ -165,12 +165,13 @@ impl Plane {
         let Self { name, width, height, differing, failing, max_abs, .. } = self;
         let Region { left, top, right, bottom } = self.bounding_box;
         let some = match (1..*differing).contains(failing) {
-            true => format!("; the {failing} past the limit lie"),
+            true => format!("; the {failing} past the limit"),
             false => ",".into(),
         };
+        let span = |from, to| if from == to { format!("{from}") } else { format!("{from}-{to}") };
+        let (x, y) = (span(left, right), span(top, bottom));
         let count = format!(
-            "plane {name} ({width}x{height}): {} off by up to {}{some} in x {left}-{right}, \
-             y {top}-{bottom}",
+            "plane {name} ({width}x{height}): {} off by up to {}{some} in x {x}, y {y}",
             counted(*differing as usize, "sample"),
             figure(Number((*max_abs).into()))
         );

@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 
 use super::wording::{figure, limit, percent, ulp};
 use super::{Cell, Metric, Report, Status, measures};
+use crate::case::MODEL_FAMILY;
+use crate::formats::tensor::NAMELESS;
 
 /// What a row stands for, besides its pair of backends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +70,7 @@ pub fn brief(report: &Report, grouping: Grouping) -> (Vec<Vec<String>>, usize) {
         }
         Grouping::Metric => {
             let mut worst = IndexMap::<_, Row>::new();
-            for row in report.cells.iter().flat_map(of_metrics) {
+            for row in report.cells.iter().flat_map(without_a_models_sound_inputs) {
                 let known = worst.entry(row.texts[0].clone()).or_insert_with(|| row.clone());
                 if row.rank > known.rank {
                     *known = row;
@@ -158,9 +160,21 @@ fn of_cells(cells: &[&Cell], label: &str, names_cases: bool) -> Row {
     row
 }
 
+/// A model's cell also holds each metric that its score is made of.
+fn without_a_models_sound_inputs(cell: &Cell) -> impl Iterator<Item = Row> {
+    let has_a_score =
+        cell.family == MODEL_FAMILY && cell.metrics.iter().any(|it| it.name == "vmaf");
+    let is_kept = move |(place, row): &(usize, Row)| {
+        !(has_a_score && row.is_spotless) || cell.metrics[*place].name == "vmaf"
+    };
+    of_metrics(cell).into_iter().enumerate().filter(is_kept).map(|(_, row)| row)
+}
+
 fn of_metrics(cell: &Cell) -> Vec<Row> {
-    let label = |name: &str| match name == cell.feature {
-        true => cell.feature.clone(),
+    let is_the_whole_case =
+        cell.feature == cell.case && cell.metrics.iter().all(|it| it.frames.is_none());
+    let label = |name: &str| match name == cell.feature || (is_the_whole_case && name != NAMELESS) {
+        true => name.to_owned(),
         false => format!("{}: {name}", cell.feature),
     };
     let row = |metric: &Metric| match metric.compared {

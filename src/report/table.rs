@@ -66,13 +66,21 @@ fn features(report: &Report, layout: Layout) -> Vec<String> {
     let (mut rows, left_out) = rows::brief(report, layout.grouping);
     // A row that is judged as a whole has little use for one value's ULP.
     let ulp = rows[0].iter().any(|title| title == "measured").then_some("max ULP");
+    // A column that says one thing throughout becomes a line below.
+    let mut shared = Vec::new();
     for spare in ulp.into_iter().chain(SPARE_COLUMNS) {
         let column = rows[0].iter().position(|title| title == spare);
         if let Some(column) = column.filter(|_| table(&rows).total_width() > layout.width) {
-            rows.iter_mut().for_each(|row| _ = row.remove(column));
+            let texts = rows.iter_mut().map(|row| row.remove(column)).skip(1);
+            let texts: IndexSet<_> = texts.filter(|text| !text.is_empty()).collect();
+            if texts.len() == 1 && ["limit", "rule"].contains(&spare) {
+                shared.insert(0, format!("{spare}: {}", texts[0]));
+            }
         }
     }
-    drawn(&rows, layout.width).into_iter().chain(more(left_out, "row")).collect()
+    let shared = (!shared.is_empty()).then(|| shared.join("; "));
+    let shared = shared.iter().flat_map(|line| wrapped(line, layout));
+    drawn(&rows, layout.width).into_iter().chain(more(left_out, "row")).chain(shared).collect()
 }
 
 fn of_clips(report: &Report, layout: Layout) -> Vec<String> {

@@ -59,9 +59,10 @@ pub fn summary(report: &Report) -> String {
     let unconfirmed: HashSet<_> = unconfirmed.map(|backend| &backend.name).collect();
     let unused = report.ledger.iter().filter(|asked| asked.fate == Fate::Unused).count();
     let is_sparse = |cell: &&Cell| cell.metrics.iter().any(|metric| metric.absent > 0);
+    let ignores_scores = report.cells.iter().any(|it| !it.ignored.is_empty() && it.n_frames > 0);
     let caveats = [
         (missing, "metric", "accepted as missing"),
-        (ignored, "tensor", "ignored"),
+        (ignored, if ignores_scores { "metric" } else { "tensor" }, "ignored"),
         (report.cells.iter().filter(is_sparse).count(), "cell", "with absent frames"),
         (unconfirmed.len(), "backend", "unconfirmed"),
         (unused, "setting", "unused"),
@@ -218,7 +219,7 @@ pub fn change([a, b]: [Number; 2]) -> String {
 /// A distance with the width that it counts in.
 pub fn ulp(metric: &Metric, distance: Number) -> String {
     match metric.limit.ulp_width.filter(|_| distance.0 != 0.0) {
-        _ if metric.bound.is_some() => String::new(),
+        _ if metric.bound.is_some() || metric.picture.is_some() => String::new(),
         Some(width) => format!("{} {width}", figure(distance)),
         None => figure(distance),
     }

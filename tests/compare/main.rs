@@ -102,7 +102,10 @@ fn a_difference_is_named_and_judged_by_its_extractors_rule() {
     folder.run("compare a.json b.json --json-out report.json").exits(1).says("worst at frame 1");
     let worst = &read_json(&folder.path("report.json"))["cells"][1]["worst"];
     assert_eq!((&worst["metric"], &worst["abs"]), (&"ciede2000".into(), &1e-5.into()));
-    folder.run("compare a.json b.json --tolerances limits.toml").exits(0).says("feature.ciede");
+    folder
+        .run("compare a.json b.json --tolerances limits.toml --full")
+        .exits(0)
+        .says("feature.ciede");
     folder.run("compare a.json b.json --tolerance-abs 9e-6").exits(1);
     folder.run("compare a.json b.json --features psnr").exits(0).says("equal at 6 decimals");
     folder.run("compare a.json b.json --features psnr_y,ciede2000").exits(1).says("ciede2000");

@@ -107,6 +107,6 @@ fn a_build_is_asked_only_for_the_extractors_that_it_has_unless_they_are_named() 
     assert_eq!(skips.len(), 1);
     assert_eq!([&skips[0]["feature"], &skips[0]["skip"]], ["psnr_hvs", "no_extractor"]);
     suite("--case border --features psnr,vif").exits(1).says("problem loading feature extractor");
-    assert_eq!(project.statuses(), ["OK", "ERROR"]);
+    assert_eq!(project.statuses(), ["OK", "SKIP", "ERROR"]);
     suite("border/float_psnr border/vif").exits(1).says("none of its cells was judged");
 }

@@ -82,7 +82,13 @@ fn a_lossless_file_gives_the_engines_its_own_samples_and_frames() {
         let decoded: Vec<_> = decoded.map(|file| std::fs::read(file.path()).unwrap()).collect();
         assert!(decoded == [std::fs::read(project.path().join("raw.yuv")).unwrap()], "{format}");
     }
-    ffmpeg(&project, "-i a%d.mkv -fps_mode passthrough -frames:v 3 -strict -1 three.y4m");
+    // FFmpeg 5.1 writes a broken Y4M at an odd width above 8 bits.
+    let raw = std::fs::read(project.path().join("raw.yuv")).unwrap();
+    let three = raw.chunks(raw.len() / 5).take(3).flat_map(|frame| [b"FRAME\n", frame].concat());
+    project.write(
+        "three.y4m",
+        Vec::from_iter(b"YUV4MPEG2 W35 H21 C422p10\n".iter().copied().chain(three)),
+    );
     diff(&project, "--ref three.y4m --dist a%d.mkv").exits(2).says("a%d.mkv has 5");
     diff(&project, "--ref three.y4m --dist a%d.mkv --frames 3").exits(0);
     diff(&project, "--ref a%d.mkv --dist a%d.mkv --bitdepth 8")

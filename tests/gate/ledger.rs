@@ -176,6 +176,7 @@ fn a_sweep_shows_and_counts_its_known_failures() {
     run(ulpgate(project.path()).args(sweep))
         .exits(0)
         .says("known failure: it crashes; on ")
+        .never_says("pooled mean")
         .says("1 skipped (1 declared as known)");
     let cancelled = "sweep --cases 1 --inputs gguf --features psnr dequant".split(' ');
     run(ulpgate(Project::new().path()).args(cancelled)).exits(2).says("the feature `psnr`");

@@ -207,7 +207,8 @@ fn the_scripts_limits_and_calibration_apply() {
     on("sycl:other").exits(1);
     on("cuda:8.6").exits(1);
     assert_eq!(project.cells()[0]["tolerance_source"], "no-calibration:cuda:8.6");
-    run(on_fake(&project, "drift").args(["--fp16-features", "psnr"])).exits(0).says("fp16");
+    run(on_fake(&project, "drift").args(["--fp16-features", "psnr"])).exits(0);
+    assert!(project.cells()[0]["tolerance_source"].as_str().unwrap().contains("fp16"));
     run(on_fake(&project, "drift").args(["--tolerance-ulp", "1000"])).exits(0).says("1000 f32 ULP");
 }
 

@@ -108,7 +108,14 @@ impl Sweep<'_> {
         }));
         let Report { backends, warnings, engine_seconds, .. } = rounds;
         let seconds = started.elapsed().as_secs_f64();
-        let report = Report { backends, warnings, engine_seconds, seconds, ..Report::new(cells) };
+        let report = Report {
+            backends,
+            warnings,
+            engine_seconds,
+            seconds,
+            seed: Some(seed),
+            ..Report::new(cells)
+        };
         Ok(Swept { report: audit(&Ledger { entries, wishes, is_part: false }, report), to_shrink })
     }
 

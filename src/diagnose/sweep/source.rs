@@ -71,10 +71,14 @@ impl Source {
     pub fn like(case: &Case, suite: &Suite) -> Result<Option<Self>> {
         const SAMPLES: usize = 1 << 16;
         let mut own = suite.backends.iter().filter(|backend| case.runs_on(&backend.name));
-        let is_a_model = own.any(|backend| backend.engine.traits().runs_models);
+        let is_a_model = own.clone().any(|backend| backend.engine.traits().runs_models);
+        let is_a_filter = own.all(|backend| backend.engine.traits().gives_pictures);
         let shape = match &case.input {
             Input::Gguf { path, .. } if is_a_model => Shape::Model(Some(path.clone())),
             Input::Video(video) => Shape::Clips { as_y4m: !video.is_raw },
+            Input::File(path) if is_a_filter && has_extension(path, &["y4m"]) => {
+                Shape::Clips { as_y4m: true }
+            }
             Input::Gguf { .. } => Shape::Weights,
             Input::File(path) if has_extension(path, &["gguf"]) => Shape::Weights,
             Input::File(path) if has_extension(path, &["npy"]) => {

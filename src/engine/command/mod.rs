@@ -181,7 +181,7 @@ impl Command {
 
 impl Engine for Command {
     fn traits(&self) -> Traits {
-        Traits::default()
+        Traits { gives_pictures: self.output.is_of_pictures(), ..Traits::default() }
     }
 
     fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool {

@@ -31,7 +31,7 @@ pub fn gaps(cells: &[Cell]) -> impl Iterator<Item = String> {
         let names = Vec::from_iter(cells.iter().flat_map(of).collect::<IndexSet<_>>());
         (!names.is_empty()).then(|| format!("{what}: {}", some_of(&names)))
     };
-    let ignored = named("ignored by a [[pair]] rule", |cell| &cell.ignored);
+    let ignored = named("ignored by a rule", |cell| &cell.ignored);
     let unjudged = named("not judged, as they are no scores or tensors", |cell| &cell.unjudged);
     let lacked = cells.iter().filter(|cell| cell.skip == Some(Skip::NoExtractor));
     let lacked = Vec::from_iter(lacked.map(|cell| &cell.family).collect::<IndexSet<_>>());
@@ -52,6 +52,7 @@ pub fn doubts(report: &Report) -> impl Iterator<Item = String> {
         }
     }
     by_doubt.into_iter().map(|(why, names)| {
-        format!("backend {} is unconfirmed: {why}", some_of(&Vec::from_iter(names)))
+        let [noun, verb] = if names.len() == 1 { ["backend", "is"] } else { ["backends", "are"] };
+        format!("{noun} {} {verb} unconfirmed: {why}", some_of(&Vec::from_iter(names)))
     })
 }
