@@ -3,6 +3,8 @@
 // Each test program uses its own part of this.
 #![allow(dead_code)]
 
+pub mod manual;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -71,7 +73,9 @@ impl Ran {
     }
 
     fn mentions(&self, words: &str) -> bool {
-        self.stdout.contains(words) || self.stderr.contains(words)
+        // Long lines of prose are wrapped, and go on after an indent.
+        let unwrapped = self.stdout.replace("\n  ", " ");
+        [&self.stdout, &unwrapped, &self.stderr].iter().any(|text| text.contains(words))
     }
 }
 

@@ -10,6 +10,7 @@ mod endings;
 mod ledger;
 mod libvmaf;
 mod limits;
+mod manual;
 mod page;
 mod released;
 mod reports;

@@ -135,3 +135,27 @@ fn a_folder_that_is_no_supported_install_is_refused() {
     folder.write("include/llama.h", "struct llama_model;");
     refusal().exits(2).says("this version of llama.cpp is not supported");
 }
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn the_commands_of_the_readme_and_the_tutorial_pass() {
+    let folder = Folder::new();
+    let fit = |words: &mut Vec<String>| {
+        let Some(prefix) = words.iter_mut().find(|word| *word == "llama.cpp/build") else {
+            return false;
+        };
+        *prefix = newer();
+        // Software Vulkan is slow, and other tests run the model in every way.
+        match &*words[1] {
+            "diff" => words.push("--features=logits".into()),
+            "sweep" => words.extend(["--seed=1".into(), "--cases=1".into()]),
+            _ => {}
+        }
+        true
+    };
+    for (page, commands) in [("README.md", 1), ("docs/llama-cpp.md", 3)] {
+        let results = crate::common::manual::follow(page, folder.0.path(), fit);
+        assert_eq!(results.len(), commands);
+        results.iter().for_each(|(ran, _)| _ = ran.exits(0));
+    }
+}
