@@ -79,10 +79,13 @@ pub fn check_output() -> anyhow::Result<()> {
 
 /// Does slow, silent work, and says now and then that it goes on: soon at first, then each minute.
 pub fn with_heartbeat<T>(doing: &str, work: impl FnOnce() -> T) -> T {
+    with_heartbeat_after(Duration::from_secs(5), doing, work)
+}
+
+pub fn with_heartbeat_after<T>(mut pause: Duration, doing: &str, work: impl FnOnce() -> T) -> T {
     let (started, (alive, ended)) = (Instant::now(), mpsc::channel::<()>());
     std::thread::scope(move |scope| {
         scope.spawn(move || {
-            let mut pause = Duration::from_secs(5);
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 say!("still {doing}, after {} s", started.elapsed().as_secs());
                 pause = (2 * pause).min(Duration::from_secs(60));

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
@@ -11,7 +12,7 @@ use super::Cache;
 use crate::assess::{Failure, Measured, Outcome};
 use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
-use crate::files::console::{detail, say};
+use crate::files::console::{detail, say, with_heartbeat_after};
 use crate::files::{Naming, file_name};
 use crate::formats::output::Output;
 use crate::process::{self, DeviceLock, Finished};
@@ -181,7 +182,9 @@ impl Executor<'_> {
             // Nothing that was half restored may pass for the engine's own output.
             std::fs::remove_dir_all(job.folder).and_then(|()| std::fs::create_dir(job.folder))?;
         }
-        let finished = job.run()?;
+        // An engine that hangs would otherwise leave the run silent until its time limit.
+        let doing = format!("waiting for {}, which --timeout can end", describe(&job));
+        let finished = with_heartbeat_after(Duration::from_secs(60), &doing, || job.run())?;
         ensure!(!process::interrupted(), "interrupted");
         run.seconds += finished.elapsed.as_secs_f64();
         let failure = |finding, what| Failure {

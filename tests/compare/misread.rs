@@ -89,7 +89,7 @@ fn a_tensor_that_cannot_be_read_leaves_the_others_judged() {
     let ran = folder.run("compare a.safetensors b.safetensors --json-out report.json");
     ran.exits(1).says("odd: a.safetensors: the type f4 is not read");
     let row = |name| ran.stdout.lines().find(|line| line.starts_with(name)).unwrap().trim_end();
-    assert!(row(" a: odd").ends_with("ERROR") && row(" a: plain").ends_with("FAIL"));
+    assert!(row(" odd ").ends_with("ERROR") && row(" plain ").ends_with("FAIL"));
     let report = read_json(&folder.path("report.json"));
     assert_eq!(report["cells"][0]["per_metric_mismatches"]["plain"], 1);
 }

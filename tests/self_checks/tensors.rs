@@ -206,7 +206,7 @@ fn no_rule_names_a_case_where_a_rule_for_each_tensor_serves_every_case() {
         let one = |n: u64| {
             let mut values = plus(&noise(n, 8 * 512, 1.0), 99 + n, error);
             if n < 6 {
-                values[0] = 1000.0;
+                values[0] = 100.0;
                 values[512] += spike;
             }
             tensor(&format!("layer.{n}"), 512, &values)

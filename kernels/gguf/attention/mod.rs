@@ -66,7 +66,7 @@ impl<'a> Run<'a> {
                 && options.window.is_none_or(|window| distance < window.into())
                 && distance.is_multiple_of(options.sequences.into())
         };
-        let mask = (0..count * count).map(|at| sees(at / count, at % count).into()).collect();
+        let mask = (0..count * count).map(|at| u8::from(sees(at / count, at % count))).collect();
         Ok(Self { tokens, cached, mask, heads, kv_heads, size })
     }
 

@@ -268,7 +268,8 @@ ggml_backend_buffer_type_t buffer_type(ggml_backend_dev_t device, const std::str
 ggml_backend_t backend_for(ggml_backend_dev_t device) {
     static std::map<ggml_backend_dev_t, ggml_backend_t> backends;
     ggml_backend_t& backend = backends[device];
-    if (backend == nullptr && (backend = ggml_backend_dev_init(device, nullptr)) == nullptr) {
+    backend = backend != nullptr ? backend : ggml_backend_dev_init(device, nullptr);
+    if (backend == nullptr) {
         fail(std::string("cannot start ") + ggml_backend_dev_name(device));
     }
     return backend;
@@ -428,7 +429,11 @@ void log_trouble(ggml_log_level level, const char* text, void* /*unused*/) {
 // The one argument is the folder of the backends that are loaded at run time.
 int main(int count, char** arguments) {
     // Whatever a backend prints goes to standard error.
-    answers = fdopen(dup(1), "wb");
+    const int output = dup(1);
+    answers = output < 0 ? nullptr : fdopen(output, "wb");
+    if (answers == nullptr) {
+        fail("cannot keep its standard output");
+    }
     dup2(2, 1);
 #ifdef _WIN32
     _setmode(0, _O_BINARY);

@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import Any
 
 from mesonbuild import mtest
 
@@ -38,12 +37,12 @@ def answer(value: object) -> None:
         file.write(json.dumps(value) + "\n")
 
 
-def should_fail(test: Any) -> bool:
+def should_fail(test: mtest.TestSerialisation) -> bool:
     # Later versions of Meson renamed it.
     return bool(test.should_fail if hasattr(test, "should_fail") else test.expected_fail)
 
 
-def take_built_program(test: Any) -> str | None:
+def take_built_program(test: mtest.TestSerialisation) -> str | None:
     """Meson would refuse the whole suite for one program that is not built."""
     is_built, test.cmd_is_built = test.cmd_is_built, False
     program = getattr(test, "exe_fname", test.fname[0]) if is_built else None
@@ -51,7 +50,9 @@ def take_built_program(test: Any) -> str | None:
     return program
 
 
-def describe(harness: Any, test: Any, is_suitable: bool) -> dict[str, object]:
+def describe(
+    harness: Harness, test: mtest.TestSerialisation, is_suitable: bool
+) -> dict[str, object]:
     built = take_built_program(test)
     # Later versions also ask which repetition this is.
     runner = get_test_runner(harness, test, *[0] * (get_test_runner.__code__.co_argcount - 2))
@@ -69,7 +70,7 @@ def describe(harness: Any, test: Any, is_suitable: bool) -> dict[str, object]:
     }
 
 
-def list_tests(harness: Any) -> int:
+def list_tests(harness: Harness) -> int:
     os.chdir(request["folder"])
     try:
         suitable = {id(test) for test in get_tests(harness)}
@@ -79,7 +80,7 @@ def list_tests(harness: Any) -> int:
     return 0
 
 
-def chosen_tests(harness: Any, *_: Any, **__: Any) -> list[Any]:
+def chosen_tests(harness: Harness, *_: object, **__: object) -> list[mtest.TestSerialisation]:
     for number, test in enumerate(harness.tests):
         test.ulpgate_number = number
         take_built_program(test)
@@ -95,7 +96,7 @@ def needs_a_shell(program: str) -> bool:
     return not start.startswith(b"#!") and b"\0" not in start
 
 
-async def run_stand_in(runner: Any, args: list[str], **how: Any) -> Any:
+async def run_stand_in(runner: Runner, args: list[str], **how: object) -> mtest.TestSubprocess:
     # An abort would be just what such a test needs to pass.
     if not should_fail(runner.test):
         for name, value in FAULT_FINDERS.items():
@@ -108,7 +109,7 @@ async def run_stand_in(runner: Any, args: list[str], **how: Any) -> Any:
     return await run_subprocess(runner, args, **how)
 
 
-def record_result(harness: Any, run: Any) -> None:
+def record_result(harness: Harness, run: mtest.TestRun) -> None:
     reason = getattr(run, "additional_error", "").strip()
     answer({"number": run.test.ulpgate_number, "result": run.res.value, "reason": reason})
     process_test_result(harness, run)
