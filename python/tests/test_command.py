@@ -25,7 +25,9 @@ def test_a_failure_has_the_commands_explanation(logits):
     with pytest.raises(AssertionError, match="first divergence: blk.10") as failure:
         ulpgate.assert_agree(*sides, tolerances=Path("limits.toml"), backends=("a.npz", "b.npz"))
     assert ran.returncode == 1
-    assert str(failure.value).splitlines() == re.findall("^  > (.*)", ran.stdout, re.MULTILINE)
+    *explanation, command = re.findall("^  > (.*)", ran.stdout, re.MULTILINE)
+    assert str(failure.value).splitlines() == explanation
+    assert command.startswith("reproduce: ") and command.endswith("--features=blk.10")
 
 
 def test_the_nearest_manifests_tolerances_apply_unless_limits_are_given(logits):
