@@ -42,6 +42,8 @@ fn with_logs(clips: &[(&str, f64)]) -> Project {
     project
 }
 
+// Wine takes minutes for the whole suite, which `ci/windows gate` runs there.
+#[cfg(unix)]
 #[test]
 fn the_bundled_suite_fits_one_screen_even_with_a_skipped_backend() {
     let project = Project::new();
