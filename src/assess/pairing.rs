@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::config::pairing::{Rule, Scope, Trail};
+use crate::config::pairing::{Rule, Rules, Scope, Trail};
 use crate::config::tolerances::Subject;
 use crate::formats::output::{Exact, Output, Series};
 use crate::formats::tensor::{NAMELESS, Tensor};
@@ -14,7 +14,7 @@ use crate::report::Cell;
 
 /// Applies rules to the sides of one cell, and keeps account of what they did.
 pub struct Pairer<'a> {
-    rules: &'a [Rule],
+    rules: &'a Rules,
     subject: &'a Subject<'a>,
     /// The sources of the rules that matched.
     used: IndexSet<&'a str>,
@@ -29,7 +29,7 @@ pub fn scope<'a>(subject: &Subject<'a>, side: usize) -> Scope<'a> {
 }
 
 impl<'a> Pairer<'a> {
-    pub fn new(rules: &'a [Rule], subject: &'a Subject<'a>) -> Self {
+    pub fn new(rules: &'a Rules, subject: &'a Subject<'a>) -> Self {
         Self {
             rules,
             subject,

@@ -1,5 +1,6 @@
 //! `ulpgate.toml` and `tolerances.toml`.
 
+mod index;
 pub mod manifest;
 mod matrix;
 pub mod pairing;

@@ -7,6 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::index::{Clues, Indexed, clues_of_regex};
 use super::selects_any;
 use crate::formats::scores::short_name;
 
@@ -62,6 +63,14 @@ pub struct Rule {
     whole_name: Option<Regex>,
 }
 
+pub type Rules = Indexed<Rule>;
+
+impl Clues for Rule {
+    fn clues(&self) -> Vec<Vec<u8>> {
+        self.whole_name.iter().flat_map(|name| clues_of_regex(name.as_str())).collect()
+    }
+}
+
 /// One side of a cell, as far as rules can select it.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -83,26 +92,31 @@ pub struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     /// A tensor with no name of its own also answers to `alias`: that of its file or case.
-    pub fn of(rules: &'a [Rule], scope: Scope<'_>, name: &str, alias: Option<&str>) -> Self {
-        Self::through(rules.iter().filter(|rule| !rule.is_for_scores()), scope, name, alias)
+    pub fn of(rules: &'a Rules, scope: Scope<'_>, name: &str, alias: Option<&str>) -> Self {
+        Self::through(rules, |rule| !rule.is_for_scores() && rule.selects(scope), name, alias)
     }
 
-    pub fn of_metric(rules: &'a [Rule], scope: Scope<'_>, name: &str) -> Self {
-        Self::through(rules.iter().filter(|rule| rule.is_for_scores()), scope, name, None)
+    pub fn of_metric(rules: &'a Rules, scope: Scope<'_>, name: &str) -> Self {
+        Self::through(rules, |rule| rule.is_for_scores() && rule.selects(scope), name, None)
     }
 
     fn through(
-        rules: impl Iterator<Item = &'a Rule>,
-        scope: Scope<'_>,
+        rules: &'a Rules,
+        applies: impl Fn(&Rule) -> bool,
         name: &str,
         alias: Option<&str>,
     ) -> Self {
         let mut trail = Self { name: name.into(), alias: alias.map(Into::into), rules: Vec::new() };
-        for rule in rules.filter(|rule| rule.selects(scope)) {
+        let mut places = trail.candidates(rules, 0);
+        while let Some(place) = places.next() {
+            let rule = &rules[place];
             let mut names = std::iter::once(&mut trail.name).chain(&mut trail.alias);
-            let Some(name) = names.find(|name| rule.matches(name)) else { continue };
+            let Some(name) = names.find(|name| applies(rule) && rule.matches(name)) else {
+                continue;
+            };
             if let Some((pattern, new)) = rule.whole_name.as_ref().zip(rule.entry.rename.as_ref()) {
                 *name = pattern.replace(name, new).into_owned();
+                places = trail.candidates(rules, place + 1);
             }
             trail.rules.push(rule);
             if rule.entry.ignore {
@@ -110,6 +124,11 @@ impl<'a> Trail<'a> {
             }
         }
         trail
+    }
+
+    fn candidates(&self, rules: &Rules, first: usize) -> impl Iterator<Item = usize> + use<> {
+        let places = rules.candidates([&*self.name].into_iter().chain(self.alias.as_deref()));
+        places.into_iter().filter(move |&place| place >= first)
     }
 
     pub fn is_ignored(&self) -> bool {

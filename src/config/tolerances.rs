@@ -1,6 +1,5 @@
 //! `tolerances.toml`: rules that give each metric its limit.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::index::{Clues, Indexed, clues_of_selector};
 use super::{line_of, pairing, selects, selects_any};
 use crate::formats::scores::short_name;
 use crate::formats::text;
@@ -210,6 +210,13 @@ impl Rule {
     }
 }
 
+impl Clues for Rule {
+    fn clues(&self) -> Vec<Vec<u8>> {
+        let Selectors { metric, case, feature, .. } = &self.selectors;
+        [metric, case, feature].into_iter().flatten().flat_map(|it| clues_of_selector(it)).collect()
+    }
+}
+
 /// What is being judged, as far as rules can select it.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
@@ -233,11 +240,9 @@ impl Subject<'_> {
 #[derive(Clone, Debug)]
 pub struct Tolerances {
     /// Never empty: the first selects everything.
-    rules: Vec<Rule>,
-    /// The rules for one metric by name, and under `None` all others. A dump may have thousands.
-    by_metric: HashMap<Option<String>, Vec<usize>>,
+    rules: Indexed<Rule>,
     pub may_lack: Vec<MayLack>,
-    pub pairing: Vec<pairing::Rule>,
+    pub pairing: pairing::Rules,
     /// Files of limits that the user named and that do not apply, with the reason.
     pub unread: Vec<(PathBuf, &'static str)>,
     /// The width that ULP are shown in under a rule that does not limit them.
@@ -252,12 +257,12 @@ impl Default for Tolerances {
 
 impl Tolerances {
     pub fn with_default(rule: Rule) -> Self {
-        let by_metric = [(None, vec![0])].into();
+        let mut rules = Indexed::default();
+        rules.push(rule);
         Self {
-            rules: vec![rule],
-            by_metric,
+            rules,
             may_lack: Vec::new(),
-            pairing: Vec::new(),
+            pairing: Indexed::default(),
             unread: Vec::new(),
             ulp_width: None,
         }
@@ -307,8 +312,6 @@ impl Tolerances {
         if rule.limit.ulp.is_none() {
             rule.limit.ulp_width = self.ulp_width.or(rule.limit.ulp_width);
         }
-        let name = rule.selectors.metric.clone().filter(|name| !name.contains(['*', '?']));
-        self.by_metric.entry(name).or_default().push(self.rules.len());
         self.rules.push(rule);
     }
 
@@ -348,8 +351,8 @@ impl Tolerances {
     ) -> Option<&'a Rule> {
         let specificity =
             |rule: &&Rule| (rule.is_forced(), rule.selectors.specificity(subject, metric));
-        let lists = [None, Some(metric.into())].map(|name| self.by_metric.get(&name));
-        let rules = lists.into_iter().flatten().flatten().map(|&index| &self.rules[index]);
+        let places = self.rules.candidates([metric, subject.case, subject.feature, subject.family]);
+        let rules = places.into_iter().map(|place| &self.rules[place]);
         let selecting = rules.filter(|rule| rule.selectors.select(subject, metric));
         selecting.rev().filter(|rule| is_eligible(rule)).max_by_key(specificity)
     }
