@@ -69,6 +69,8 @@ enum Command {
 
 /// Runs the command line and returns its exit status.
 pub fn main() -> i32 {
+    #[cfg(unix)]
+    crate::process::keep_if_asked();
     crate::test_runner::stand_in_if_asked();
     let Cli { command, verbose } = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     if verbose {

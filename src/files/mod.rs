@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use self::names::{Naming, file_name};
-pub use self::trimming::trim;
+pub use self::trimming::{on_disk, trim};
 
 /// The user's cache: toolchain, built kernels, generated fixtures, device locks.
 pub fn cache_dir() -> Result<PathBuf> {

@@ -3,6 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+/// Even the smallest file takes a block.
+pub fn on_disk(size: u64) -> u64 {
+    size.next_multiple_of(4096)
+}
+
 /// Removes the files that were modified longest ago. Another process may be doing the same.
 pub fn trim(folder: &Path, budget: u64) {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -14,8 +19,7 @@ pub fn trim(folder: &Path, budget: u64) {
     entries.sort();
     let mut kept = 0;
     for (_, size, path) in entries.into_iter().rev() {
-        // Even the smallest file takes a block.
-        kept += size.next_multiple_of(4096);
+        kept += on_disk(size);
         if kept > budget {
             fs::remove_file(path).ok();
         }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
@@ -14,10 +15,12 @@ use crate::case::{Digests, Input};
 use crate::engine::Job;
 use crate::files::console::detail;
 use crate::files::digest;
-use crate::files::{cache_dir, trim, write_bytes};
+use crate::files::{cache_dir, on_disk, trim, write_bytes};
 use crate::process::{Captured, Exit, Finished};
 
 const BUDGET: u64 = 512 << 20;
+/// Trimming reads the whole folder, so a run does it at its first result and then only this often.
+const TRIM_AFTER: u64 = BUDGET / 8;
 /// Larger results are quicker to compute again than to keep.
 const LARGEST_ENTRY: u64 = 32 << 20;
 const STREAMS: [&str; 2] = ["ulpgate.stdout", "ulpgate.stderr"];
@@ -27,6 +30,8 @@ const VOLATILE_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 pub struct Cache {
     folder: PathBuf,
     digests: Digests,
+    /// The bytes stored since the folder was last trimmed.
+    untrimmed: AtomicU64,
 }
 
 /// The place of one job's results.
@@ -37,7 +42,8 @@ pub struct Entry<'a> {
 
 impl Cache {
     pub fn open() -> Result<Self> {
-        Ok(Self { folder: cache_dir()?.join("results-v1"), digests: Digests::default() })
+        let folder = cache_dir()?.join("results-v1");
+        Ok(Self { folder, digests: Digests::default(), untrimmed: TRIM_AFTER.into() })
     }
 
     /// `None` unless all that the job depends on is known.
@@ -110,7 +116,11 @@ impl Entry<'_> {
         }
         let archive = archive.finish()?.into_inner();
         write_bytes(&self.path, [self.seal(&archive).as_bytes(), &archive[..]].concat())?;
-        trim(&self.cache.folder, BUDGET);
+        let Cache { folder, untrimmed, .. } = self.cache;
+        if untrimmed.fetch_add(on_disk(archive.len() as u64), Ordering::Relaxed) >= TRIM_AFTER {
+            untrimmed.store(0, Ordering::Relaxed);
+            trim(folder, BUDGET);
+        }
         Ok(())
     }
 

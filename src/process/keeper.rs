@@ -3,7 +3,7 @@
 //! As a subreaper it inherits every orphan of its child, so it learns their statuses and can end
 //! them even if they left the process group. It ends them too when ulpgate dies, however it dies.
 //!
-//! The keeper is a fork of a threaded program that never calls `exec`. Everything here must be
+//! The keeper may be a fork of a threaded program, and never calls `exec`. Everything here must be
 //! async-signal-safe: system calls only, with no allocation, lock or panic.
 
 use std::io;
@@ -16,6 +16,8 @@ use libc::{c_int, pid_t};
 /// What the keeper sends for each process that ends: 1 for the child or 0 for an orphan, and its
 /// wait status. It closes the line when none is left.
 pub type Report = [c_int; 2];
+/// In place of either, with an error number, from a child that could not run its program.
+pub const NOT_STARTED: c_int = 2;
 
 /// The keeper's end of the line to ulpgate. A byte on it asks the tree to stop; its end kills it.
 const LINE: RawFd = 0;

@@ -10,6 +10,8 @@ mod supervise;
 #[cfg(test)]
 mod tests;
 
+#[cfg(unix)]
+mod errand;
 #[cfg(windows)]
 mod job;
 #[cfg(unix)]
@@ -25,6 +27,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+#[cfg(unix)]
+pub use errand::keep_if_asked;
 pub use exit::Exit;
 pub use lock::DeviceLock;
 pub use output::{Captured, Streams};

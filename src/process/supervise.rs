@@ -46,6 +46,8 @@ pub struct Daemons {
 }
 
 pub(super) enum Event {
+    #[cfg(unix)]
+    NotStarted(io::Error),
     ChildEnded(Exit),
     /// A process ended that no parent was left to wait for.
     OrphanEnded(Exit),
@@ -63,7 +65,7 @@ pub(super) struct Survivors {
 }
 
 pub(super) fn run(
-    mut command: Command,
+    command: Command,
     timeout: Option<Duration>,
     supervision: &Supervision,
 ) -> io::Result<(Finished, Option<Daemons>)> {
@@ -76,8 +78,14 @@ pub(super) fn run(
         return finished(Exit::Interrupted, Default::default(), None);
     }
     let (sender, events) = mpsc::channel();
-    let outputs = Outputs::connect(&mut command, supervision.streams, &sender)?;
-    let tree = Tree::spawn(command, supervision.streams == Streams::Shared, sender)?;
+    let mut outputs = Outputs::default();
+    let connect = |command: &mut Command| {
+        outputs = Outputs::connect(command, supervision.streams, &sender)?;
+        Ok(())
+    };
+    let tree =
+        Tree::spawn(command, supervision.streams == Streams::Shared, connect, sender.clone())?;
+    drop(sender);
     let mut watch = Watch {
         open_pipes: outputs.pipes,
         outputs,
@@ -85,6 +93,7 @@ pub(super) fn run(
         events,
         child: None,
         failed_orphan: None,
+        not_started: None,
         empty: false,
     };
     let exit = match watch.wait(started, timeout, supervision) {
@@ -103,6 +112,9 @@ pub(super) fn run(
             if failed_by_itself { known } else { reason }
         }
     };
+    if let Some(error) = watch.not_started {
+        return Err(error);
+    }
     // Ctrl-C at a terminal may reach the child first; how it then ended says nothing about it.
     finished(if interrupted() { Exit::Interrupted } else { exit }, watch.outputs.take(), None)
 }
@@ -120,6 +132,7 @@ struct Watch {
     open_pipes: usize,
     child: Option<(Exit, Instant)>,
     failed_orphan: Option<Exit>,
+    not_started: Option<io::Error>,
     empty: bool,
 }
 
@@ -203,6 +216,8 @@ impl Watch {
     fn receive(&mut self, patience: Duration) -> bool {
         let Ok(event) = self.events.recv_timeout(patience) else { return false };
         match event {
+            #[cfg(unix)]
+            Event::NotStarted(error) => self.not_started = Some(error),
             Event::ChildEnded(exit) => self.child = Some((exit, Instant::now())),
             Event::OrphanEnded(exit) => {
                 // A script may tell its helper to stop as its last act, and not wait for it.

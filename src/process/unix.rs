@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use libc::c_int;
 
+use super::errand::Errand;
 use super::supervise::{Event, Survivors};
 use super::{Exit, Launch, SECONDS_TO_UNWIND, keeper};
 
@@ -27,25 +28,42 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// A child in the `foreground` may read the terminal, and gets its Ctrl-C.
+    /// A child in the `foreground` may read the terminal, and gets its Ctrl-C. `connect` gives a
+    /// command its standard streams.
     pub fn spawn(
         mut command: Command,
         foreground: bool,
+        connect: impl FnOnce(&mut Command) -> io::Result<()>,
         events: Sender<Event>,
     ) -> io::Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
-        // SAFETY: `split` is made to run here, and is async-signal-safe.
-        unsafe { command.pre_exec(move || keeper::split(far_end.as_raw_fd(), !foreground)) };
+        let errand = if foreground { None } else { Errand::take_over(&mut command) };
+        connect(&mut command)?;
+        match errand {
+            Some(_) => command.stdin(OwnedFd::from(far_end)),
+            // SAFETY: `split` is made to run here, and is async-signal-safe.
+            None => unsafe {
+                command.pre_exec(move || keeper::split(far_end.as_raw_fd(), !foreground))
+            },
+        };
         let mut keeper = command.spawn()?;
         drop(command);
+        // A keeper that does not take it has ended, which is reported below.
+        errand.map(|errand| errand.send(&line));
         let tree = Self { keeper: keeper.id(), line: Arc::new(line) };
         let line = Arc::clone(&tree.line);
         std::thread::Builder::new().spawn(move || {
             let mut report = keeper::Report::default();
             while (&*line).read_exact(bytemuck::bytes_of_mut(&mut report)).is_ok() {
-                let [is_child, status] = report;
-                let event = if is_child == 1 { Event::ChildEnded } else { Event::OrphanEnded };
-                events.send(event(exit_of(ExitStatus::from_raw(status)))).ok();
+                let exit = |status| exit_of(ExitStatus::from_raw(status));
+                let event = match report {
+                    [keeper::NOT_STARTED, error] => {
+                        Event::NotStarted(io::Error::from_raw_os_error(error))
+                    }
+                    [1, status] => Event::ChildEnded(exit(status)),
+                    [_, status] => Event::OrphanEnded(exit(status)),
+                };
+                events.send(event).ok();
             }
             // A keeper that someone killed has not seen its tree to the end.
             if !keeper.wait().is_ok_and(|status| status.success()) {

@@ -31,7 +31,13 @@ struct Family {
 
 impl Tree {
     /// Every child shares our console, so there is no foreground to give.
-    pub fn spawn(mut command: Command, _: bool, events: Sender<Event>) -> io::Result<Self> {
+    pub fn spawn(
+        mut command: Command,
+        _: bool,
+        connect: impl FnOnce(&mut Command) -> io::Result<()>,
+        events: Sender<Event>,
+    ) -> io::Result<Self> {
+        connect(&mut command)?;
         let job = Job::new()?;
         // Suspended, it cannot start anything before it is in the job.
         let mut child = command.creation_flags(CREATE_SUSPENDED).spawn()?;

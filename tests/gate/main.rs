@@ -7,6 +7,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod endings;
+mod large;
 mod ledger;
 mod libvmaf;
 mod limits;
