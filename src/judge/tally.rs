@@ -1,6 +1,7 @@
 //! Judges one series against its reference, a value or a slice at a time.
 
 mod batch;
+mod quiet;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -226,6 +227,11 @@ impl Tally {
 
     pub fn add_floats<T: Float>(&mut self, a: &[T], b: &[T]) {
         #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
+            // SAFETY: this processor has the instructions that the function is compiled for.
+            return unsafe { self.add_batches_with_avx512(a, b) };
+        }
+        #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
             // SAFETY: this processor has the instructions that the function is compiled for.
             return unsafe { self.add_batches_with_avx2(a, b) };
@@ -236,6 +242,12 @@ impl Tally {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
     fn add_batches_with_avx2<T: Float>(&mut self, a: &[T], b: &[T]) {
+        self.add_batches(a, b);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512bw,avx512vl")]
+    fn add_batches_with_avx512<T: Float>(&mut self, a: &[T], b: &[T]) {
         self.add_batches(a, b);
     }
 

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Deviation, Masks, Profile, Tally, UlpWidth, differ_in_kind};
+use super::{Deviation, Masks, Profile, Tally, UlpWidth, differ_in_kind, quiet};
 use crate::judge::ulp::finite_distance;
 
 /// Small enough for all of a batch's columns to stay in the first-level cache.
@@ -19,15 +19,24 @@ pub struct Columns {
     bin: [u8; BATCH],
     /// Both sides with zeros for the pairs that are not measured, in either type.
     blanked: Vec<[f64; BATCH]>,
+    quiet: quiet::Room,
 }
 
-const SAME: u8 = u8::MAX;
+pub const SAME: u8 = u8::MAX;
 
 impl Columns {
     pub fn new() -> Self {
         let zeros = [0.0; BATCH];
         let (bin, blanked) = ([SAME; BATCH], vec![zeros; 2]);
-        Self { reference: zeros, abs: zeros, ulp: zeros, used: zeros, bin, blanked }
+        Self {
+            reference: zeros,
+            abs: zeros,
+            ulp: zeros,
+            used: zeros,
+            bin,
+            blanked,
+            quiet: quiet::Room::new(),
+        }
     }
 }
 
@@ -35,6 +44,8 @@ impl Columns {
 pub trait Float: Pod + Into<f64> {
     fn same_bits(self, other: Self) -> bool;
     fn narrowed(self) -> f32;
+    /// The largest of values that are neither negative nor NaN.
+    fn largest(values: &[Self]) -> f32;
 
     #[inline(always)]
     fn distances(a: &[Self], b: &[Self], width: UlpWidth, out: &mut [f64]) {
@@ -43,6 +54,11 @@ pub trait Float: Pod + Into<f64> {
 }
 
 impl Float for f64 {
+    #[inline(always)]
+    fn largest(values: &[Self]) -> f32 {
+        largest(values) as f32
+    }
+
     #[inline(always)]
     fn same_bits(self, other: Self) -> bool {
         self.to_bits() == other.to_bits()
@@ -55,6 +71,11 @@ impl Float for f64 {
 }
 
 impl Float for f32 {
+    #[inline(always)]
+    fn largest(values: &[Self]) -> f32 {
+        f32::from_bits(values.iter().fold(0, |most, value| most.max(value.to_bits())))
+    }
+
     #[inline(always)]
     fn same_bits(self, other: Self) -> bool {
         self.to_bits() == other.to_bits()
@@ -111,6 +132,10 @@ fn any_distances<T: Float>(a: &[T], b: &[T], width: UlpWidth, out: &mut [f64]) {
 impl Tally {
     #[inline(always)]
     pub(super) fn add_batch<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
+        let is_f32 = size_of::<T>() == size_of::<f32>();
+        if is_f32 && self.add_if_quiet(cast_slice(a), cast_slice(b), &mut room.quiet) {
+            return;
+        }
         let is_plain = |value: &T| Masks::is_plain(value.narrowed());
         let plain = a.iter().zip(b).fold(true, |all, (a, b)| all & is_plain(a) & is_plain(b));
         let (first, masks) = (self.found.compared + self.skipped, self.masks);
@@ -325,7 +350,7 @@ fn largest(values: &[f64]) -> f64 {
 
 /// A pass for each bin in use is quicker than an increment for each value.
 #[inline(always)]
-fn count_bins(histogram: &mut [u64], bins: &[u8]) {
+pub fn count_bins(histogram: &mut [u64], bins: &[u8]) {
     let lowest = bins.iter().fold(SAME, |lowest, &bin| lowest.min(bin));
     let after_highest = bins.iter().fold(0, |after: u8, &bin| after.max(bin.wrapping_add(1)));
     for wanted in lowest..after_highest {
@@ -336,7 +361,7 @@ fn count_bins(histogram: &mut [u64], bins: &[u8]) {
 
 /// Enters `abs`, which starts at element `first`, into a grid, a bin's run of columns at a time.
 #[inline(always)]
-fn map_largest(profile: &mut Profile, first: u64, mut abs: &[f64], are_shares: bool) {
+pub fn map_largest<T: Float>(profile: &mut Profile, first: u64, mut abs: &[T], are_shares: bool) {
     let (rows, columns, across) = (profile.rows, profile.columns, profile.bins_across as u64);
     let down = profile.worst_abs.len() as u64 / across;
     if are_shares {
@@ -351,7 +376,7 @@ fn map_largest(profile: &mut Profile, first: u64, mut abs: &[f64], are_shares: b
             let end = ((bin + 1) * columns).div_ceil(across);
             let (run, rest) = abs.split_at(abs.len().min((end - column) as usize));
             let worst = &mut band[bin as usize];
-            *worst = worst.max((largest(run) as f32).min(f32::MAX));
+            *worst = worst.max(T::largest(run).min(f32::MAX));
             (abs, column, bin) = (rest, end, bin + 1);
         }
         (row, column) = (row + 1, 0);

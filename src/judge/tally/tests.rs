@@ -72,3 +72,32 @@ proptest! {
         check(|| Tally::new(&limit, F32, &shape), &a, &b, cut);
     }
 }
+
+/// Long series that pass, with records that fall late, by a hair, and at every size of value.
+#[test]
+fn quiet_batches_miss_no_record() {
+    let exact = Limit::exact();
+    let limits = [
+        Limit { ulp: Some(5e8), ..exact },
+        Limit { abs: Some(1e-5), rel: Some(1e-6), ..exact },
+        Limit { atol: Some(1e-44), rtol: Some(9e-7), ..exact },
+        Limit { abs: Some(1e300), ..exact },
+    ];
+    for (seed, limit) in (0..48).zip(limits.iter().cycle()) {
+        let mut random = SplitMix64::seed_from_u64(seed);
+        let least = [0x3F00_0000, 0x0000_0100, 0x0200_0000][seed as usize % 3];
+        let pair = |_| {
+            let (bits, roll) = (random.next_u32(), random.next_u32());
+            let value = least + (bits & 0x81FF_FFFF);
+            let near = match roll % 3000 {
+                0 => value + 5 + (roll >> 30),
+                1 if seed % 8 == 0 => value + (1 << ((roll >> 16) % 27)) + (roll >> 31),
+                2 if seed % 8 == 3 => value ^ (1 << 31),
+                _ => value + (roll >> 16) % 5,
+            };
+            (f32::from_bits(value), f32::from_bits(near))
+        };
+        let (a, b): (Vec<_>, Vec<_>) = (0..20_000).map(pair).unzip();
+        check(|| Tally::new(limit, F32, &[20, 1000]), &a, &b, 700);
+    }
+}
