@@ -14,10 +14,10 @@ pub const INSTALL_DRIVER: &str = "Install Intel's compute runtime (libze-intel-g
     intel-opencl-icd) and the Level Zero loader (libze1), in versions newer than the card.";
 
 pub const RUNTIMES: [(&str, &str); 6] = [
-    ("SYCL runtime", "libsycl.so.8"),
-    ("OpenCL adapter", "libur_adapter_opencl.so.0"),
+    ("SYCL runtime", "libsycl.so.[0-9]*"),
+    ("OpenCL adapter", "libur_adapter_opencl.so.[0-9]*"),
     ("OpenCL loader", "libOpenCL.so.1"),
-    ("Level Zero adapter", "libur_adapter_level_zero.so.0"),
+    ("Level Zero adapter", "libur_adapter_level_zero.so.[0-9]*"),
     ("Level Zero loader", "libze_loader.so.1"),
     ("Level Zero GPU driver", "libze_intel_gpu.so.1"),
 ];

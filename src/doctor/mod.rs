@@ -9,7 +9,7 @@ mod advice;
 mod system;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -104,13 +104,20 @@ pub fn examine(request: &Request) -> Result<Machine> {
 
     folders.splice(0..0, request.prebuilt.clone());
     folders.extend(system::library_folders());
-    for (what, file) in system::RUNTIMES {
-        let found = folders.iter().map(|folder| folder.join(file)).find(|path| path.is_file());
-        machine.runtimes.insert(what, found);
+    for (what, pattern) in system::RUNTIMES {
+        machine.runtimes.insert(what, folders.iter().find_map(|folder| library(folder, pattern)));
     }
     system::examine(&mut machine);
     advice::conclude(&mut machine, which::which("ocloc").is_ok());
     Ok(machine)
+}
+
+/// Each release of the runtime may number its files anew. The shortest name is the one that
+/// programs load.
+fn library(folder: &Path, pattern: &str) -> Option<PathBuf> {
+    let pattern = Path::new(&glob::Pattern::escape(folder.to_str()?)).join(pattern);
+    let found = glob::glob(pattern.to_str()?).ok()?.flatten().filter(|path| path.is_file());
+    found.max_by_key(|path| std::cmp::Reverse(path.as_os_str().len()))
 }
 
 impl Compiler {

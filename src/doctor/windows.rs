@@ -13,7 +13,7 @@ pub const INSTALL_DRIVER: &str =
     "Install Intel's current graphics driver, which holds Level Zero and OpenCL.";
 
 pub const RUNTIMES: [(&str, &str); 5] = [
-    ("SYCL runtime", "sycl8.dll"),
+    ("SYCL runtime", "sycl[0-9]*.dll"),
     ("OpenCL adapter", "ur_adapter_opencl.dll"),
     ("OpenCL loader", "OpenCL.dll"),
     ("Level Zero adapter", "ur_adapter_level_zero.dll"),

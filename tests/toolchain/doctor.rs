@@ -14,6 +14,21 @@ fn a_machine_with_no_compiler_is_told_how_to_get_one() {
 
 #[test]
 #[cfg(unix)]
+fn a_runtime_is_found_whatever_its_version() {
+    let folder = awkward_folder();
+    let libraries = folder.path().join("lib [2030]");
+    for name in ["libsycl.so.11", "libsycl.so.11.0.0", "libsycl.so.11.0.0-gdb.py"] {
+        crate::write(&libraries.join(name), "");
+    }
+    let mut doctor = without_toolchain(folder.path());
+    let report =
+        json(run(doctor.args(["doctor", "--json"]).env("LD_LIBRARY_PATH", &libraries)).exits(1));
+    let expected = libraries.join("libsycl.so.11");
+    assert_eq!(report["machine"]["runtimes"]["SYCL runtime"].as_str(), expected.to_str());
+}
+
+#[test]
+#[cfg(unix)]
 fn intel_cards_are_found_in_sysfs_with_what_keeps_them_out_of_reach() {
     use std::os::unix::fs::symlink;
 
