@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
-"""Times the `cpu` backend beside libvmaf, both held to AVX2, and on two threads beside one.
+"""Times the `cpu` backend beside libvmaf, and on two threads beside one.
 
     benches/extractors.py --engine target/release/ulpgate-engine --netflix VMAF --fork VMAF \\
         --ref REF.yuv --dist DIS.yuv --models DIR
 
-The clips are 1920x1080, 8-bit 4:2:0, of 40 frames or more. Each figure is
-(t(N) - t(2)) / (N - 2) in wall time, from the least of interleaved runs. N is chosen for each side
-so that its run takes about half a second.
+The clips are 1920x1080, 8-bit 4:2:0, of 40 frames or more. In each round the sides take turns, and
+a frame's time is (t(N) - t(2)) / (N - 2) in wall time, with N chosen for each side so that its run
+is short. A ratio is the median of the rounds' ratios, since a shared machine slows both sides of a
+round alike.
 """
 
 import argparse
@@ -31,21 +32,23 @@ def seconds(command: list[str], frames: int) -> float:
     return time.perf_counter() - start
 
 
-def ms_per_frame(commands: list[list[str]], most_frames: int, rounds: int) -> list[float]:
-    counts = [min(most_frames, max(4, 2 * int(0.5 / seconds(each, 2)))) for each in commands]
-    least = [[float("inf")] * 2 for _ in commands]
-    for _ in range(rounds):
-        for command, count, times in zip(commands, counts, least, strict=True):
-            times[0] = min(times[0], seconds(command, count))
-            times[1] = min(times[1], seconds(command, 2))
-    return [1e3 * (long - short) / (n - 2) for (long, short), n in zip(least, counts, strict=True)]
+def ms_per_frame(commands: list[list[str]], most_frames: int, rounds: int) -> list[list[float]]:
+    """Each round's time of each command."""
+    starts = [min(seconds(each, 2) for _ in range(3)) for each in commands]
+    counts = [min(most_frames, max(6, 2 * int(0.3 / start))) for start in starts]
+    sides = list(zip(commands, counts, strict=True))
+    return [
+        [1e3 * (seconds(each, n) - seconds(each, 2)) / (n - 2) for each, n in sides]
+        for _ in range(rounds)
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ["--engine", "--netflix", "--fork", "--ref", "--dist", "--models"]:
         parser.add_argument(flag, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--cpumask", default="48", help="48 holds both sides to AVX2; 0 does not")
     parser.add_argument("only", nargs="*", default=EXTRACTORS + MODELS)
     args = parser.parse_args()
     frames = Path(args.ref).stat().st_size // FRAME_BYTES
@@ -56,15 +59,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.only:
             shared = ["-r", args.ref, "-d", args.dist, "-o", f"{scratch}/log.json"]
-            shared += "-w 1920 -h 1080 -p 420 -b 8 --cpumask 48 --json -q".split()
+            shared += "-w 1920 -h 1080 -p 420 -b 8 --json -q --cpumask".split() + [args.cpumask]
             if name in EXTRACTORS:
                 shared += ["--no_prediction", "--feature", name]
             else:
                 shared += ["--model", f"path={args.models}/{name}.json"]
             peer = [args.fork if name in ONLY_IN_THE_FORK else args.netflix, *shared]
             ours = [[args.engine, "--threads", threads, *shared] for threads in "12"]
-            theirs, one, two = ms_per_frame([peer, *ours], frames, args.rounds)
-            ratios.append((theirs / one, one / two))
+            rounds = ms_per_frame([peer, *ours], frames, args.rounds)
+            theirs, one, _ = map(statistics.median, zip(*rounds, strict=True))
+            ratios.append([statistics.median(r[n] / r[n + 1] for r in rounds) for n in (0, 1)])
             cells = [name, f"{theirs:.3g}", f"{one:.3g}", *(f"{r:.1f}" for r in ratios[-1])]
             print(f"| {' | '.join(cells)} |", flush=True)
     faster, scaling = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))

@@ -31,7 +31,7 @@ pub struct BackendArgs {
     /// Host threads [default: one a core]
     #[arg(long)]
     threads: Option<usize>,
-    /// Vector instructions to leave unused, in libvmaf's bits: 8 is AVX2, 16 is AVX-512
+    /// Vector instructions to leave unused, in libvmaf's bits: 8 is AVX2, 16 is AVX-512; 1 is NEON
     #[arg(short = 'c', long, default_value_t = 0, allow_negative_numbers = true)]
     cpumask: i64,
     /// The SYCL device, by its place in `ulpgate-engine devices` [default: the runtime's choice]
@@ -75,8 +75,10 @@ impl Backend {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Instructions {
-    /// What every processor of the target has: SSE2 on x86-64, NEON on AArch64.
+    /// Portable code, compiled for what every processor of the target has.
     Baseline,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
     /// With FMA, F16C, BMI1, BMI2 and LZCNT.
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -106,7 +108,12 @@ impl Level {
         })
     }
 
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    pub fn detect(cpumask: i64) -> Self {
+        Self(if cpumask & 1 == 0 { Instructions::Neon } else { Instructions::Baseline })
+    }
+
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     pub fn detect(_cpumask: i64) -> Self {
         Self(Instructions::Baseline)
     }
@@ -135,6 +142,8 @@ impl Level {
         }
         match self.instructions() {
             Instructions::Baseline => baseline(work),
+            #[cfg(target_arch = "aarch64")]
+            Instructions::Neon => baseline(work),
             // SAFETY: `detect` saw every feature that the function enables.
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 => unsafe { avx2(work) },

@@ -6,6 +6,7 @@ mod device;
 mod fused;
 mod gguf;
 mod graph;
+mod lanes;
 mod video;
 
 use std::path::PathBuf;

@@ -4,28 +4,10 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_read_unaligned};
-
 use super::fixed::{Rounding, WAVELET};
+use crate::lanes::rows::{blocks, load, store};
 
 pub const BLOCK: usize = 16;
-
-/// The starts of blocks that cover a row. The last one overlaps the one before it.
-#[inline(always)]
-fn blocks(width: usize, block: usize) -> impl Iterator<Item = usize> {
-    (0..width.div_ceil(block)).map(move |index| (index * block).min(width - block))
-}
-
-#[inline(always)]
-fn load<T: Pod>(row: &[T], at: usize) -> __m256i {
-    pod_read_unaligned(cast_slice(&row[at..at + size_of::<__m256i>() / size_of::<T>()]))
-}
-
-#[inline(always)]
-fn store<T: Pod>(row: &mut [T], at: usize, values: __m256i) {
-    let place = &mut row[at..at + size_of::<__m256i>() / size_of::<T>()];
-    cast_slice_mut(place).copy_from_slice(bytemuck::bytes_of(&values));
-}
 
 /// Takes the first two and the last two values of eight points, as pairs of 16 bits.
 #[inline]

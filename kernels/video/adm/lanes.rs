@@ -11,13 +11,14 @@ use super::fixed::{
 use super::loops::{Reads, RowArithmetic, columns_each, halve_each, restore_each};
 use crate::backend::Level;
 
-/// Returns early with the result of a filter in `avx2.rs`, if the level and the width allow it.
-macro_rules! prefer_avx2 {
+/// Returns early with the result of a filter in `avx2.rs` or `neon.rs`, if the level and the width
+/// allow it.
+macro_rules! prefer_native {
     ($level:expr, $width:expr, $filter:ident($($argument:expr),*)) => {
-        #[cfg(target_arch = "x86_64")]
-        if $level.instructions() != crate::backend::Instructions::Baseline && $width >= super::avx2::BLOCK {
-            // SAFETY: every level above the baseline has AVX2.
-            return unsafe { super::avx2::$filter($($argument),*) };
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if $level.instructions() != crate::backend::Instructions::Baseline && $width >= super::native::BLOCK {
+            // SAFETY: every level above the baseline has AVX2 or NEON.
+            return unsafe { super::native::$filter($($argument),*) };
         }
     };
 }
@@ -49,7 +50,7 @@ impl Fine {
 impl Reads<u16> for Fine {
     fn filter_columns(&self, level: Level, rows: [&[u16]; 4], out: [&mut [i16]; 2]) {
         let (mid_grey, rounding) = (self.mid_grey, self.general.scale.column);
-        prefer_avx2!(level, out[0].len(), sample_columns(rows, mid_grey, rounding, out));
+        prefer_native!(level, out[0].len(), sample_columns(rows, mid_grey, rounding, out));
         columns_each(
             level,
             self,
@@ -130,7 +131,7 @@ impl RowArithmetic for Fine {
     }
 
     fn halve_row(&self, level: Level, input: &[i16], out: [&mut [i16]; 2]) {
-        prefer_avx2!(level, out[0].len(), fine_row(input, out));
+        prefer_native!(level, out[0].len(), fine_row(input, out));
         halve_each(level, self, input, out);
     }
 
@@ -236,7 +237,7 @@ impl Arithmetic for Coarse {
 
 impl Reads<i16> for Coarse {
     fn filter_columns(&self, level: Level, rows: [&[i16]; 4], out: [&mut [i32]; 2]) {
-        prefer_avx2!(level, out[0].len(), widening_columns(rows, out));
+        prefer_native!(level, out[0].len(), widening_columns(rows, out));
         columns_each(level, self, i32::from, rows, out);
     }
 }
@@ -257,7 +258,7 @@ impl RowArithmetic for Coarse {
     }
 
     fn halve_row(&self, level: Level, input: &[i32], out: [&mut [i32]; 2]) {
-        prefer_avx2!(level, out[0].len(), coarse_row(input, self.scale.row, out));
+        prefer_native!(level, out[0].len(), coarse_row(input, self.scale.row, out));
         halve_each(level, self, input, out);
     }
 }

@@ -4,14 +4,16 @@
 //! and Additive Impairments" (2011). `float_adm` runs the same steps with another [`arithmetic`].
 
 pub mod arithmetic;
-#[cfg(target_arch = "x86_64")]
-mod avx2;
 pub mod contrast;
 mod cubes;
 mod fixed;
 mod lanes;
 pub mod layout;
 pub mod loops;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg_attr(target_arch = "x86_64", path = "avx2.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "neon.rs")]
+mod native;
 pub mod scalar;
 pub mod score;
 pub mod simd;

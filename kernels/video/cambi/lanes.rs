@@ -1,5 +1,5 @@
 //! The vector operations of `sliding.rs`. Its loops are too irregular for the compiler to find
-//! them, so AVX2's are spelled out.
+//! them, so AVX2's and NEON's are spelled out.
 
 use std::array;
 
@@ -13,26 +13,6 @@ pub type ScoreVector = [u32; LANES];
 
 pub trait Lanes: Copy {
     /// A bit for each lane in which they are equal.
-    fn equal(self, a: Vector, b: Vector) -> u16;
-    fn add(self, a: Vector, b: Vector) -> Vector;
-    fn subtract(self, a: Vector, b: Vector) -> Vector;
-    fn max(self, a: Vector, b: Vector) -> Vector;
-    /// `value` where the level is from `darkest` to `brightest`, and 0 elsewhere.
-    fn only_within(self, levels: Vector, darkest: u16, brightest: u16, value: Vector) -> Vector;
-    /// The higher of `best` and [`Visibility::score`].
-    fn raise(
-        self,
-        best: ScoreVector,
-        visibility: &Visibility,
-        step: &Step,
-        counts: [Vector; 2],
-    ) -> ScoreVector;
-}
-
-#[derive(Clone, Copy)]
-pub struct Portable;
-
-impl Lanes for Portable {
     #[inline(always)]
     fn equal(self, a: Vector, b: Vector) -> u16 {
         (0..LANES).fold(0, |set, n| set | u16::from(a[n] == b[n]) << n)
@@ -53,11 +33,13 @@ impl Lanes for Portable {
         array::from_fn(|n| a[n].max(b[n]))
     }
 
+    /// `value` where the level is from `darkest` to `brightest`, and 0 elsewhere.
     #[inline(always)]
     fn only_within(self, levels: Vector, darkest: u16, brightest: u16, value: Vector) -> Vector {
         array::from_fn(|n| value[n] * u16::from((darkest <= levels[n]) & (levels[n] <= brightest)))
     }
 
+    /// The higher of `best` and [`Visibility::score`].
     #[inline(always)]
     fn raise(
         self,
@@ -67,6 +49,36 @@ impl Lanes for Portable {
         [same, other]: [Vector; 2],
     ) -> ScoreVector {
         array::from_fn(|n| best[n].max(visibility.score(step, same[n], other[n]).to_bits()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Portable;
+
+impl Lanes for Portable {}
+
+#[cfg(target_arch = "aarch64")]
+pub mod neon {
+    use std::arch::aarch64::*;
+
+    use bytemuck::cast;
+
+    use super::{Lanes, Vector};
+
+    #[derive(Clone, Copy)]
+    pub struct Neon;
+
+    impl Lanes for Neon {
+        #[inline(always)]
+        fn equal(self, a: Vector, b: Vector) -> u16 {
+            let [a, b, bits]: [[uint16x8_t; 2]; 3] =
+                [cast(a), cast(b), cast::<Vector, _>(std::array::from_fn(|lane| 1 << lane))];
+            // SAFETY: every AArch64 target has NEON.
+            unsafe {
+                let half = |n: usize| vandq_u16(vceqq_u16(a[n], b[n]), bits[n]);
+                vaddvq_u16(vorrq_u16(half(0), half(1)))
+            }
+        }
     }
 }
 

@@ -44,6 +44,10 @@ impl Counter {
         if let Some(lanes) = super::lanes::x86::Avx2::at(level) {
             return vectorized!(level, self.sweep(lanes, counted, visibility, scores));
         }
+        #[cfg(target_arch = "aarch64")]
+        if level.instructions() == crate::backend::Instructions::Neon {
+            return self.sweep(super::lanes::neon::Neon, counted, visibility, scores);
+        }
         vectorized!(level, self.sweep(Portable, counted, visibility, scores));
     }
 

@@ -144,6 +144,7 @@ fn advance(level: Level, recursion: &mut Recursion, input: &Tile, output: &mut T
 }
 
 /// Turns the tile that starts at `from[0]`.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn transpose(level: Level, from: &[f32], stride: usize, out: &mut Tile) {
     #[cfg(target_arch = "x86_64")]
     if super::x86::transpose(level, from, stride, out) {

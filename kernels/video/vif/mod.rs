@@ -1,6 +1,7 @@
 //! Visual information fidelity in fixed point: how much of the reference's local information
 //! the distorted frame keeps, at four scales. See `research/vif.md`.
 
+mod logarithm;
 mod pairs;
 pub mod prefetch;
 mod scalar;
@@ -47,7 +48,6 @@ pub struct Vif {
     gain_limit: f64,
     /// The logarithm of every mantissa from 1 to 2.
     logarithms: Table<u16>,
-    log_bulges: simd_tally::Bulges,
     report: Report,
 }
 
@@ -91,12 +91,10 @@ impl Extractor for Vif {
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         require_size(geometry, 16, 16)?;
-        let logarithms = logarithms();
         Ok(Self {
             widening: 16 - geometry.bit_depth,
             gain_limit: options.real("vif_enhn_gain_limit"),
-            log_bulges: simd_tally::bulges(&logarithms),
-            logarithms: Table::new(logarithms),
+            logarithms: Table::new(logarithm::table()),
             report: Report::new(options),
         })
     }
@@ -139,15 +137,6 @@ impl Extractor for Vif {
     fn scores(&self, frames: &[Vec<f64>]) -> Scores {
         self.report.scores("integer_vif", frames)
     }
-}
-
-/// libvmaf rounds each logarithm twice, first to `f32`.
-fn logarithms() -> Vec<u16> {
-    let entry = |mantissa: i32| {
-        let logarithm = libm::log2(mantissa.into()) as f32 - MANTISSA_BITS as f32;
-        (logarithm * BIT as f32).round() as u16
-    };
-    (1 << MANTISSA_BITS..2 << MANTISSA_BITS).map(entry).collect()
 }
 
 /// The metrics that `vif` and `float_vif` both give.

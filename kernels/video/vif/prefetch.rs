@@ -11,8 +11,8 @@ pub fn prefetch<T>(plane: &Plane<T>, left: usize, y: usize, count: usize) {
         // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing.
         #[cfg(target_arch = "x86_64")]
         unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(_cache_line.as_ptr().cast());
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(_cache_line.as_ptr().cast());
         }
     }
 }

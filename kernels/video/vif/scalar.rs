@@ -1,6 +1,7 @@
 use std::array;
 
-use super::{BIT, EPSILON, MANTISSA_BITS, NOISE, SCALES, TAPS, Tally, Vif};
+use super::logarithm::looked_up;
+use super::{EPSILON, NOISE, SCALES, TAPS, Tally, Vif};
 use crate::video::frame::{Plane, mirror};
 
 pub fn tally_scales(vif: &Vif, planes: [&Plane; 2]) -> [Tally; SCALES] {
@@ -45,11 +46,7 @@ fn tally(vif: &Vif, [reference, distorted]: &[Plane; 2], taps: &[u32]) -> Tally 
 
 /// Models the distorted pixel as a gain times the reference, plus unrelated noise.
 fn add_pixel(vif: &Vif, tally: &mut Tally, reference: i32, distorted: i32, covariance: i32) {
-    let log2 = |value: i64| {
-        let exponent = value.ilog2();
-        let mantissa = (value >> (exponent - MANTISSA_BITS)) as usize - (1 << MANTISSA_BITS);
-        i64::from(exponent) * i64::from(BIT) + i64::from(vif.logarithms[mantissa])
-    };
+    let log2 = |value| looked_up(&vif.logarithms, value);
     let [reference, distorted, covariance, noise] =
         [reference, distorted, covariance, NOISE].map(i64::from);
     if reference < noise {
