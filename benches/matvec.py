@@ -4,23 +4,28 @@
     benches/matvec.py target/release/ulpgate-engine GGML_BUILD/bin/libggml-cpu.so
 
 ggml makes the weights and the GGUF file. Both sides quantise the activations in each product.
-The sides take turns; each figure is the least of the rounds. Needs a Unix, for the CPU times.
+The sides take turns. In a round each gives its fastest product, and the ratio is the median of the
+rounds' ratios, since a shared machine slows both sides of a round alike. Needs Linux.
 """
 
 import argparse
 import ctypes as c
 import os
 import random
-import resource
+import statistics
 import subprocess
 import tempfile
 import time
 from array import array
 
 SIZE = 4096
-TYPES = {"Q4_K": 12, "Q8_0": 8, "IQ3_XXS": 18, "Q4_0": 2, "Q5_0": 6, "Q5_K": 13, "Q6_K": 14}
-TYPES |= {"Q3_K": 11, "IQ4_XS": 23, "F16": 1}
-LIMIT = 1.5
+# Every type that ggml multiplies by, with its number there.
+TYPES = {"F32": 0, "F16": 1, "BF16": 30, "Q1_0": 41, "Q2_0": 42, "Q4_0": 2, "Q4_1": 3, "Q5_0": 6}
+TYPES |= {"Q5_1": 7, "Q8_0": 8, "Q2_K": 10, "Q3_K": 11, "Q4_K": 12, "Q5_K": 13, "Q6_K": 14}
+TYPES |= {"IQ1_S": 19, "IQ1_M": 29, "IQ2_XXS": 16, "IQ2_XS": 17, "IQ2_S": 22, "IQ3_XXS": 18}
+TYPES |= {"IQ3_S": 21, "IQ4_NL": 20, "IQ4_XS": 23, "TQ1_0": 34, "TQ2_0": 35, "MXFP4": 39}
+TYPES |= {"NVFP4": 40}
+LIMIT = 1.2
 
 
 class InitParams(c.Structure):
@@ -40,7 +45,9 @@ class Ggml:
         rows, seeded = 32, random.Random(1)
         floats = array("f", (seeded.gauss(0, 1) for _ in range(rows * SIZE))).tobytes()
         data = self.call("ggml_get_data", weights)
-        size = self.call("ggml_quantize_chunk", type_id, floats, data, 0, rows, SIZE, None).value
+        importance = array("f", [1] * SIZE).tobytes()
+        quantised = (type_id, floats, data, 0, rows, SIZE, importance)
+        size = self.call("ggml_quantize_chunk", *quantised).value
         c.memmove(data, c.string_at(data, size) * (SIZE // rows), size * (SIZE // rows))
         c.memmove(self.call("ggml_get_data", column), floats, 4 * SIZE)
 
@@ -57,60 +64,48 @@ class Ggml:
         function.restype = c.c_void_p
         return c.c_void_p(function(*(c.c_int64(a) if isinstance(a, int) else a for a in args)))
 
-    def time(self, repeat: int) -> tuple[float, float]:
-        """The fastest product, and the mean CPU time of one."""
-        fastest, cpu = float("inf"), time.process_time()
+    def fastest(self, repeat: int) -> float:
+        fastest = float("inf")
         for _ in range(repeat):
             start = time.perf_counter()
             self.call("ggml_graph_compute_with_ctx", self.context, self.graph, 1)
             fastest = min(fastest, time.perf_counter() - start)
-        return fastest, (time.process_time() - cpu) / repeat
+        return fastest
 
 
-def children_time() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def time_engine(engine: str, path: str, repeat: int) -> tuple[float, float]:
-    """The fastest product, and the CPU time of the whole process."""
+def fastest_of_engine(engine: str, path: str, repeat: int) -> float:
     # The mask leaves AVX-512 unused, as ggml's build does.
     flags = f"--tensor w --backend cpu --threads 1 --cpumask 16 --repeat {repeat}".split()
-    before = children_time()
-    fastest = float(subprocess.check_output([engine, "gguf", "time", "--file", path, *flags]))
-    return fastest, children_time() - before
+    return float(subprocess.check_output([engine, "gguf", "time", "--file", path, *flags]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("engine")
     parser.add_argument("ggml_cpu_library")
-    parser.add_argument("--types", nargs="+", choices=TYPES, default=list(TYPES)[:3])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--repeat", type=int, default=200)
+    parser.add_argument("--types", nargs="+", choices=TYPES, default=list(TYPES))
+    parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--repeat", type=int, default=10)
     args = parser.parse_args()
 
-    print("| Type | Fastest, ms | ggml's | Ratio | CPU time, ms | ggml's | Ratio |")
-    print("|---" * 7 + "|")
-    worst = 0.0
+    # Both sides then meet the same neighbours.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+    print("| Type | ulpgate, ms | ggml, ms | Ratio |\n|---|---|---|---|")
+    ratios = []
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "weights.gguf")
         for name in args.types:
             ggml = Ggml(os.path.abspath(args.ggml_cpu_library), TYPES[name], path)
             rounds = [
-                time_engine(args.engine, path, 2)
-                + time_engine(args.engine, path, args.repeat + 2)
-                + ggml.time(args.repeat)
+                (fastest_of_engine(args.engine, path, args.repeat), ggml.fastest(args.repeat))
                 for _ in range(args.rounds)
             ]
-            least = (1e3 * min(times) for times in zip(*rounds, strict=True))
-            _, short, fastest, long, peer_fastest, peer_cpu = least
-            # Taking off a short run leaves out reading the file.
-            cpu = (long - short) / args.repeat
-            pairs = [(fastest, peer_fastest), (cpu, peer_cpu)]
-            print(f"| {name} |", *(f"{a:.2f} | {b:.2f} | {a / b:.2f} |" for a, b in pairs))
-            worst = max(worst, cpu / peer_cpu)
-    if worst > LIMIT:
+            ours, theirs = (1e3 * statistics.median(side) for side in zip(*rounds, strict=True))
+            ratios.append(statistics.median(a / b for a, b in rounds))
+            print(f"| {name} | {ours:.2f} | {theirs:.2f} | {ratios[-1]:.2f} |", flush=True)
+    print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.2f} |")
+    if max(ratios) > LIMIT:
         raise SystemExit(f"a type takes more than {LIMIT} times ggml's time")
 
 

@@ -8,6 +8,8 @@ use half::{bf16, f16};
 use ulpgate::internal::formats::gguf::TensorType::{self, *};
 
 pub use self::codebooks::{CODEBOOKS, Codebooks};
+#[cfg(target_arch = "aarch64")]
+pub use self::layouts::strip;
 use crate::backend::{Level, vectorized};
 
 pub const STRIP: usize = 16;

@@ -4,8 +4,10 @@
 //! dot product and gives one term; a row's terms are added from left to right. Vectors run across
 //! rows, so their width never shows in a result. Other weights are summed in lanes.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg_attr(target_arch = "x86_64", path = "avx2/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "neon.rs")]
+mod native;
 mod scalar;
 mod simd;
 

@@ -13,8 +13,8 @@ pub fn multiply(level: Level, task: &Task, out: &mut [f32]) {
     let shares = task.matrix.par_chunks(rows * task.row_bytes);
     shares.zip(out.par_chunks_mut(rows * task.columns.len())).for_each(|(matrix, out)| {
         let task = Task { matrix, ..*task };
-        #[cfg(target_arch = "x86_64")]
-        if let Some(kernel) = super::avx2::kernel_for(level, task.kind) {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if let Some(kernel) = super::native::kernel_for(level, task.kind) {
             return kernel.multiply(&task, out);
         }
         portable(level, &task, out);
