@@ -1,6 +1,7 @@
 // Frames on the device, and the borders that filters share.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "device/pass.hpp"
@@ -23,6 +24,23 @@ using Samples = Plane<const std::uint16_t>;
 template <class T>
 Plane<T> scratch_plane(Context& context, int width, int height) {
     return {context.scratch<T>(static_cast<std::size_t>(width) * height), width, height};
+}
+
+// What lies between the two passes of a filter is kept for this many rows at a time.
+constexpr int kBandRows = 256;
+
+// Scratch for a band of a plane, and for the extra rows that its filter reaches.
+template <class T>
+Plane<T> scratch_band(Context& context, int width, int height, int extra = 0) {
+    return scratch_plane<T>(context, width, std::min(height, kBandRows + extra));
+}
+
+// Calls visit(top, rows) for each band of a plane.
+template <class Visit>
+void for_each_band(int height, Visit visit) {
+    for (int top = 0; top < height; top += kBandRows) {
+        visit(top, std::min(kBandRows, height - top));
+    }
 }
 
 // Reflects about the edge sample: -1 is 1. It reaches at most size - 1 outside.

@@ -128,17 +128,19 @@ std::array<std::int64_t, kLosses> losses(const WindowConstants& window, const Mo
 }
 
 void sum_losses(Context& context, Plane<Pair> plane, WindowConstants window, std::int64_t* sums) {
-    const auto rows = scratch_plane<Moments>(context, plane.width + 1 - kSpan, plane.height);
-    for_each_point<float_ssim_rows>(context, rows.width, rows.height, [=](int x, int y) {
-        rows(x, y) = filter(window, [&](int tap) {
-            const auto [a, b] = plane(x + tap, y);
-            return Moments{a, b, a * a, b * b, a * b};
+    const int width = plane.width + 1 - kSpan;
+    const auto rows = scratch_band<Moments>(context, width, plane.height, kSpan - 1);
+    for_each_band(plane.height + 1 - kSpan, [&](int top, int count) {
+        for_each_point<float_ssim_rows>(context, width, count + kSpan - 1, [=](int x, int y) {
+            rows(x, y) = filter(window, [&](int tap) {
+                const auto [a, b] = plane(x + tap, top + y);
+                return Moments{a, b, a * a, b * b, a * b};
+            });
         });
-    });
-    sum_over_points<float_ssim_losses, kLosses>(
-        context, rows.width, rows.height + 1 - kSpan, sums, [=](int x, int y) {
+        sum_over_points<float_ssim_losses, kLosses>(context, width, count, sums, [=](int x, int y) {
             return losses(window, filter(window, [&](int tap) { return rows(x, y + tap); }));
         });
+    });
 }
 
 void measure_scales(Context& context, const Args& args, std::int64_t* sums) {

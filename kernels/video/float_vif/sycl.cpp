@@ -87,25 +87,28 @@ void sum_rows(Context& context, const Channel& channel, const Gaussian& filter, 
               float* sums) {
     const int width = pair[0].width;
     const int height = pair[0].height;
-    const auto columns = scratch_plane<Moments>(context, width, height);
-    for_each_point<float_vif_columns>(context, width, height, [=](int x, int y) {
-        Moments moments{};
-        filter.around(y, height, [&](float tap, int row) {
-            const float r = pair[0](x, row);
-            const float d = pair[1](x, row);
-            add_scaled(moments, tap, {r, d, r * r, d * d, r * d});
-        });
-        columns(x, y) = moments;
-    });
+    const auto columns = scratch_band<Moments>(context, width, height);
     // A row of information kept, then a row of information offered.
     const auto terms = scratch_plane<float>(context, width, 2 * height);
-    for_each_point<float_vif_information>(context, width, height, [=](int x, int y) {
-        Moments moments{};
-        filter.around(x, width,
-                      [&](float tap, int column) { add_scaled(moments, tap, columns(column, y)); });
-        const auto [kept, offered] = channel.information(moments);
-        terms(x, 2 * y) = kept;
-        terms(x, 2 * y + 1) = offered;
+    for_each_band(height, [&](int top, int count) {
+        for_each_point<float_vif_columns>(context, width, count, [=](int x, int y) {
+            Moments moments{};
+            filter.around(top + y, height, [&](float tap, int row) {
+                const float r = pair[0](x, row);
+                const float d = pair[1](x, row);
+                add_scaled(moments, tap, {r, d, r * r, d * d, r * d});
+            });
+            columns(x, y) = moments;
+        });
+        for_each_point<float_vif_information>(context, width, count, [=](int x, int y) {
+            Moments moments{};
+            filter.around(x, width, [&](float tap, int column) {
+                add_scaled(moments, tap, columns(column, y));
+            });
+            const auto [kept, offered] = channel.information(moments);
+            terms(x, 2 * (top + y)) = kept;
+            terms(x, 2 * (top + y) + 1) = offered;
+        });
     });
     for_each_index<float_vif_row_sums>(context, terms.height, [=](std::size_t y) {
         float sum = 0.0F;

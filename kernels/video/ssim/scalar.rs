@@ -1,16 +1,22 @@
-use super::window::{Stabilisers, moment_terms, taps_inside, weight_inside};
+use super::window::{Stabilisers, TAPS, moment_terms, taps_inside, weight_inside};
 use crate::video::frame::Plane;
 
 pub fn total_loss((reference, distorted): (&Plane, &Plane), stabilisers: &Stabilisers) -> i128 {
     let (width, height) = (reference.width, reference.height);
-    let rows = Plane::from_fn(width, height, |x, y| {
+    let across = |x, y| {
         filter(x, width, |x| moment_terms(reference[(x, y)], distorted[(x, y)]).map(u64::from))
-    });
+    };
+    // Row `y` filtered across is at `y` modulo the window's height, while the window covers it.
+    let mut rows = Plane::from_fn(width, TAPS.len(), |_, _| [0; 4]);
     let mut total = 0;
-    for y in 0..height {
+    for newest in 0..height + TAPS.len() / 2 {
+        for x in (0..width).filter(|_| newest < height) {
+            rows[(x, newest % TAPS.len())] = across(x, newest);
+        }
+        let Some(y) = newest.checked_sub(TAPS.len() / 2) else { continue };
         for x in 0..width {
             let weight = weight_inside(x, width) * weight_inside(y, height);
-            let moments = filter(y, height, |y| rows[(x, y)]);
+            let moments = filter(y, height, |y| rows[(x, y % TAPS.len())]);
             total += i128::from(stabilisers.weighted(weight).loss(moments));
         }
     }

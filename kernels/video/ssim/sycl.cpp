@@ -82,19 +82,23 @@ int64_t window_loss(const Args& args, const Moments& sums) {
 void total_loss(Context& context, const Args& args, int64_t* parts) {
     const int width = args.reference.width;
     const int height = args.reference.height;
-    const auto rows = scratch_plane<Moments>(context, width, height);
-    for_each_point<ssim_row_moments>(context, width, height, [=](int x, int y) {
-        rows(x, y) = filter(args, x, width, [&](int at) {
-            const uint32_t reference = args.reference(at, y);
-            const uint32_t distorted = args.distorted(at, y);
-            const uint32_t gap = sycl::abs_diff(reference, distorted);
-            return Moments{reference * distorted, gap * gap, reference, distorted, 1};
+    const auto rows = scratch_band<Moments>(context, width, height, kSpan - 1);
+    for_each_band(height, [&](int top, int count) {
+        const int first = std::max(top - kSpan / 2, 0);
+        const int reached = std::min(top + count + kSpan / 2, height) - first;
+        for_each_point<ssim_row_moments>(context, width, reached, [=](int x, int y) {
+            rows(x, y) = filter(args, x, width, [&](int at) {
+                const uint32_t reference = args.reference(at, first + y);
+                const uint32_t distorted = args.distorted(at, first + y);
+                const uint32_t gap = sycl::abs_diff(reference, distorted);
+                return Moments{reference * distorted, gap * gap, reference, distorted, 1};
+            });
         });
-    });
-    sum_over_points<ssim_loss, 2>(context, width, height, parts, [=](int x, int y) {
-        const int64_t loss =
-            window_loss(args, filter(args, y, height, [&](int at) { return rows(x, at); }));
-        return std::array{loss >> args.fraction_bits, loss & ((1 << args.fraction_bits) - 1)};
+        sum_over_points<ssim_loss, 2>(context, width, count, parts, [=](int x, int y) {
+            const auto moments = [&](int at) { return rows(x, at - first); };
+            const int64_t loss = window_loss(args, filter(args, top + y, height, moments));
+            return std::array{loss >> args.fraction_bits, loss & ((1 << args.fraction_bits) - 1)};
+        });
     });
 }
 
