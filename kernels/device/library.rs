@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
-const ABI_VERSION: u32 = 1;
+const ABI_VERSION: u32 = 2;
 
 pub(super) type Handle = *mut c_void;
 /// Null, or a message that stays valid until the thread's next call.
@@ -25,7 +25,8 @@ pub(super) struct Abi {
     pub name: unsafe extern "C" fn(Handle) -> *const c_char,
     pub allocate: unsafe extern "C" fn(Handle, usize, pinned: bool, *mut *mut u8) -> Failure,
     pub release: unsafe extern "C" fn(Handle, *mut u8) -> Failure,
-    pub upload: unsafe extern "C" fn(Handle, to: *mut u8, from: *const u8, usize) -> Failure,
+    pub start_upload: unsafe extern "C" fn(Handle, to: *mut u8, from: *const u8, usize) -> Failure,
+    pub await_uploads: unsafe extern "C" fn(Handle) -> Failure,
     pub download: unsafe extern "C" fn(Handle, to: *mut u8, from: *const u8, usize) -> Failure,
     pub launch: unsafe extern "C" fn(
         Handle,

@@ -77,6 +77,19 @@ impl DerefMut for Pinned {
     }
 }
 
+/// A copy to the device that may still be under way.
+pub struct Upload<'a> {
+    device: &'a Device,
+    from: Pinned,
+}
+
+impl Upload<'_> {
+    /// Waits for it, and gives back its source.
+    pub fn finish(self) -> Result<Pinned> {
+        self.device.await_uploads().map(|()| self.from)
+    }
+}
+
 /// Constants that all twins share: a slice on the host, uploaded once for the device.
 pub struct Table<T> {
     id: u64,
@@ -124,11 +137,30 @@ impl Device {
     /// Copies to `offset` bytes into `to`, after every pass queued so far. It returns when the
     /// copy is complete, so the source may be overwritten at once.
     pub fn upload<T: Pod>(&self, to: &Buffer, offset: usize, from: &[T]) -> Result<()> {
-        let bytes = size_of_val(from);
-        ensure!(offset + bytes <= to.0.bytes, "an upload is larger than its buffer");
+        // SAFETY: the copy is complete on return.
+        unsafe { self.start_copy(to, offset, bytemuck::cast_slice(from)) }?;
+        self.await_uploads()
+    }
+
+    /// The same to the start of `to`, beside the passes that are queued from now on.
+    pub fn start_upload(&self, to: &Buffer, from: Pinned) -> Result<Upload<'_>> {
+        // SAFETY: the upload owns the source, and freeing that waits for the copy.
+        unsafe { self.start_copy(to, 0, &from) }?;
+        Ok(Upload { device: self, from })
+    }
+
+    /// # Safety
+    /// `from` must stay as it is until the copy is complete.
+    unsafe fn start_copy(&self, to: &Buffer, offset: usize, from: &[u8]) -> Result<()> {
+        ensure!(offset + from.len() <= to.0.bytes, "an upload is larger than its buffer");
         let to = to.0.start.wrapping_add(offset);
-        // SAFETY: both ranges were checked, and the copy is complete on return.
-        unsafe { check((self.abi.upload)(self.handle, to, from.as_ptr().cast(), bytes)) }
+        // SAFETY: both ranges were checked.
+        unsafe { check((self.abi.start_upload)(self.handle, to, from.as_ptr(), from.len())) }
+    }
+
+    fn await_uploads(&self) -> Result<()> {
+        // SAFETY: the handle is open.
+        unsafe { check((self.abi.await_uploads)(self.handle)) }
     }
 
     /// Copies from the start of `from`, after every pass queued so far.

@@ -57,15 +57,19 @@ public:
 
     void release(void* memory) {
         compute_.wait();
+        copy_.wait();
         sycl::free(memory, context_);
     }
 
-    // Both halves are needed. The barrier keeps the copy from overwriting what queued kernels
-    // have yet to read; the wait lets the caller reuse the source, and later kernels see the copy.
-    void upload(void* to, const void* from, std::size_t bytes) {
+    // The barrier keeps the copy from overwriting what queued kernels have yet to read. Kernels
+    // that are queued later run beside it.
+    void start_upload(void* to, const void* from, std::size_t bytes) {
         const sycl::event readers = compute_.ext_oneapi_submit_barrier();
-        copy_.memcpy(to, from, bytes, readers).wait_and_throw();
+        copy_.memcpy(to, from, bytes, readers);
     }
+
+    // Afterwards the caller may reuse the sources, and later kernels see the copies.
+    void await_uploads() { copy_.wait_and_throw(); }
 
     void download(void* to, const void* from, std::size_t bytes) {
         compute_.memcpy(to, from, bytes);
@@ -190,8 +194,12 @@ Failure release(Device* device, void* memory) {
     return guarded([&] { device->release(memory); });
 }
 
-Failure upload(Device* device, void* to, const void* from, std::size_t bytes) {
-    return guarded([&] { device->upload(to, from, bytes); });
+Failure start_upload(Device* device, void* to, const void* from, std::size_t bytes) {
+    return guarded([&] { device->start_upload(to, from, bytes); });
+}
+
+Failure await_uploads(Device* device) {
+    return guarded([&] { device->await_uploads(); });
 }
 
 Failure download(Device* device, void* to, const void* from, std::size_t bytes) {
@@ -210,14 +218,15 @@ Failure launch(Device* device, const char* pass, const void* args, std::size_t a
 }
 
 struct Abi {
-    std::uint32_t version = 1;
+    std::uint32_t version = 2;
     decltype(&ulpgate::list_kernels) list_kernels = ulpgate::list_kernels;
     decltype(&ulpgate::list_devices) list_devices = ulpgate::list_devices;
     decltype(&ulpgate::open) open = ulpgate::open;
     decltype(&ulpgate::name) name = ulpgate::name;
     decltype(&ulpgate::allocate) allocate = ulpgate::allocate;
     decltype(&ulpgate::release) release = ulpgate::release;
-    decltype(&ulpgate::upload) upload = ulpgate::upload;
+    decltype(&ulpgate::start_upload) start_upload = ulpgate::start_upload;
+    decltype(&ulpgate::await_uploads) await_uploads = ulpgate::await_uploads;
     decltype(&ulpgate::download) download = ulpgate::download;
     decltype(&ulpgate::launch) launch = ulpgate::launch;
 };

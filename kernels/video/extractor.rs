@@ -20,7 +20,7 @@ pub trait Extractor: Sized + Sync + 'static {
     /// The SYCL kernels that `ulpgate kernels` must find registered.
     const KERNELS: &[&str];
 
-    type Totals;
+    type Totals: Send;
     /// What the `cpu` twin keeps between frames, one for each thread.
     type Scratch: Default;
 
@@ -110,13 +110,16 @@ pub fn require_size(geometry: &Geometry, width: usize, height: usize) -> Result<
 /// One thread's way to measure frames on the host.
 pub type HostTwin<'a> = Box<dyn FnMut(&HostWindow) -> Vec<f64> + 'a>;
 
+/// What is left for the host of a frame that the device has measured.
+pub type Finish<'a> = Box<dyn FnOnce() -> Vec<f64> + Send + 'a>;
+
 /// A configured [`Extractor`] of any type.
 pub trait Measure: Sync {
     fn needs(&self) -> Needs;
     /// The `cpu` twin at a level, or with none the scalar one.
     fn on_host(&self, level: Option<Level>) -> HostTwin<'_>;
     fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<f64>>>;
-    fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Vec<f64>>;
+    fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Finish<'_>>;
     fn scores(&self, frames: &[Vec<f64>]) -> Scores;
 }
 
@@ -139,8 +142,9 @@ impl<E: Extractor> Measure for E {
         Some(Extractor::streamed(self, clips, frame, level)?.map(|totals| self.finish(totals)))
     }
 
-    fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Vec<f64>> {
-        Ok(self.finish(self.sycl(window, device)?))
+    fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Finish<'_>> {
+        let totals = self.sycl(window, device)?;
+        Ok(Box::new(|| self.finish(totals)))
     }
 
     fn scores(&self, frames: &[Vec<f64>]) -> Scores {

@@ -1,4 +1,5 @@
-//! Measures a clip on the device, while other threads read the next frame into pinned memory.
+//! Measures a clip on the device. While it works on one frame, the next is uploaded, the one after
+//! that is read into pinned memory, and the host finishes those before.
 
 use std::ops::Range;
 use std::sync::mpsc;
@@ -9,14 +10,14 @@ use rayon::prelude::*;
 use ulpgate::internal::formats::video::{Clip, ClipPair, Geometry};
 
 use super::Measured;
-use super::extractor::{Measure, Needs};
+use super::extractor::{Finish, Measure, Needs};
 use super::frame::{DevicePlane, DeviceWindow, Frame};
 use crate::device::{Address, Buffer, Device, Pinned};
 
 pub const KERNELS: &[&str] = &["frame_widen"];
 
-/// One is being read while the other is uploaded.
-const STAGES: usize = 2;
+/// One is being read and one uploaded, and the third lets the reader run ahead.
+const STAGES: usize = 3;
 /// The bytes that one thread reads at a time.
 const PIECE: usize = 1 << 20;
 
@@ -85,14 +86,17 @@ pub fn measure(
     let layout = Layout { geometry, planes: needs.planes(&geometry), sides };
 
     let slot = |_| device.buffer(layout.samples() * size_of::<u16>());
-    let slots = (0..=needs.history).map(slot).collect::<Result<Vec<_>>>()?;
-    // Eight-bit frames cross the bus as they are stored, and are widened on the device.
+    // Eight-bit frames cross the bus as they are stored, and are widened on the device. Others go
+    // straight to a slot that is not in the window.
     let narrow = (geometry.bit_depth == 8).then(|| device.buffer(layout.samples())).transpose()?;
-    let frames = slots.iter().map(|_| Frame::default()).collect();
+    let slots = (0..=needs.history + usize::from(narrow.is_none())).map(slot);
+    let slots = slots.collect::<Result<Vec<_>>>()?;
+    let frames = (0..=needs.history).map(|_| Frame::default()).collect();
     let mut window = DeviceWindow { number: 0, frames };
-    let readers = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+    let pool = || rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    let (readers, finishers) = (pool()?, pool()?);
 
-    std::thread::scope(|scope| {
+    let mut finished = std::thread::scope(|scope| {
         let (give_back, empty) = mpsc::channel::<Pinned>();
         let (hand_over, filled) = mpsc::channel();
         for _ in 0..STAGES.min(clips.frames) {
@@ -106,24 +110,40 @@ pub fn measure(
                 hand_over.send(read.map(|()| staged)).ok();
             }
         });
+        let (leave, left) = mpsc::sync_channel::<(usize, Vec<Finish<'_>>)>(threads);
+        let finished = scope.spawn(|| {
+            let finish = |(number, all): (_, Vec<Finish<'_>>)| {
+                (number, all.into_iter().map(|finish| finish()).collect::<Vec<_>>())
+            };
+            finishers.install(|| left.into_iter().par_bridge().map(finish).collect::<Vec<_>>())
+        });
 
-        let mut measured = vec![Vec::with_capacity(clips.frames); measures.len()];
-        for number in 0..clips.frames {
+        let start_upload = |number: usize| {
             let staged = filled.recv().context("the frame reader stopped")??;
+            device.start_upload(narrow.as_ref().unwrap_or(&slots[number % slots.len()]), staged)
+        };
+        let mut next = Some(start_upload(0)?);
+        for number in 0..clips.frames {
+            // The reader overwrites it from here on. After the last frames nobody takes it.
+            give_back.send(next.take().context("a frame was not uploaded")?.finish()?).ok();
             let slot = &slots[number % slots.len()];
-            device.upload(narrow.as_ref().unwrap_or(slot), 0, &staged)?;
-            // The reader overwrites it from here on. After the last frame nobody takes it.
-            give_back.send(staged).ok();
             if let Some(narrow) = &narrow {
                 let (narrow, wide) = (narrow.address(), slot.address());
                 device
                     .enqueue(c"widen", &Widen { narrow, wide, count: layout.samples() as u64 })?;
             }
+            next = (number + 1 < clips.frames).then(|| start_upload(number + 1)).transpose()?;
             *window.advance(number) = layout.frame_in(slot);
-            for (measure, frames) in measures.iter().zip(&mut measured) {
-                frames.push(measure.on_device(&window, device)?);
-            }
+            let rest = measures.iter().map(|measure| measure.on_device(&window, device));
+            leave.send((number, rest.collect::<Result<_>>()?)).ok();
         }
-        Ok(measured)
-    })
+        drop(leave);
+        anyhow::Ok(finished.join().expect("a twin panicked"))
+    })?;
+    finished.sort_unstable_by_key(|&(number, _)| number);
+    let mut measured = vec![Vec::with_capacity(clips.frames); measures.len()];
+    for (_, frame) in finished {
+        measured.iter_mut().zip(frame).for_each(|(frames, numbers)| frames.push(numbers));
+    }
+    Ok(measured)
 }

@@ -1,6 +1,6 @@
 //! Sizes, extremes and mistakes.
 
-use ulpgate::internal::fixtures::clip::Content;
+use ulpgate::internal::fixtures::clip::{Content, Recipe};
 
 use super::{Clips, DECLINED, EXTRACTORS, in_repository, log_of, recipe};
 use crate::common::{run, ulpgate};
@@ -23,6 +23,42 @@ fn a_tiny_frame_is_measured_alike_or_refused_alike() {
                 assert_eq!(a, b, "{feature} at {width}x{height}");
             }
         }
+    }
+}
+
+/// The scores of `features` must be the scalar twin's on each of `backends`.
+fn match_scalar(clips: &Clips, features: &[&str], backends: &[&str]) {
+    let frames = |backend: &str| {
+        let mut words = backend.split(' ');
+        let mut engine = clips.engine(words.next().unwrap());
+        engine.args(words).args(features.iter().flat_map(|feature| ["--feature", feature]));
+        log_of(&mut engine)["frames"].clone()
+    };
+    let scalar = frames("scalar");
+    for backend in backends {
+        let Recipe { width, height, bitdepth, .. } = clips.recipe;
+        assert_eq!(frames(backend), scalar, "{backend} at {width}x{height}, {bitdepth} bits");
+    }
+}
+
+#[test]
+fn no_seam_shows_between_strips_at_any_width_of_vector() {
+    let levels = ["cpu", "cpu --cpumask 16", "cpu --cpumask 255"];
+    let widths = [318, 319, 320, 321, 327, 328, 329, 335, 639, 640, 655, 663, 664, 665, 1287];
+    for (width, depth) in widths.into_iter().zip([8, 10, 8, 16].into_iter().cycle()) {
+        let clips = Clips::new(recipe(width, 16 + width % 7, depth, 3, Content::Texture));
+        match_scalar(&clips, &["vif=debug=true", "motion"], &levels);
+    }
+}
+
+#[test]
+#[ignore = "needs DPC++"]
+fn no_seam_shows_between_the_bands_or_the_uploads_of_a_device() {
+    for (height, depth) in [(256, 8), (257, 10), (267, 8), (530, 12)] {
+        let clips = Clips::new(recipe(96, height, depth, 7, Content::Texture));
+        let features = ["ssim", "float_ssim=scale=1", "float_vif", "speed_temporal"];
+        match_scalar(&clips, &features, &["sycl"]);
+        match_scalar(&clips, &["motion=motion_five_frame_window=true"], &["sycl"]);
     }
 }
 

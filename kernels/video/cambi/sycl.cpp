@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "video/cambi/highest.hpp"
 #include "video/frame.hpp"
 
@@ -33,7 +31,7 @@ struct Args {
     const int* rows;
     const Step* steps;
     const float* reciprocals;
-    std::array<Scale, 5> scales;
+    std::array<Scale, kScales> scales;
     int width;
     int height;
     int depth;
@@ -113,7 +111,7 @@ Levels mode_filter(Context& context, Levels marked, int stride, Scale scale) {
 
 // Each work-item slides one column's window down a strip of rows. Taller strips spend less on
 // filling the first window, and fewer need less memory.
-int strip_height(int height) { return std::max(32, ceil_div(height, 32)); }
+int strip_height(int height) { return sycl::max(32, ceil_div(height, 32)); }
 int strip_count(int height) { return ceil_div(height, strip_height(height)); }
 
 // One work-item's histogram. Those of adjacent columns are interleaved, to be read together.
@@ -173,33 +171,49 @@ void score_strip(const Args& args, Levels filtered, Histogram histogram, int x, 
     }
 }
 
-Scores score_scale(Context& context, const Args& args, Levels filtered) {
-    const int width = filtered.width;
-    const int height = filtered.height;
-    const auto scores = scratch_plane<std::uint32_t>(context, width, height);
-    const int rows = strip_height(height);
-    const int strips = strip_count(height);
-    const std::size_t per_strip = static_cast<std::size_t>(args.brightest + 1) * width;
-    auto* counts = context.scratch<std::uint16_t>(per_strip * strips);
-    context.queue().memset(counts, 0, per_strip * strips * sizeof(*counts));
-    for_each_index<cambi_scores>(context, width * strips, [=](std::size_t index) {
-        const int x = static_cast<int>(index) % filtered.width;
-        const int strip = static_cast<int>(index) / filtered.width;
-        const Histogram histogram{counts + strip * per_strip + x, filtered.width};
-        const int bottom = sycl::min((strip + 1) * rows, filtered.height);
-        score_strip(args, filtered, histogram, x, strip * rows, bottom, scores);
+struct Scoring {
+    Levels filtered;
+    Scores scores;
+};
+
+int item_count(const Scoring& scale) {
+    return scale.filtered.width * strip_count(scale.filtered.height);
+}
+
+void score_scales(Context& context, const Args& args, const std::array<Scoring, kScales>& scales) {
+    int items = 0;
+    for (const Scoring& scale : scales) {
+        items += item_count(scale);
+    }
+    const std::size_t size = static_cast<std::size_t>(args.brightest + 1) * items;
+    auto* counts = context.scratch<std::uint16_t>(size);
+    context.queue().memset(counts, 0, size * sizeof(*counts));
+    for_each_index<cambi_scores>(context, items, [=](std::size_t index) {
+        const auto [number, own, rest] = locate(scales, static_cast<int>(index),
+                                                [](const Scoring& it) { return item_count(it); });
+        const int width = own.filtered.width;
+        const int x = rest % width;
+        const Histogram histogram{counts + (index - x) * (args.brightest + 1) + x, width};
+        const int rows = strip_height(own.filtered.height);
+        const int top = rest / width * rows;
+        const int bottom = sycl::min(top + rows, own.filtered.height);
+        score_strip(args, own.filtered, histogram, x, top, bottom, own.scores);
     });
-    return scores;
 }
 
 void pool_scales(Context& context, const Args& args, Pool* pools) {
     Levels levels = mark_flat(context, args, ten_bit_levels(context, args));
-    for (std::size_t index = 0; index < args.scales.size(); ++index) {
+    std::array<Scoring, kScales> scorings{};
+    Selections selections{};
+    for (int index = 0; index < kScales; ++index) {
         const Scale scale = args.scales[index];
         levels = mode_filter(context, levels, index == 0 ? 1 : 2, scale);
-        const Scores scores = score_scale(context, args, levels);
-        sum_highest(context, scores, scale.kept, args.parts, pools + index);
+        const Scores scores = scratch_plane<std::uint32_t>(context, scale.width, scale.height);
+        scorings[index] = {levels, scores};
+        selections[index] = {scores, scale.kept};
     }
+    score_scales(context, args, scorings);
+    sum_highest(context, selections, args.parts, pools);
 }
 
 const Pass pass("cambi", pool_scales);

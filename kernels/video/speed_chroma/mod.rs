@@ -12,7 +12,7 @@ pub mod speed;
 use anyhow::{Result, ensure};
 use ulpgate::internal::formats::video::Geometry;
 
-use self::speed::{Comparison, Speed};
+use self::speed::{Details, Speed};
 use super::extractor::{Extractor, Needs, Scores};
 use super::float_vif::picture::Picture;
 use super::frame::{DeviceWindow, HostWindow, Window};
@@ -33,7 +33,7 @@ impl Extractor for SpeedChroma {
     const KERNELS: &[&str] = speed::KERNELS;
 
     /// Cb, then Cr.
-    type Totals = Vec<Comparison>;
+    type Totals = Details;
     type Scratch = speed::Scratch;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
@@ -60,7 +60,8 @@ impl Extractor for SpeedChroma {
         self.speed.sycl(&pairs(window), device)
     }
 
-    fn finish(&self, planes: Self::Totals) -> Vec<f64> {
+    fn finish(&self, details: Self::Totals) -> Vec<f64> {
+        let planes = self.speed.comparisons(&details);
         let (u, v) = (&planes[0], &planes[1]);
         // A plane that could not be modelled, such as a flat one, leaves the score to the other.
         let both = match (u.modelled, v.modelled) {

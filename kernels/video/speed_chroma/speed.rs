@@ -43,6 +43,13 @@ pub struct Speed {
     weighting: i32,
 }
 
+/// What a twin makes of pairs of pictures.
+pub struct Details {
+    planes: Vec<Plane<f32>>,
+    /// The `cpu` twin's, at which the models are fitted too.
+    level: Option<Level>,
+}
+
 pub struct Comparison {
     pub score: f32,
     /// Whether both sides' covariances could be inverted.
@@ -87,30 +94,18 @@ impl Speed {
         })
     }
 
-    pub fn scalar(&self, pairs: &[[Picture; 2]]) -> Vec<Comparison> {
-        let fit = |picture| self.fit(&scalar::detail(self, picture));
-        pairs.iter().map(|pair| self.compare(pair.each_ref().map(fit))).collect()
+    pub fn scalar(&self, pairs: &[[Picture; 2]]) -> Details {
+        let planes = pairs.as_flattened().iter().map(|picture| scalar::detail(self, picture));
+        Details { planes: planes.collect(), level: None }
     }
 
-    pub fn simd(
-        &self,
-        pairs: &[[Picture; 2]],
-        level: Level,
-        scratch: &mut Scratch,
-    ) -> Vec<Comparison> {
-        let mut fit = |picture| {
-            let detail = simd::detail(self, level, picture, scratch);
-            vectorized!(level, mixture::fit(detail, self.noise))
-        };
-        pairs.iter().map(|pair| self.compare(pair.each_ref().map(&mut fit))).collect()
+    pub fn simd(&self, pairs: &[[Picture; 2]], level: Level, scratch: &mut Scratch) -> Details {
+        let detail = |picture| simd::detail(self, level, picture, scratch).clone();
+        Details { planes: pairs.as_flattened().iter().map(detail).collect(), level: Some(level) }
     }
 
     /// Takes one pair or two.
-    pub fn sycl(
-        &self,
-        pairs: &[[Picture<DevicePlane>; 2]],
-        device: &Device,
-    ) -> Result<Vec<Comparison>> {
+    pub fn sycl(&self, pairs: &[[Picture<DevicePlane>; 2]], device: &Device) -> Result<Details> {
         let pictures = pairs.as_flattened();
         let mut args = DeviceArgs {
             pictures: Default::default(),
@@ -124,15 +119,17 @@ impl Speed {
         }
         let (width, height) = (self.sampler.width / DECIMATION, self.sampler.height / DECIMATION);
         let details: Vec<f32> = device.run(c"speed", &args, pictures.len() * width * height)?;
-        let fit = |samples: &[f32]| self.fit(&Plane { samples: samples.to_vec(), width, height });
-        let sides = details.chunks(2 * width * height).map(|pair| pair.split_at(width * height));
-        Ok(sides
-            .map(|(reference, distorted)| self.compare([fit(reference), fit(distorted)]))
-            .collect())
+        let plane = |samples: &[f32]| Plane { samples: samples.to_vec(), width, height };
+        Ok(Details { planes: details.chunks(width * height).map(plane).collect(), level: None })
     }
 
-    fn fit(&self, detail: &Plane<f32>) -> Option<Vec<Block>> {
-        mixture::fit(detail, self.noise)
+    /// One for each pair.
+    pub fn comparisons(&self, Details { planes, level }: &Details) -> Vec<Comparison> {
+        let fit = |detail| match level {
+            Some(level) => vectorized!(level, mixture::fit(detail, self.noise)),
+            None => mixture::fit(detail, self.noise),
+        };
+        planes.as_chunks().0.iter().map(|pair| self.compare(pair.each_ref().map(fit))).collect()
     }
 
     /// The mean difference of the blocks' weighted entropies.

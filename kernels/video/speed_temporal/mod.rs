@@ -7,7 +7,7 @@ use super::extractor::{Extractor, Needs, Scores};
 use super::float_vif::picture::Picture;
 use super::frame::{DeviceWindow, HostWindow, Window};
 use super::options::{OptionSpec, Options};
-use super::speed_chroma::speed::{self, Comparison, Speed};
+use super::speed_chroma::speed::{self, Details, Speed};
 use crate::backend::Level;
 use crate::device::Device;
 
@@ -25,7 +25,7 @@ impl Extractor for SpeedTemporal {
     const KERNELS: &[&str] = speed::KERNELS;
 
     /// None for the first frame.
-    type Totals = Option<Comparison>;
+    type Totals = Option<Details>;
     type Scratch = speed::Scratch;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
@@ -38,21 +38,20 @@ impl Extractor for SpeedTemporal {
     }
 
     fn scalar(&self, window: &HostWindow) -> Self::Totals {
-        self.speed.scalar(&[self.differences(window)?]).pop()
+        Some(self.speed.scalar(&[self.differences(window)?]))
     }
 
     fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Self::Scratch) -> Self::Totals {
-        self.speed.simd(&[self.differences(window)?], level, scratch).pop()
+        Some(self.speed.simd(&[self.differences(window)?], level, scratch))
     }
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<Self::Totals> {
-        let Some(pair) = self.differences(window) else { return Ok(None) };
-        Ok(self.speed.sycl(&[pair], device)?.pop())
+        self.differences(window).map(|pair| self.speed.sycl(&[pair], device)).transpose()
     }
 
     /// As in libvmaf, `speed_max_val` changes the key here and not the score.
-    fn finish(&self, comparison: Self::Totals) -> Vec<f64> {
-        vec![comparison.map_or(0.0, |comparison| comparison.score.into())]
+    fn finish(&self, details: Self::Totals) -> Vec<f64> {
+        vec![details.map_or(0.0, |details| self.speed.comparisons(&details)[0].score.into())]
     }
 
     fn scores(&self, frames: &[Vec<f64>]) -> Scores {
