@@ -83,6 +83,7 @@ jobs:
       - run: ci/test --no-reference-data
       - run: ci/ggml
       - run: ci/device-checks
+      - run: ci/aarch64
       - run: ci/example
       - run: ci/python
 
