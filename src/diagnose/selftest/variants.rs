@@ -40,8 +40,8 @@ impl Variant {
         Some(match self {
             Self::UnfencedUpload => [
                 "device/runtime.cpp",
-                "copy_.memcpy(to, from, bytes, readers).wait_and_throw();",
-                "copy_.memcpy(to, from, bytes, readers);",
+                "void await_uploads() { copy_.wait_and_throw(); }",
+                "void await_uploads() {}",
             ],
             Self::BorderOffByOne => {
                 ["video/frame.hpp", "2 * size - 2 - inside", "2 * size - 1 - inside"]
