@@ -1,9 +1,7 @@
 //! `--bisect`: only a commit that shows the fault is called bad.
 
-use std::process::Command;
-
 use super::{Project, fake, printer};
-use crate::common::{ULPGATE, run, support_program, ulpgate};
+use crate::common::{run, support_program, ulpgate};
 
 #[test]
 fn each_ending_has_its_status() {
@@ -61,7 +59,7 @@ fn the_program_is_built_before_it_is_looked_for() {
 fn git_finds_the_faulty_commit_beyond_those_that_do_not_build_or_run() {
     let project = Project::new();
     let git = |words: &[&str]| {
-        let mut git = Command::new("git");
+        let mut git = std::process::Command::new("git");
         git.current_dir(project.path()).env("GIT_CONFIG_GLOBAL", "/dev/null").env("LC_ALL", "C");
         run(git.args(["-c", "user.name=n", "-c", "user.email=n@example.com"]).args(words))
     };
@@ -77,6 +75,8 @@ fn git_finds_the_faulty_commit_beyond_those_that_do_not_build_or_run() {
         git(&["commit", "--allow-empty", "-m", &format!("change {number}")]).exits(0);
     }
     git(&["bisect", "start", "HEAD", "HEAD~7"]).exits(0);
-    git(&["bisect", "run", ULPGATE, "run", "--bisect"]).exits(0).says("skipping this commit");
+    git(&["bisect", "run", crate::common::ULPGATE, "run", "--bisect"])
+        .exits(0)
+        .says("skipping this commit");
     git(&["log", "-1", "--format=%s", "refs/bisect/bad"]).says("change 6");
 }
