@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use bytemuck::{cast, cast_slice};
 use ulpgate::internal::formats::gguf::operation::Kernel as Order;
 
+use super::spans::evens_then_odds;
 use crate::gguf::blocks::STRIP;
 use crate::gguf::matvec::{Column, Task};
 
@@ -52,10 +53,7 @@ pub enum Scales {
 #[inline]
 #[target_feature(enable = "avx2,f16c")]
 pub fn halves(stored: __m256i) -> [__m256; 2] {
-    let lows_then_highs = cast([[0u8, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]; 2]);
-    let sorted =
-        _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(stored, lows_then_highs));
-    let [low, high]: [__m128i; 2] = cast(sorted);
+    let [low, high]: [__m128i; 2] = cast(evens_then_odds(stored));
     [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)]
 }
 

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use bytemuck::{cast, cast_slice};
 
 use super::band::{Partial, Term, half_times, multiply};
-use super::spans::{only, over_spans, repeaters, spread, steps_of_spans, with_signs};
+use super::spans::{
+    evens_then_odds, only, over_spans, repeaters, spread, steps_of_spans, with_signs,
+};
 use crate::gguf::blocks::CODEBOOKS;
 use crate::gguf::matvec::Task;
 use crate::lanes::rows::load;
@@ -201,9 +203,7 @@ fn iq1_products(
         _mm256_maddubs_epi16(octets(book, &of_span::<4>(&entries, span)), load(codes, 32 * span))
     });
     // The sums go in the order of the steps: even strips, then odd ones.
-    let evens_then_odds = cast([[0u8, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]; 2]);
-    let sums = _mm256_shuffle_epi8(load(sums, 0), evens_then_odds);
-    let sums = _mm256_permute4x64_epi64::<0b11_01_10_00>(sums);
+    let sums = evens_then_odds(load(sums, 0));
     let excess = _mm256_mullo_epi16(sums, _mm256_set1_epi16(IQ1_EXCESS.into()));
     _mm256_sub_epi32(products, _mm256_madd_epi16(excess, steps))
 }

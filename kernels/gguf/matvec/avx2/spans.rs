@@ -64,6 +64,14 @@ pub fn widened(pairs: __m256i) -> __m256i {
     _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))
 }
 
+/// The even 16-bit lanes, then the odd ones.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub fn evens_then_odds(lanes: __m256i) -> __m256i {
+    let in_each_half = cast([[0u8, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]; 2]);
+    _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(lanes, in_each_half))
+}
+
 /// Each byte of `codes`, negated where the word that fills `signs` has its bit set.
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -76,8 +84,8 @@ pub fn with_signs(codes: __m256i, signs: __m256i) -> __m256i {
 #[inline]
 #[target_feature(enable = "avx2")]
 pub fn steps_of_strips(bytes: __m128i) -> __m256i {
-    let evens_then_odds = cast([0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]);
-    _mm256_cvtepi8_epi16(_mm_shuffle_epi8(bytes, evens_then_odds))
+    let order = cast([0u8, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]);
+    _mm256_cvtepi8_epi16(_mm_shuffle_epi8(bytes, order))
 }
 
 /// Steps for [`over_spans`], from a word for each span.
