@@ -7,9 +7,6 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpgate-ci
 tools=$cache/tools
 export PATH=$PATH:$tools/bin:$cache/nextest/bin
 
-# Optimising the harness and its tests takes far longer than it saves them, and one build serves all.
-export CARGO_PROFILE_DEV_OPT_LEVEL=0 RUSTC_WORKSPACE_WRAPPER=$PWD/ci/rustc
-
 # debian PROGRAM:PACKAGE..: installs the packages whose programs are missing.
 debian() {
     local need packages=() root=()

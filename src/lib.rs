@@ -22,10 +22,7 @@ mod engine;
 mod files;
 #[allow(missing_docs)]
 mod fixtures;
-#[allow(missing_docs)]
-mod formats;
 mod gate;
-mod judge;
 mod library;
 mod merge;
 mod plan;
@@ -34,8 +31,8 @@ mod record;
 mod report;
 mod test_runner;
 
-pub use judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
 pub use library::{Error, Float, Tests, judge, judge_rows};
+pub use ulpgate_judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
 
 /// What this package's own programs and tests share. It changes without notice.
 #[doc(hidden)]
@@ -48,7 +45,5 @@ pub mod internal {
         pub use crate::fixtures::*;
     }
 
-    pub mod formats {
-        pub use crate::formats::*;
-    }
+    pub use ulpgate_formats as formats;
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use common::{Ran, read_json, run, support_program, ulpgate};
 use serde_json::Value;
 use tempfile::TempDir;
-use ulpgate::internal::formats::gguf::{Model, NewTensor, StoredType, TensorType, Writer};
+use ulpgate_formats::gguf::{Model, NewTensor, StoredType, TensorType, Writer};
 
 const CLIP: &str = "'{distorted}', '{width}', '{height}', '{pixfmt}', '{bitdepth}'";
 const CLIP_CASE: &str = "reference = 'a.yuv'\ndistorted = 'a.yuv'\nwidth = 70\nheight = 40";
@@ -287,7 +287,7 @@ fn a_layer_of_experts_shrinks_as_one() {
 #[test]
 fn arrays_are_drawn_like_the_manifests_own_and_shrink() {
     let project = Project::new(["none", "tail"], "'{input}'", "input = 'a.npy'");
-    use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+    use ulpgate_formats::tensor::{Element, write_npy_header};
     let mut array = Vec::new();
     write_npy_header(&mut array, Element::F32, &[4, 32]).unwrap();
     array.extend((0..128u8).flat_map(|value| f32::from(value).to_le_bytes()));

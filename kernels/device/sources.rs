@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use include_dir::{Dir, File, include_dir};
-use ulpgate::internal::{cache_dir, digest, write_atomically};
+use ulpgate_formats::digest;
+use ulpgate_formats::files::{cache_dir, has_extension, write_atomically};
 
-static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR");
 
 fn files_in(folder: &'static Dir<'_>) -> Vec<&'static File<'static>> {
-    let own = folder.files().filter(|file| file.path().extension() != Some("rs".as_ref()));
+    let own = folder
+        .files()
+        .filter(|file| !has_extension(file.path(), &["rs", "toml", "orig", "lock", "json"]));
     own.chain(folder.dirs().flat_map(files_in)).collect()
 }
 

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
-use ulpgate::internal::formats::gguf::operation::Part;
-use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+use ulpgate_formats::gguf::operation::Part;
+use ulpgate_formats::tensor::{Element, write_npy_header};
 
 use super::estimate::Estimate;
 

@@ -28,10 +28,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use ulpgate::internal::formats::gguf::index::{Index, Output, Skipped};
-use ulpgate::internal::formats::gguf::operation::{Matvec, Operation};
-use ulpgate::internal::formats::gguf::{Model, TensorInfo};
-use ulpgate::internal::formats::tensor::Element;
+use ulpgate_formats::gguf::index::{Index, Output, Skipped};
+use ulpgate_formats::gguf::operation::{Matvec, Operation};
+use ulpgate_formats::gguf::{Model, TensorInfo};
+use ulpgate_formats::tensor::Element;
 
 use self::arrays::Array;
 use self::operands::Rows;
@@ -124,7 +124,7 @@ pub fn run(args: Args) -> Result<()> {
             let (model, operation) = (Model::open(&one.file)?, Operation::Dequant {});
             let tensor = model.tensor(&one.tensor)?;
             let (parts, backend) = (operation.parts(&model, tensor)?, open(&one.backend)?.1);
-            ulpgate::internal::write_atomically(&output, |out| {
+            ulpgate_formats::files::write_atomically(&output, |out| {
                 let mut arrays = [Array::new(out, &parts[0], Element::F32)?];
                 Subject::new(&model, tensor)?.run(&operation, &backend, &mut arrays)?;
                 arrays.into_iter().try_for_each(Array::finish)

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType;
+use ulpgate_formats::gguf::TensorType;
 
 use super::blocks::CODEBOOKS;
 use super::guarded::{Guarded, OnDevice};

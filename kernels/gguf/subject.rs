@@ -1,8 +1,8 @@
 //! Feeds a tensor to an operation a piece at a time, so that memory does not grow with it.
 
 use anyhow::Result;
-use ulpgate::internal::formats::gguf::operation::{KvCache, Matvec, Operation};
-use ulpgate::internal::formats::gguf::{Model, TensorInfo, TensorType};
+use ulpgate_formats::gguf::operation::{KvCache, Matvec, Operation};
+use ulpgate_formats::gguf::{Model, TensorInfo, TensorType};
 
 use super::arrays::{Array, put_estimates};
 use super::dequant::scalar::decoded;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use ulpgate::internal::formats::gguf::Model;
+use ulpgate_formats::gguf::Model;
 
 use super::fragment::{Data, Fragment, Op, Tensor};
 use super::probe::{Live, Next, Probe};

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use ulpgate::internal::formats::gguf::Model;
-use ulpgate::internal::formats::gguf::graph::Node;
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::gguf::graph::Node;
 
 use super::capture::Capture;
 use super::probe::{Next, Probe};

@@ -1,6 +1,6 @@
 //! How well a node's result fits what one kind of arithmetic would give.
 
-use ulpgate::internal::formats::gguf::graph::{Measured, Node};
+use ulpgate_formats::gguf::graph::{Measured, Node};
 
 use super::fragment::Shape;
 use crate::gguf::estimate::Estimate;

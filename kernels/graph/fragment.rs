@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use ulpgate::internal::formats::gguf::graph::Layout;
-use ulpgate::internal::formats::gguf::{Model, StoredType, TensorInfo, TensorType};
+use ulpgate_formats::gguf::graph::Layout;
+use ulpgate_formats::gguf::{Model, StoredType, TensorInfo, TensorType};
 
 pub type Shape = [usize; 4];
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use ulpgate::internal::formats::gguf::Model;
+use ulpgate_formats::gguf::Model;
 
 use super::capture::Capture;
 use super::fragment::Fragment;

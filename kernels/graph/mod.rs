@@ -18,10 +18,8 @@ mod verdict;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
-use ulpgate::internal::formats::gguf::graph::{
-    Findings, LOGITS_FILE, Reproducer, Scenario, UNFUSED_FILE,
-};
-use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+use ulpgate_formats::gguf::graph::{Findings, LOGITS_FILE, Reproducer, Scenario, UNFUSED_FILE};
+use ulpgate_formats::tensor::{Element, write_npy_header};
 
 use self::each_node::EachNode;
 use self::fragment::Fragment;
@@ -150,7 +148,7 @@ impl Job {
 }
 
 fn write_logits(path: &Path, logits: &[f32], tokens: usize) -> Result<()> {
-    ulpgate::internal::write_atomically(path, |out| {
+    ulpgate_formats::files::write_atomically(path, |out| {
         write_npy_header(out, Element::F32, &[tokens as u64, (logits.len() / tokens) as u64])?;
         Ok(out.write_all(bytemuck::cast_slice(logits))?)
     })

@@ -1,7 +1,7 @@
 //! The values of a tensor, whatever its type and strides.
 
 use anyhow::{Result, ensure};
-use ulpgate::internal::formats::gguf::TensorType;
+use ulpgate_formats::gguf::TensorType;
 
 use super::fragment::{Data, Shape, Tensor};
 use crate::backend::{Level, vectorized};

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use ulpgate::internal::formats::gguf::graph::{Device, DeviceKind, Devices, Scenario};
+use ulpgate_formats::gguf::graph::{Device, DeviceKind, Devices, Scenario};
 
 use super::fragment::{Data, Fragment, Op, Tensor};
 

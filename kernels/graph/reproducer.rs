@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use ulpgate::internal::formats::gguf::graph::NODES_TENSOR;
-use ulpgate::internal::formats::gguf::{Model, NewTensor, StoredType, TensorType, Writer};
-use ulpgate::internal::{digest, write_atomically};
+use ulpgate_formats::digest;
+use ulpgate_formats::files::write_atomically;
+use ulpgate_formats::gguf::graph::NODES_TENSOR;
+use ulpgate_formats::gguf::{Model, NewTensor, StoredType, TensorType, Writer};
 
 use super::fragment::{Data, Fragment, Tensor, packed_strides};
 

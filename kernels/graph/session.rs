@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use ulpgate::internal::digest;
-use ulpgate::internal::formats::gguf::Model;
-use ulpgate::internal::formats::gguf::graph::Scenario;
+use ulpgate_formats::digest;
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::gguf::graph::Scenario;
 
 use super::probe::{Event, Next, Probe};
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::Regex;
-use ulpgate::internal::formats::gguf::graph::{Against, Node, Row};
+use ulpgate_formats::gguf::graph::{Against, Node, Row};
 
 use super::fragment::Fragment;
 use super::verdict::Verdict;

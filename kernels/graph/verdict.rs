@@ -1,7 +1,7 @@
 //! What a result is held against: its f64 twin, or else another computation of it.
 
 use anyhow::{Context, Result};
-use ulpgate::internal::formats::gguf::graph::{Against, DeviceKind};
+use ulpgate_formats::gguf::graph::{Against, DeviceKind};
 
 use super::fit::{DEVIATIONS, Fit};
 use super::fragment::{Data, Fragment};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use ulpgate::internal::formats::video::{Chroma, ClipPair, Stated};
+use ulpgate_formats::video::{Chroma, ClipPair, Stated};
 
 use super::log::Precision;
 use crate::backend::{BackendArgs, BackendName};

@@ -1,7 +1,7 @@
 //! What an extractor provides, and the one form in which the runners hold all of them.
 
 use anyhow::{Result, ensure};
-use ulpgate::internal::formats::video::{ClipPair, Geometry};
+use ulpgate_formats::video::{ClipPair, Geometry};
 
 use super::frame::{DeviceWindow, HostWindow};
 use super::options::{OptionSpec, Options};

@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> Result<()> {
     let log = request.log(&measured, backend.device_name())?;
     match &args.output {
         Some(path) => {
-            ulpgate::internal::write_atomically(path, |out| log.write(out, args.precision))
+            ulpgate_formats::files::write_atomically(path, |out| log.write(out, args.precision))
         }
         None => log.write(&mut std::io::stdout().lock(), args.precision),
     }

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
-use ulpgate::internal::formats::video::{Clip, ClipPair, Geometry};
+use ulpgate_formats::video::{Clip, ClipPair, Geometry};
 
 use super::Measured;
 use super::extractor::{Finish, Measure, Needs};

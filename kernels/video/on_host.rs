@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::{Clip, ClipPair};
+use ulpgate_formats::video::{Clip, ClipPair};
 
 use super::Measured;
 use super::extractor::{HostTwin, Measure, Needs};

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::args::{Args, Feature};
 use super::extractor::{Entry, Measure};

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::tensor::NAMELESS;
+
 use super::tensors::is_integer;
 use crate::config::tolerances::{Rule, Subject};
 use crate::config::{Tolerances, selects};
-use crate::formats::output::{Output, Series};
-use crate::formats::tensor::NAMELESS;
 
 pub static EXACT: LazyLock<Rule> =
     LazyLock::new(|| Rule { source: "integers are exact".into(), ..Rule::default() });

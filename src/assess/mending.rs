@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::tensor::{NAMELESS, Tensor, Values};
 
 use crate::config::tolerances::Subject;
-use crate::formats::output::{Output, Series};
-use crate::formats::tensor::{NAMELESS, Tensor, Values};
 
 /// Each rule stands for a tensor in every layer, so a few go a long way.
 const MOST_RULES: usize = 4;

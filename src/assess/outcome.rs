@@ -1,9 +1,9 @@
 //! What became of one feature on one backend, and the one way from there to a verdict.
 
 use anyhow::Result;
+use ulpgate_formats::output::Output;
 
 use crate::case::Feature;
-use crate::formats::output::Output;
 use crate::report::{Cell, Finding, Skip, Status, Stop};
 
 #[derive(Clone, Debug)]

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow};
 use indexmap::{IndexMap, IndexSet};
+use ulpgate_formats::output::{Exact, Output, Series};
+use ulpgate_formats::tensor::{NAMELESS, Tensor};
 
 use crate::config::pairing::{Rule, Rules, Scope, Trail};
 use crate::config::tolerances::Subject;
-use crate::formats::output::{Exact, Output, Series};
-use crate::formats::tensor::{NAMELESS, Tensor};
 use crate::report::Cell;
 
 /// Applies rules to the sides of one cell, and keeps account of what they did.

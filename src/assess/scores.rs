@@ -1,11 +1,11 @@
 //! Judges a metric frame by frame, and then its pooled scores.
 
 use anyhow::{Result, bail, ensure};
+use ulpgate_formats::output::Scores;
+use ulpgate_formats::scores::Score;
+use ulpgate_judge::{Limit, Tally, UlpWidth};
 
-use super::{Judged, Lack, Place};
-use crate::formats::output::Scores;
-use crate::formats::scores::Score;
-use crate::judge::{Limit, Tally, UlpWidth};
+use super::series::{Judged, Lack, Place};
 use crate::report::{Number, Pooled};
 
 /// What libvmaf prints. A side with other decimals may just hold round numbers, and rounding the

@@ -1,11 +1,11 @@
 //! Judges a tensor a piece at a time, so that memory does not grow with its size.
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::output::PIECE;
+use ulpgate_formats::tensor::{Element, Reader, Tensor, Values};
+use ulpgate_judge::{Fp8, Limit, Rounding, RowSize, Tally, UlpWidth};
 
-use super::{Judged, Place};
-use crate::formats::output::PIECE;
-use crate::formats::tensor::{Element, Reader, Tensor, Values};
-use crate::judge::{Fp8, Limit, Rounding, RowSize, Tally, UlpWidth};
+use super::series::{Judged, Place};
 
 pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) -> Result<Judged> {
     a.check().and(b.check())?;

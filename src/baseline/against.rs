@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::output::Output;
 
 use super::rebuild::suite_in;
 use super::unjudged;
@@ -13,7 +14,6 @@ use crate::assess::{Outcome, assess, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Choices};
 use crate::files::console::say;
-use crate::formats::output::Output;
 use crate::gate::{Executor, Gate, Observer, Reproducer, Run, UnitRuns, Workspace};
 use crate::plan::{Ledger, Pairing, Plan, Suite, Unit, entry};
 use crate::report::{Cell, Finding, Report, Status};

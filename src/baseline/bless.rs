@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::output::Output;
+use ulpgate_judge::Limit;
 
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
@@ -15,9 +17,7 @@ use crate::config::manifest::CaseEntry;
 use crate::config::tolerances::Rule;
 use crate::config::{Manifest, Tolerances};
 use crate::files::write_bytes;
-use crate::formats::output::Output;
 use crate::gate::{Gate, Observer, UnitRuns};
-use crate::judge::Limit;
 use crate::plan::{Ledger, Plan, Suite, Unit, entry};
 use crate::process;
 use crate::report::wording::details;

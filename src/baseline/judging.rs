@@ -1,6 +1,7 @@
 //! The `baseline vs REFERENCE` cells of a run.
 
 use anyhow::Result;
+use ulpgate_formats::output::Output;
 
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
@@ -8,7 +9,6 @@ use super::{BASELINE, own_part, unjudged};
 use crate::assess::{apply_known, subject, verdict};
 use crate::case::{Case, Digests, Feature};
 use crate::engine::Backend;
-use crate::formats::output::Output;
 use crate::gate::{Gate, Observer, Reproducer, UnitRuns};
 use crate::plan::{Entry, Ledger, Plan, Suite, Wish, entry};
 use crate::report::{AskedKind, Cell, Fate, Finding, Report, Skip, Status};

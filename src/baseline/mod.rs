@@ -8,12 +8,13 @@ mod snapshot;
 mod store;
 mod worktree;
 
+use ulpgate_formats::output::Output;
+
 pub use self::against::Revision;
 pub use self::bless::{Blessing, Change, bless, remove_unplanned, spare_candidates};
 pub use self::judging::Baselines;
 use crate::case::{Case, Feature};
 use crate::engine::libvmaf;
-use crate::formats::output::Output;
 use crate::report::Cell;
 
 /// What cells and tolerance rules call the stored side.

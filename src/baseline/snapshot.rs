@@ -6,16 +6,16 @@ use std::fmt;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use ulpgate_formats::output::{Output, PIECE, Scores, Series};
+use ulpgate_formats::picture::Stream;
+use ulpgate_formats::scores::Score;
+use ulpgate_formats::tensor::{Tensor, Values};
+use ulpgate_judge::{Limit, SampleLimit};
 
 use crate::assess::{assess, blank};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::files::digest;
-use crate::formats::output::{Output, PIECE, Scores, Series};
-use crate::formats::picture::Stream;
-use crate::formats::scores::Score;
-use crate::formats::tensor::{Tensor, Values};
-use crate::judge::{Limit, SampleLimit};
 use crate::report::{Cell, Finding, Metric, Number, Skip, Status};
 
 const TENSORS_SHOWN: usize = 4;

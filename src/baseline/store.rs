@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de};
+use ulpgate_formats::scores::LOG_LIMIT;
+use ulpgate_formats::text;
 
 use super::snapshot::Snapshot;
 use crate::case::{Case, Feature};
 use crate::config::Manifest;
 use crate::files::{Naming, file_name};
-use crate::formats::scores::LOG_LIMIT;
-use crate::formats::text;
 use crate::plan::Suite;
 
 const VERSION: u32 = 1;

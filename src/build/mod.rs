@@ -17,14 +17,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-
-use crate::files::console::{self, detail};
-use crate::process::{Finished, Launch};
 use plan::{Plan, Style};
 pub use program::{find_checkout, is_checkout};
 use sources::Sources;
 pub use store::device_code_folder;
 use toolchain::Toolchain;
+
+use crate::files::console::{self, detail};
+use crate::process::{Finished, Launch};
 
 /// A broken driver can hang whoever asks it anything.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);

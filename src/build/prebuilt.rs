@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use ulpgate_formats::text;
 
 use super::plan::Style;
 use super::toolchain::Toolchain;
 use super::{Engines, Request, Sycl, Variant, program};
 use crate::files;
 use crate::files::digest;
-use crate::formats::text;
 
 const DESCRIPTION: &str = "ulpgate-engines.json";
 const SCHEMA_VERSION: u64 = 1;

@@ -24,7 +24,7 @@ pub fn is_checkout(root: &Path) -> bool {
             std::fs::read_to_string(root.join("Cargo.toml")).ok()?.parse().ok()?;
         Some(manifest.get("package")?.get("name")?.as_str()?.to_owned())
     };
-    root.join("kernels/main.rs").is_file() && package().as_deref() == Some(env!("CARGO_PKG_NAME"))
+    root.join("kernels").is_dir() && package().as_deref() == Some(env!("CARGO_PKG_NAME"))
 }
 
 pub fn up_to_date(checkout: Option<&Path>) -> Result<PathBuf> {

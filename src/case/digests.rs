@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use ulpgate_formats::gguf::Model;
 
 use super::{Case, Feature, Input, Video};
 use crate::files::digest::{Hash, Hasher, Trees};
-use crate::formats::gguf::Model;
 
 /// By role, such as `reference clip`: a file's digest or a setting.
 pub type Inputs = BTreeMap<String, String>;

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
+use ulpgate_formats::video::Stated;
+use ulpgate_judge::{UlpWidth, summation_bound};
 
 use super::{Case, ExactFiles, Feature, Input, Prompt, Video};
 use crate::config::Manifest;
 use crate::config::manifest::{CaseEntry, ExactEntry};
 use crate::fixtures::{self, Generated};
-use crate::formats::video::Stated;
-use crate::judge::{UlpWidth, summation_bound};
 
 pub fn of(manifest: &Manifest, extended: bool) -> Result<Vec<Case>> {
     let mut cases = Vec::new();

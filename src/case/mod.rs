@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use regex::Regex;
+use ulpgate_formats::video::{Clip, Geometry, Stated};
 
 pub use self::digests::{Digests, Inputs};
 pub use self::model::{MODEL_FAMILY, VmafModel};
-use crate::formats::video::{Clip, Geometry, Stated};
 
 #[derive(Clone, Debug)]
 pub struct Case {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tabled::builder::Builder;
 use tabled::settings::Style;
+use ulpgate_formats::text;
 
 use super::diff::InputFlags;
 use super::engines::EngineFlags;
@@ -15,7 +16,6 @@ use crate::diagnose::bench::{self, Timings};
 use crate::engine::Absence;
 use crate::files::console::show;
 use crate::files::write_bytes;
-use crate::formats::text;
 use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Number;
 use crate::report::wording::{figure, one_line};

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::picture::{Layout, PixelFormat};
+use ulpgate_formats::tensor::{Dtype, Raw};
 
 use super::limits::LimitFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use crate::compare::{Choices, compare};
-use crate::formats::picture::{Layout, PixelFormat};
-use crate::formats::tensor::{Dtype, Raw};
 use crate::plan::suite;
 use crate::report::{Cell, Grouping, Report, Status};
 

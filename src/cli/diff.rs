@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use regex::Regex;
+use ulpgate_formats::video::{PixelFormat, Stated};
 
 use super::bisect::{BisectFlag, Mistake};
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
 use super::reproduce;
 use crate::case::{Case, Input, Prompt, Video};
-use crate::formats::video::{PixelFormat, Stated};
 use crate::gate::Gate;
 use crate::plan::{Pairing, Plan, Selection};
 use crate::report::Grouping;

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
+use ulpgate_formats::gguf::graph::Devices;
 
 use super::build::ProjectFlags;
 use super::status::{AGREED, FAILED};
 use crate::build::ggml;
 use crate::doctor::{self, Card, Check, Compiler, Device, Machine};
 use crate::files::console::{self, one_line, show};
-use crate::formats::gguf::graph::Devices;
 
 /// List compilers, runtimes and devices, and explain what is wrong with them
 #[derive(clap::Args)]

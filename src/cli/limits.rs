@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ulpgate_judge::{Limit, UlpWidth};
 
 use crate::config::Tolerances;
 use crate::config::script_limits::{self, FP16};
 use crate::config::tolerances::{MayLack, Origin, Rule, Selectors};
 use crate::files::console::say;
-use crate::judge::{Limit, UlpWidth};
 use crate::report::wording::{one_line, some_of};
 
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -31,7 +31,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::bisect::BisectFlag;
 use self::outputs::OutputFlags;
 use self::status::{COULD_NOT_START, END_THE_BISECTION};
-
 use crate::files::console::{self, say};
 
 /// Runs the same inputs through several backends of a numeric engine and says whether they agree.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ulpgate_formats::video::PixelFormat;
 
 use super::engines::EngineFlags;
 use super::outputs::{Delivery, OutputFlags};
@@ -14,7 +15,6 @@ use crate::case::{Case, Feature, Input};
 use crate::config::selects;
 use crate::diagnose::sweep::{Frames, Kind, Source, Sweep, Swept};
 use crate::files::console::say;
-use crate::formats::video::PixelFormat;
 use crate::gate::Gate;
 use crate::plan::Suite;
 use crate::report::Grouping;

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-
-use crate::formats::positioned::PositionedFile;
+use ulpgate_formats::positioned::PositionedFile;
 
 /// The offset of the first byte that differs, or that only the longer file has.
 pub(super) fn first_difference([a, b]: [&Path; 2]) -> Result<Option<u64>> {

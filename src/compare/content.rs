@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use ulpgate_formats::output::Output;
+use ulpgate_formats::picture::{self, Checksums, Layout, Pictures};
+use ulpgate_formats::scores::{self, ScoreLog};
+use ulpgate_formats::tensor::{Dtype, Dump, NAMELESS, Raw};
 
 use crate::engine::tensors;
 use crate::files::has_extension;
-use crate::formats::output::Output;
-use crate::formats::picture::{self, Checksums, Layout, Pictures};
-use crate::formats::scores::{self, ScoreLog};
-use crate::formats::tensor::{Dtype, Dump, NAMELESS, Raw};
 
 const LOG_EXTENSIONS: [&str; 4] = ["json", "xml", "csv", "sub"];
 const FRAME_EXTENSIONS: [&str; 4] = ["yuv", "nv12", "rgb", "gray"];

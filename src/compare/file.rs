@@ -4,16 +4,16 @@ use std::path::Path;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use ulpgate_formats::output::Output;
+use ulpgate_formats::picture::Pictures;
+use ulpgate_formats::scores::ScoreLog;
+use ulpgate_formats::tensor::Dump;
 
 use super::content::{Content, Stated, is_named_like_frames, is_nameless};
 use super::{Comparison, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
 use crate::engine::libvmaf;
-use crate::formats::output::Output;
-use crate::formats::picture::Pictures;
-use crate::formats::scores::ScoreLog;
-use crate::formats::tensor::Dump;
 use crate::report::{BackendInfo, Cell};
 
 impl Comparison<'_> {

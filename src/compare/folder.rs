@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use glob::Pattern;
+use ulpgate_formats::tensor::{NAMELESS, Shards};
 
 use super::bytes::first_difference;
 use super::content::{
@@ -17,7 +18,6 @@ use crate::assess::scope;
 use crate::config::pairing::Trail;
 use crate::engine::tensors::holds_tensors;
 use crate::files::has_extension;
-use crate::formats::tensor::{NAMELESS, Shards};
 use crate::plan::Wish;
 use crate::report::{AskedKind, Cell, Finding, Skip, Status};
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::tensor::Shards;
 use walkdir::WalkDir;
 
 use crate::files::has_extension;
-use crate::formats::gguf::Model;
-use crate::formats::tensor::Shards;
 
 #[derive(Clone)]
 pub(super) struct Listed {

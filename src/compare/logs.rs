@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::take;
 
 use indexmap::IndexMap;
-
-use crate::formats::scores::ScoreLog;
+use ulpgate_formats::scores::ScoreLog;
 
 /// Undoes the tidying of a metric's name, such as a spreadsheet's `PSNR_Y` or `PSNR Y` for `psnr_y`.
 pub(super) fn spell_alike(logs: &mut [ScoreLog; 2], is_known: impl Fn(&str) -> bool) {

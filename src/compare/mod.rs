@@ -13,6 +13,10 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use ulpgate_formats::output::Output;
+use ulpgate_formats::picture::Layout;
+use ulpgate_formats::scores::short_name;
+use ulpgate_formats::tensor::{Raw, Tensor};
 
 use self::content::Stated;
 use self::recording::Recording;
@@ -20,10 +24,6 @@ use crate::assess::{assess, scope};
 use crate::config::pairing::Trail;
 use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
-use crate::formats::output::Output;
-use crate::formats::picture::Layout;
-use crate::formats::scores::short_name;
-use crate::formats::tensor::{Raw, Tensor};
 use crate::gate::{Audited, audit};
 use crate::plan::{Entry, Ledger, Wish, limits};
 use crate::report::picture::keep_few_previews;

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
+use ulpgate_formats::output::Output;
+use ulpgate_formats::picture::{Checksums, Pictures};
+use ulpgate_formats::scores::{self, ScoreLog};
+use ulpgate_formats::tensor;
 
 use super::Comparison;
 use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, selects};
 use crate::files::digest;
-use crate::formats::output::Output;
-use crate::formats::picture::{Checksums, Pictures};
-use crate::formats::scores::{self, ScoreLog};
-use crate::formats::tensor;
 use crate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
 use crate::report::{BackendInfo, Cell, Skip};
 

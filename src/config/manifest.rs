@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use ulpgate_formats::tensor::Dtype;
+use ulpgate_formats::text;
+use ulpgate_formats::video::PixelFormat;
+use ulpgate_judge::UlpWidth;
 
 use super::matrix::{Choice, Written};
 use super::{did_you_mean, selects_any};
-use crate::formats::tensor::Dtype;
-use crate::formats::text;
-use crate::formats::video::PixelFormat;
-use crate::judge::UlpWidth;
 
 pub const FILE_NAME: &str = "ulpgate.toml";
 

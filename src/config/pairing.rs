@@ -6,10 +6,10 @@ use anyhow::{Result, bail, ensure};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use ulpgate_formats::scores::short_name;
 
 use super::index::{Clues, Indexed, clues_of_regex};
 use super::selects_any;
-use crate::formats::scores::short_name;
 
 /// Changes the names of metrics, or the names or shapes of tensors, before they are judged. Rules
 /// apply in the file's order.

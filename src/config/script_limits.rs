@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use indexmap::IndexMap;
 use serde::Deserialize;
+use ulpgate_formats::text;
+use ulpgate_formats::video::Geometry;
+use ulpgate_judge::Limit;
 
 use super::tolerances::{Growth, Origin, Rule, Selectors, Tolerances, check_limit};
-use crate::formats::text;
-use crate::formats::video::Geometry;
-use crate::judge::Limit;
 
 const DEFAULT: f64 = 5e-5;
 const LOOSER: [(&str, f64); 3] = [("ciede", 5e-3), ("ssimulacra2", 5e-3), ("psnr_hvs", 5e-4)];

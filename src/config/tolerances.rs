@@ -8,13 +8,13 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
+use ulpgate_formats::scores::short_name;
+use ulpgate_formats::text;
+use ulpgate_formats::video::Geometry;
+use ulpgate_judge::{Limit, UlpWidth};
 
 use super::index::{Clues, Indexed, clues_of_selector};
 use super::{line_of, pairing, selects, selects_any};
-use crate::formats::scores::short_name;
-use crate::formats::text;
-use crate::formats::video::Geometry;
-use crate::judge::{Limit, UlpWidth};
 
 /// The limits that ulpgate judges by. With none, values must have the same bits.
 #[derive(Deserialize, JsonSchema)]

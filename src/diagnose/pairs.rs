@@ -1,12 +1,12 @@
 //! The two outputs of each cell, as the judge sees them.
 
 use anyhow::Result;
+use ulpgate_formats::output::{Exact, Output};
 
 use crate::assess::{Pairer, assess, subject};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::engine::Job;
-use crate::formats::output::{Exact, Output};
 use crate::gate::{Gate, UnitRuns};
 use crate::plan::{Plan, Unit};
 use crate::report::Cell;

@@ -11,13 +11,13 @@ mod system;
 use std::env;
 use std::path::{Path, PathBuf};
 
+pub use advice::Advice;
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::build::toolchain::Toolchain;
 use crate::build::{self, Engines, Request};
-pub use advice::Advice;
 
 /// The variables that hide devices from the runtime.
 const DEVICE_FILTERS: [&str; 5] = [

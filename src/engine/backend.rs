@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use regex::Regex;
+use ulpgate_formats::output::{Exact, Output};
+use ulpgate_formats::scores::ScoreLog;
 
 use crate::case::{Case, Check, Feature};
 use crate::config::Tolerances;
 use crate::config::tolerances::Rule;
-use crate::formats::output::{Exact, Output};
-use crate::formats::scores::ScoreLog;
 use crate::process::{Finished, Launch};
 use crate::report::{Cell, Skip};
 

@@ -1,7 +1,8 @@
 //! The names of libvmaf's extractors, twins and metrics. Nothing here knows their mathematics.
 
+use ulpgate_formats::output::Output;
+
 use crate::case::{Feature, MODEL_FAMILY};
-use crate::formats::output::Output;
 
 /// Where the fork's `vmaf` can compute.
 pub const MODES: [&str; 7] = ["scalar", "cpu", "sycl", "cuda", "hip", "metal", "vulkan"];

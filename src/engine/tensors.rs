@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, bail};
+use ulpgate_formats::gguf::{Model, StoredType, TensorInfo, TensorType};
+use ulpgate_formats::positioned::PositionedFile;
+use ulpgate_formats::tensor::{self, Dump, Element, Shards, Tensor};
 
 use crate::build::{self, Engines, Request};
 use crate::files::has_extension;
-use crate::formats::gguf::{Model, StoredType, TensorInfo, TensorType};
-use crate::formats::positioned::PositionedFile;
-use crate::formats::tensor::{self, Dump, Element, Shards, Tensor};
 
 static ENGINES: LazyLock<Result<Engines>> = LazyLock::new(|| {
     build::engines(&Request {

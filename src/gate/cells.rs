@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_formats::output::Output;
 
 use super::execute::Run;
 use super::{Gate, UnitRuns};
 use crate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Job, libvmaf};
-use crate::formats::output::Output;
 use crate::plan::{PlannedCell, Unit};
 use crate::report::Cell;
 

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_formats::output::Output;
 
 use super::{Gate, UnitRuns};
 use crate::assess::{apply_known, assess, subject, verdict};
 use crate::case::{Case, Check, Feature};
 use crate::engine::{Backend, Inspection, Job};
-use crate::formats::output::Output;
 use crate::plan::check_cell;
 use crate::process::DeviceLock;
 use crate::report::{Cell, Finding, Status};

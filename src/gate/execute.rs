@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use tempfile::TempDir;
+use ulpgate_formats::output::Output;
 
 use super::Cache;
 use crate::assess::{Failure, Measured, Outcome};
@@ -14,7 +15,6 @@ use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
 use crate::files::console::{detail, say, with_heartbeat_after};
 use crate::files::{Naming, file_name};
-use crate::formats::output::Output;
 use crate::process::{self, DeviceLock, Finished};
 use crate::report::{Finding, Skip};
 

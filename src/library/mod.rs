@@ -5,8 +5,9 @@ mod tests_of;
 
 use std::fmt;
 
+use ulpgate_judge::{Judgement, Limit, Tally, UlpWidth};
+
 pub use self::tests_of::Tests;
-use crate::judge::{Judgement, Limit, Tally, UlpWidth};
 
 /// Why a comparison or a suite could not start. Its message names the cause.
 #[derive(Debug)]
@@ -21,7 +22,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 mod sealed {
-    use crate::judge::{Judgement, Limit};
+    use ulpgate_judge::{Judgement, Limit};
 
     pub trait Sealed: Sized {
         fn judge(sides: [&[Self]; 2], row_length: usize, limit: &Limit) -> Judgement;

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use ulpgate_formats::tensor::Tensor;
+use ulpgate_judge::Limit;
+
 use super::Error;
 use crate::compare::compare_tensors;
 use crate::config::Tolerances;
-use crate::formats::tensor::Tensor;
-use crate::judge::Limit;
 use crate::plan::suite::nearest_tolerances;
 use crate::report::{Grouping, table, wording};
 

@@ -5,8 +5,8 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::{scores, text};
 
-use crate::formats::{scores, text};
 use crate::plan::Entry;
 use crate::report::{Cell, Partition, Report, SCHEMA_VERSION, Skip, Status};
 

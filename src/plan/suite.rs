@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
+use ulpgate_formats::gguf::graph::DeviceKind;
 
 use super::ledger::{Entry, Wish};
 use crate::build::{Request, find_checkout, ggml, is_checkout};
@@ -15,7 +16,6 @@ use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
 use crate::fixtures;
 use crate::fixtures::model::Architecture;
-use crate::formats::gguf::graph::DeviceKind;
 use crate::report::{AskedKind, Cell, Fate};
 
 #[derive(Clone, Debug)]

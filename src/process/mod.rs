@@ -26,7 +26,6 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-
 #[cfg(unix)]
 pub use errand::keep_if_asked;
 pub use exit::Exit;

@@ -5,9 +5,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-
-use crate::formats::output::Scores;
-use crate::formats::scores::Score;
+use ulpgate_formats::output::Scores;
+use ulpgate_formats::scores::Score;
 
 pub(super) fn write(out: &mut dyn Write, metrics: &[(&String, &Scores)]) -> Result<()> {
     let frames: BTreeSet<_> = metrics.iter().flat_map(|(_, scores)| &*scores.frames).collect();
@@ -54,7 +53,7 @@ mod tests {
         let (name, mut file) = ("a \"b\"".to_owned(), tempfile::NamedTempFile::new().unwrap());
         write(&mut file, &[(&name, &scores)]).unwrap();
         serde_json::from_reader::<_, Value>(file.reopen().unwrap()).unwrap();
-        let log = crate::formats::scores::read(file.path()).unwrap();
+        let log = ulpgate_formats::scores::read(file.path()).unwrap();
         assert_eq!(log.frames, *scores.frames);
         assert_eq!(format!("{:?}", log.metrics[&name]), format!("{:?}", scores.values));
         assert_eq!(log.pooled[&name], scores.pooled);

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use ulpgate_formats::picture::Layout;
+use ulpgate_formats::scores::LOG_LIMIT;
+use ulpgate_formats::text;
+use ulpgate_formats::video::Geometry;
 
 use crate::case::Inputs;
 use crate::files::{Naming, file_name, write_atomically};
-use crate::formats::picture::Layout;
-use crate::formats::scores::LOG_LIMIT;
-use crate::formats::text;
-use crate::formats::video::Geometry;
 use crate::report::BackendInfo;
 
 const VERSION: u32 = 1;

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::tensor::write_safetensors;
 
 use super::log;
 use super::provenance::{Entry, Index, Kept, Provenance, Stored};
@@ -15,8 +17,6 @@ use crate::case::{Digests, Feature, Inputs};
 use crate::engine::Backend;
 use crate::files::console::say;
 use crate::files::{digest, write_atomically};
-use crate::formats::output::{Output, Series};
-use crate::formats::tensor::write_safetensors;
 use crate::gate::{Audited, Observer, UnitRuns};
 use crate::plan::Plan;
 use crate::report::{Cell, Fate, Status};

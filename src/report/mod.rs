@@ -9,6 +9,7 @@ pub mod junit;
 mod ledger;
 pub mod markdown;
 pub mod measures;
+mod metric;
 mod number;
 pub mod picture;
 mod placement;
@@ -20,8 +21,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Divergence, Finding, Metric, Pooled, Rows, Status, Stop, Worst};
+pub use self::cell::{Cell, Divergence, Finding, Status, Stop};
 pub use self::ledger::{Asked, AskedKind, Fate, Skip};
+pub use self::metric::{Metric, Pooled, Rows, Worst};
 pub use self::number::Number;
 pub use self::picture::Picture;
 pub use self::placement::Placement;

@@ -1,10 +1,10 @@
 //! What comparing two sequences of pictures found, and the sentences that say it.
 
 use serde::{Deserialize, Serialize};
+use ulpgate_judge::{Pattern, Region, Side};
 
 use super::wording::{counted, figure};
 use super::{Cell, Metric, Number};
-use crate::judge::{Pattern, Region, Side};
 
 /// The cells of a report that keep their previews.
 const MOST_PREVIEWS: usize = 16;

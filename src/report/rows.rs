@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
+use ulpgate_formats::tensor::NAMELESS;
 
 use super::wording::{figure, limit, percent, ulp};
 use super::{Cell, Metric, Report, Status, measures};
 use crate::case::MODEL_FAMILY;
-use crate::formats::tensor::NAMELESS;
 
 /// What a row stands for, besides its pair of backends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

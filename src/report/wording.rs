@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use ulpgate_judge::{Cause, Rounding};
+
 use super::{Cell, Fate, Metric, Number, Placement, Pooled, Report, Summary, measures};
 pub use crate::files::console::{one_line, plain};
-use crate::judge::{Cause, Rounding};
 
 /// Three significant digits.
 pub fn figure(Number(value): Number) -> String {

@@ -19,7 +19,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-
 pub use cells::report;
 pub use judge::Outcome;
 pub use select::Selection;

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 
 use common::{ENGINE, Ran, read_json, reference_data, run, support_program, ulpgate};
 use tempfile::TempDir;
-use ulpgate::internal::formats::gguf::{NewTensor, StoredType, TensorType, Writer};
-use ulpgate::internal::formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
+use ulpgate_formats::gguf::{NewTensor, StoredType, TensorType, Writer};
+use ulpgate_formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
 
 const JSON: &str = r#"{"frames": [
   {"frameNum": 0, "metrics": {"psnr_y": 30.100001, "ciede2000": 40.500001}},

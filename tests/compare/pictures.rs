@@ -1,7 +1,7 @@
 //! Pictures, lists of their checksums, and FFmpeg's statistics.
 
 use serde_json::json;
-use ulpgate::internal::formats::picture::png;
+use ulpgate_formats::picture::png;
 
 use super::*;
 

@@ -13,7 +13,7 @@ use common::{ENGINE, run};
 use serde_json::Value;
 use tempfile::TempDir;
 use ulpgate::internal::fixtures::clip::{Content, Recipe};
-use ulpgate::internal::formats::video::Chroma;
+use ulpgate_formats::video::Chroma;
 
 const EXTRACTORS: [&str; 19] = [
     "psnr",

@@ -94,7 +94,7 @@ fn printer(steps: &[&str]) -> String {
 }
 
 fn npy(values: &[f32]) -> Vec<u8> {
-    use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+    use ulpgate_formats::tensor::{Element, write_npy_header};
     let mut bytes = Vec::new();
     write_npy_header(&mut bytes, Element::F32, &[values.len() as u64]).unwrap();
     bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));

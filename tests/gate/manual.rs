@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use regex::Regex;
-use ulpgate::internal::formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
+use ulpgate_formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
 
 use super::{Project, fake};
 use crate::common::manual::follow;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use safetensors::tensor::{Dtype, TensorView};
-use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+use ulpgate_formats::tensor::{Element, write_npy_header};
 
 use super::{Project, npy, printer};
 use crate::common::{run, ulpgate};

@@ -1,6 +1,6 @@
 //! `ulpgate diff --gguf`.
 
-use ulpgate::internal::formats::gguf::Split;
+use ulpgate_formats::gguf::Split;
 
 use crate::common::{Ran, read_json};
 use crate::*;

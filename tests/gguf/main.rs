@@ -22,9 +22,9 @@ use common::{ENGINE, run, ulpgate};
 use serde_json::Value;
 use tempfile::TempDir;
 use ulpgate::internal::fixtures::weights::Recipe;
-use ulpgate::internal::formats::gguf::index::Index;
-use ulpgate::internal::formats::gguf::{NewTensor, StoredType, TensorType, Writer};
-use ulpgate::internal::formats::tensor::{self, Element};
+use ulpgate_formats::gguf::index::Index;
+use ulpgate_formats::gguf::{NewTensor, StoredType, TensorType, Writer};
+use ulpgate_formats::tensor::{self, Element};
 
 /// What the harness says of the SYCL library that it built.
 static SYCL: LazyLock<Value> = LazyLock::new(|| harness_json(&["build", "--json"])["sycl"].take());

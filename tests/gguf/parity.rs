@@ -2,7 +2,7 @@
 
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
-use ulpgate::internal::formats::gguf::Model;
+use ulpgate_formats::gguf::Model;
 
 use crate::common::reference_data;
 use crate::*;

@@ -9,7 +9,7 @@ use std::fs;
 use common::{ENGINE, Ran, run, support_program, ulpgate};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ulpgate::internal::formats::tensor::{Element, write_npy_header};
+use ulpgate_formats::tensor::{Element, write_npy_header};
 
 /// Has all that a regular expression or a TOML string could trip over.
 const DEVICE: &str = r#"Arc(TM) "A380" [0x56a5] C:\é+"#;

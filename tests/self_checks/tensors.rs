@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ulpgate::internal::formats::tensor::{Element, Tensor, write_safetensors};
+use ulpgate_formats::tensor::{Element, Tensor, write_safetensors};
 
 use super::{EXACT, Project};
 

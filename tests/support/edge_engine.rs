@@ -6,9 +6,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use anyhow::Result;
-use ulpgate::internal::formats::gguf::Model;
-use ulpgate::internal::formats::tensor::{self, Values};
-use ulpgate::internal::formats::video::{Clip, Stated};
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::tensor::{self, Values};
+use ulpgate_formats::video::{Clip, Stated};
 
 /// The value that the `spot` fault misreads.
 const SPOT: u64 = 201;

@@ -8,8 +8,8 @@ mod simd;
 use anyhow::Result;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType;
-use ulpgate::internal::formats::gguf::operation::Attention;
+use ulpgate_formats::gguf::TensorType;
+use ulpgate_formats::gguf::operation::Attention;
 
 pub use self::reference::reference;
 use super::guarded::{Guarded, OnDevice};

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use libm::exp;
-use ulpgate::internal::formats::gguf::operation::Attention;
+use ulpgate_formats::gguf::operation::Attention;
 
 use super::Run;
 use crate::gguf::dequant::scalar::decoded;

@@ -1,7 +1,7 @@
 //! Where each quantised type keeps a strip's codes and scales. The layouts are ggml's.
 
 use half::f16;
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use super::{Codebooks, STRIP, Strip};
 

@@ -5,7 +5,7 @@ mod codebooks;
 mod layouts;
 
 use half::{bf16, f16};
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 pub use self::codebooks::{CODEBOOKS, Codebooks};
 #[cfg(target_arch = "aarch64")]

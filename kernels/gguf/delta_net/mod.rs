@@ -13,7 +13,7 @@ mod simd;
 use anyhow::Result;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::operation::DeltaNet;
+use ulpgate_formats::gguf::operation::DeltaNet;
 
 pub use self::reference::reference;
 use super::guarded::{Guarded, OnDevice};

@@ -1,7 +1,7 @@
 //! Errors are carried as the length of each column's error, which no step enlarges. Carried entry
 //! by entry, they could double at every token.
 
-use ulpgate::internal::formats::gguf::operation::DeltaNet;
+use ulpgate_formats::gguf::operation::DeltaNet;
 
 use super::{EPSILON, inputs};
 use crate::gguf::estimate::{Estimate, FUNCTION, UNDERFLOW, gamma};

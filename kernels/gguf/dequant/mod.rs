@@ -6,7 +6,7 @@ pub mod simd;
 use anyhow::Result;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType;
+use ulpgate_formats::gguf::TensorType;
 
 use super::blocks::{exact_terms, values_in};
 use super::estimate::Estimate;

@@ -1,4 +1,4 @@
-use ulpgate::internal::formats::gguf::TensorType;
+use ulpgate_formats::gguf::TensorType;
 
 use crate::gguf::blocks::{STRIP, plain, strips, values_in};
 

@@ -1,4 +1,4 @@
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use crate::backend::{Level, vectorized};
 use crate::gguf::blocks::{STRIP, Strip, plain, unpack};

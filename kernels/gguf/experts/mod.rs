@@ -7,8 +7,8 @@ mod routing;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::operation::{Experts, Layer};
-use ulpgate::internal::formats::gguf::{Model, TensorInfo};
+use ulpgate_formats::gguf::operation::{Experts, Layer};
+use ulpgate_formats::gguf::{Model, TensorInfo};
 
 use super::estimate::Estimate;
 use super::matvec::{self, Activations, Group, Product};

@@ -1,7 +1,7 @@
 //! A seeded routing with a chosen number of groups. It does not come from `router`, so that a
 //! fault there costs only its own cell.
 
-use ulpgate::internal::formats::gguf::operation::{Experts, Layer};
+use ulpgate_formats::gguf::operation::{Experts, Layer};
 
 use crate::gguf::operands::seeded;
 

@@ -11,8 +11,8 @@ mod simd;
 use anyhow::Result;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType::{self, Q4_0, Q4_1, Q5_0, Q5_1};
-use ulpgate::internal::formats::gguf::operation::KvCache;
+use ulpgate_formats::gguf::TensorType::{self, Q4_0, Q4_1, Q5_0, Q5_1};
+use ulpgate_formats::gguf::operation::KvCache;
 
 pub use self::reference::{reference, stored};
 use super::dequant;

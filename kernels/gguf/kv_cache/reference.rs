@@ -1,8 +1,8 @@
 //! The format fixes every rounding of a write, so its bytes have no latitude.
 
 use half::{bf16, f16};
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
-use ulpgate::internal::formats::gguf::operation::KvCache;
+use ulpgate_formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::operation::KvCache;
 
 use super::{BLOCK, seeded_cells};
 use crate::gguf::estimate::Estimate;

@@ -1,5 +1,5 @@
 use half::{bf16, f16};
-use ulpgate::internal::formats::gguf::TensorType::{self, BF16, F16, F32};
+use ulpgate_formats::gguf::TensorType::{self, BF16, F16, F32};
 
 use super::{Extent, Grid};
 

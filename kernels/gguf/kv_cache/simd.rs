@@ -1,4 +1,4 @@
-use ulpgate::internal::formats::gguf::TensorType::{self, BF16, F16, F32};
+use ulpgate_formats::gguf::TensorType::{self, BF16, F16, F32};
 
 use super::{BLOCK, Extent, Grid, scalar};
 use crate::backend::{Level, vectorized};

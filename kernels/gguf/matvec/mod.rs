@@ -14,8 +14,8 @@ mod simd;
 use anyhow::Result;
 use bytemuck::{NoUninit, Pod, Zeroable};
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
-use ulpgate::internal::formats::gguf::operation::Kernel;
+use ulpgate_formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::operation::Kernel;
 
 use super::blocks::{STRIP, Strip, exact_terms};
 use super::estimate::{Estimate, UNDERFLOW};

@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 
 use bytemuck::cast;
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use super::{Column, Task, term, term_values};
 use crate::backend::{Instructions, Level};

@@ -1,5 +1,5 @@
-use ulpgate::internal::formats::gguf::TensorType;
-use ulpgate::internal::formats::gguf::operation::Kernel;
+use ulpgate_formats::gguf::TensorType;
+use ulpgate_formats::gguf::operation::Kernel;
 
 use super::{Column, Task, term, term_values};
 use crate::gguf::blocks::{STRIP, Strip, strips};

@@ -1,5 +1,5 @@
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::operation::Kernel;
+use ulpgate_formats::gguf::operation::Kernel;
 
 use super::{Column, Task, term, term_values};
 use crate::backend::{Level, vectorized};

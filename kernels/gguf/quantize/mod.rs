@@ -9,7 +9,7 @@ use anyhow::Result;
 use bytemuck::NoUninit;
 use half::f16;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType::{self, Q8_1, Q8_K};
+use ulpgate_formats::gguf::TensorType::{self, Q8_1, Q8_K};
 
 use super::blocks::STRIP;
 use super::estimate::Estimate;

@@ -10,7 +10,7 @@ use std::f64::consts::TAU;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::gguf::operation::Rope;
+use ulpgate_formats::gguf::operation::Rope;
 
 use super::estimate::{Estimate, FUNCTION, UNDERFLOW, gamma};
 use super::operands::Rows;

@@ -10,7 +10,7 @@ mod simd;
 use anyhow::Result;
 use bytemuck::NoUninit;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::operation::Sampler;
+use ulpgate_formats::gguf::operation::Sampler;
 
 pub use self::reference::reference;
 use super::guarded::{Guarded, OnDevice};

@@ -1,6 +1,6 @@
 //! Where rounding could move the cut at `p` or the draw, the bounds reach every outcome.
 
-use ulpgate::internal::formats::gguf::operation::Sampler;
+use ulpgate_formats::gguf::operation::Sampler;
 
 use super::{Cooling, chance};
 use crate::gguf::estimate::{Estimate, FUNCTION, UNDERFLOW, gamma};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType;
+use ulpgate_formats::gguf::TensorType;
 
 use super::product::{F32_SUMS, quantising_variances};
 use super::{HALF_TINY, HALF_U, Node, Twin, U, exp_error};

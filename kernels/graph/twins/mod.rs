@@ -13,7 +13,7 @@ mod storage;
 mod tests;
 
 use anyhow::{Context, Result, ensure};
-use ulpgate::internal::formats::gguf::graph::DeviceKind;
+use ulpgate_formats::gguf::graph::DeviceKind;
 
 use super::fit::Fit;
 use super::fragment::{Data, Fragment, Shape};

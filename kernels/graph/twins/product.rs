@@ -5,7 +5,7 @@ use anyhow::Result;
 use half::f16;
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use super::{HALF_TINY, HALF_U, Node, U};
 use crate::backend::{Level, vectorized};

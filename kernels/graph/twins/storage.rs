@@ -1,6 +1,6 @@
 //! What is lost when a result is stored in its type.
 
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use super::{HALF_TINY, HALF_U};
 use crate::gguf::estimate::Estimate;

@@ -1,6 +1,6 @@
 use half::f16;
-use ulpgate::internal::formats::gguf::TensorType;
-use ulpgate::internal::formats::gguf::graph::DeviceKind;
+use ulpgate_formats::gguf::TensorType;
+use ulpgate_formats::gguf::graph::DeviceKind;
 
 use crate::graph::fit::Fit;
 use crate::graph::fragment::{Data, Fragment, Op, Tensor};

@@ -23,7 +23,7 @@ use std::array;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use libm::{pow, scalbn};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::arithmetic::RowSums;
 use self::contrast::{Viewer, Weights};

@@ -1,6 +1,6 @@
 //! From sums of cubes to scores, and the options that both variants of ADM have.
 
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::arithmetic::RowSums;
 use super::layout::{Layout, SCALES};

@@ -12,7 +12,7 @@ mod visibility;
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::plan::{Plan, SCALES, Scale};
 use self::visibility::Visibility;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::DEFAULT_SHARE;
 use crate::device::Table;

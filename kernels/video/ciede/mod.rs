@@ -11,7 +11,7 @@ mod wide;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use libm::log10;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::difference::{FORMULA, Formula};
 use self::lab::Conversion;

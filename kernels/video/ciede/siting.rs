@@ -1,7 +1,7 @@
 //! Which chroma sample goes with a pixel.
 
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use crate::video::frame::Plane;
 

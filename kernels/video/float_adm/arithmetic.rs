@@ -1,5 +1,5 @@
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use crate::video::adm::arithmetic::{ALIGNED_COSINE_SQUARED, Arithmetic, Bands, Cubes, Mask};
 use crate::video::options::Options;

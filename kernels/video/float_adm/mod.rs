@@ -7,7 +7,7 @@ use std::array;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::arithmetic::Scale;
 use super::adm::arithmetic::RowSums;

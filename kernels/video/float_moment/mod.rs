@@ -4,7 +4,7 @@ pub mod scalar;
 pub mod simd;
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::extractor::{Extractor, Scores};
 use super::frame::{DeviceWindow, HostWindow};

@@ -7,7 +7,7 @@ mod simd;
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::halving::Halving;
 use super::extractor::{Extractor, Needs, Scores, require_size};

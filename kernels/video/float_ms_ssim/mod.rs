@@ -4,7 +4,7 @@ use std::array;
 
 use anyhow::Result;
 use libm::pow;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::extractor::{Extractor, Scores, require_size};
 use super::float_ssim::shrink::Shrink;

@@ -1,7 +1,7 @@
 //! Peak signal-to-noise ratio of luma, from squares in single precision.
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::extractor::{Extractor, Scores};
 use super::float_moment::scalar::square;

@@ -13,7 +13,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use libm::log10;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::shrink::{DeviceShrink, Shrink};
 use self::window::{DEVICE_CONSTANTS, DeviceConstants, Losses, SPAN};

@@ -11,7 +11,7 @@ use std::array;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::gaussian::{DeviceGaussian, Gaussian, KernelScale};
 use self::information::Channel;

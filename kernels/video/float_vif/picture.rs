@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
-use ulpgate::internal::formats::video::MAX_SIDE;
+use ulpgate_formats::video::Geometry;
+use ulpgate_formats::video::MAX_SIDE;
 
 use super::prescale::{self, Source};
 use crate::device::{Address, Device, Table};

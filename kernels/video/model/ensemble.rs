@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use ulpgate::internal::formats::text;
+use ulpgate_formats::text;
 
 use super::{Description, Model, bootstrap};
 use crate::video::args::settings;

@@ -8,7 +8,7 @@ mod transform;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
-use ulpgate::internal::formats::scores;
+use ulpgate_formats::scores;
 
 pub use self::ensemble::Ensemble;
 use self::svm::Svm;

@@ -5,7 +5,7 @@ mod simd;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::{ClipPair, Geometry};
+use ulpgate_formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow, Window};

@@ -2,7 +2,7 @@ use std::array;
 use std::convert::Infallible;
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::{Clip, Geometry};
+use ulpgate_formats::video::{Clip, Geometry};
 
 use super::TAPS;
 use crate::backend::{Level, vectorized};

@@ -1,7 +1,7 @@
 //! The VMAF fork's name for `motion`: the same twins, under keys of its own.
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::{ClipPair, Geometry};
+use ulpgate_formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};

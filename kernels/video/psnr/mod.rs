@@ -5,7 +5,7 @@ mod simd;
 
 use anyhow::Result;
 use libm::log10;
-use ulpgate::internal::formats::video::{ClipPair, Geometry};
+use ulpgate_formats::video::{ClipPair, Geometry};
 
 use super::extractor::{Extractor, Needs, Scores};
 use super::frame::{DeviceWindow, HostWindow};

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use ulpgate::internal::formats::video::ClipPair;
+use ulpgate_formats::video::ClipPair;
 
 use crate::backend::{Level, vectorized};
 use crate::video::frame::Plane;

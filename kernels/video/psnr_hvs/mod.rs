@@ -14,7 +14,7 @@ use std::array;
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 use libm::log10;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::weights::Weights;
 use super::extractor::{Extractor, Needs, Scores, require_size};

@@ -10,7 +10,7 @@ mod solver;
 pub mod speed;
 
 use anyhow::{Result, ensure};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::speed::{Details, Speed};
 use super::extractor::{Extractor, Needs, Scores};

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::mixture::{self, Block, PATCH, PATCH_SIDE};
 pub use super::simd::Scratch;

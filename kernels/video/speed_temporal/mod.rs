@@ -1,7 +1,7 @@
 //! SpEED on the luma differences between frames. Its twins are those of `speed_chroma`.
 
 use anyhow::Result;
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::extractor::{Extractor, Needs, Scores};
 use super::float_vif::picture::Picture;

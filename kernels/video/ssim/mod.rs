@@ -7,7 +7,7 @@ mod window;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use self::window::{FULL_WEIGHT, LOSS_LIMIT, Stabilisers, TAPS, weight_inside};
 use super::extractor::{Extractor, Scores};

@@ -15,7 +15,7 @@ use std::{array, iter};
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::{Chroma, Geometry};
+use ulpgate_formats::video::{Chroma, Geometry};
 
 use self::colour::{Colour, Curve};
 use self::errors::Errors;

@@ -10,7 +10,7 @@ mod simd_tally;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use ulpgate::internal::formats::video::Geometry;
+use ulpgate_formats::video::Geometry;
 
 use super::extractor::{Extractor, Scores, require_size};
 use super::frame::{DevicePlane, DeviceWindow, HostWindow};

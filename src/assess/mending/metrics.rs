@@ -1,8 +1,9 @@
 //! Proposes the rules for metrics that only the reference has.
 
+use ulpgate_formats::output::{Output, Scores, Series};
+use ulpgate_formats::scores::Score;
+
 use super::quoted;
-use crate::formats::output::{Output, Scores, Series};
-use crate::formats::scores::Score;
 
 /// How far a metric's values may be from another's, as a share of their size, to be taken for them.
 const NEAR: f64 = 1e-2;

@@ -1,9 +1,9 @@
 //! Judges two lists of checksums, which can only be equal or not.
 
 use anyhow::{Result, bail, ensure};
+use ulpgate_formats::picture::Stream;
 
 use super::check_counts;
-use crate::formats::picture::Stream;
 use crate::report::{Metric, Number, Picture, Status};
 
 /// The metric is yet to be named.

@@ -4,10 +4,10 @@ pub mod checksums;
 mod previews;
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::picture::{Pictures, Plane, RANGE};
+use ulpgate_judge::{Limit, PlaneTally, Profile, SampleLimit, psnr};
 
-use super::Place;
-use crate::formats::picture::{Pictures, Plane, RANGE};
-use crate::judge::{Limit, PlaneTally, Profile, SampleLimit, psnr};
+use super::series::Place;
 use crate::report::picture::{self, Picture, Psnr, Sample};
 use crate::report::{Metric, Number, Status, Worst};
 

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use data_encoding::BASE64;
+use ulpgate_formats::picture::{Layout, Plane, png};
+use ulpgate_judge::Region;
 
-use crate::formats::picture::{Layout, Plane, png};
-use crate::judge::Region;
 use crate::report::picture::{Previews, Sample, View};
 
 const LONGEST_SIDE: usize = 320;

@@ -7,13 +7,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use ulpgate_formats::gguf::graph::Devices;
 
 use self::layout::{Layout, OLDEST};
 use super::store::Store;
 use super::{ANSWER_TIMEOUT, Request, printed, succeed};
 use crate::files::console::say;
 use crate::files::digest;
-use crate::formats::gguf::graph::Devices;
 use crate::process::Launch;
 
 const SOURCES: [(&str, &str); 2] =

@@ -12,11 +12,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use binary::{Binary, Part};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Engines;
-use binary::{Binary, Part};
 
 /// What is asked of a library, and what the user says about how it will be linked.
 #[derive(Default)]

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use cpp_demangle::{DemangleOptions, Symbol};
+use ulpgate_formats::text;
 
 use crate::files;
-use crate::formats::text;
 
 const LIST_HEADER: &str = "# ulpgate kernel list, version ";
 const LIST_VERSION: &str = "1";

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use ulpgate_formats::video::PixelFormat;
 
-use crate::formats::video::PixelFormat;
 use crate::process::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(120);

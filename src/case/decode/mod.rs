@@ -6,11 +6,11 @@ mod store;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::video::{Clip, ClipPair, Geometry, PixelFormat, Stated, Storage};
 
 use self::ffmpeg::{Ffmpeg, Frames};
 use crate::files::console::{say, with_heartbeat};
 use crate::files::{digest, has_extension, write_atomically};
-use crate::formats::video::{Clip, ClipPair, Geometry, PixelFormat, Stated, Storage};
 
 pub fn open_pair(paths: [&Path; 2], stated: Stated, limit: Option<usize>) -> Result<ClipPair> {
     ensure!(limit != Some(0), "a limit of 0 frames leaves nothing to measure");

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use ulpgate_formats::video::Chroma;
 
 use crate::assess::Outcome;
 use crate::case::{Case, Feature, Input, Video};
 use crate::engine::Backend;
 use crate::fixtures::clip::{Content, Recipe};
-use crate::formats::video::Chroma;
 use crate::gate::{Executor, Gate};
 
 pub const VERSION: u32 = 1;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
+use ulpgate_judge::Limit;
 
 use super::propose::Proposal;
 use crate::config::Tolerances;
 use crate::config::tolerances::Growth;
-use crate::judge::Limit;
 
 /// `tolerances` are those of `text`.
 pub fn apply(text: &str, tolerances: &Tolerances, proposals: &[Proposal<'_>]) -> Result<String> {

@@ -1,9 +1,10 @@
 //! The limits that could cover some deviations, from the most fitting.
 
+use ulpgate_judge::Limit;
+
 use super::Measurement;
 use crate::config::tolerances::Rule;
 use crate::diagnose::selftest::Kind;
-use crate::judge::Limit;
 use crate::report::measures::near_one;
 use crate::report::wording::figure;
 use crate::report::{Metric, Number};

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use rayon::prelude::*;
+use ulpgate_formats::output::{Output, Series};
 
 use super::{limits, prove};
 use crate::assess::EXACT;
@@ -12,7 +13,6 @@ use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Subject};
 use crate::diagnose::pairs;
 use crate::diagnose::selftest::Kind;
-use crate::formats::output::{Output, Series};
 use crate::gate::{Audited, Gate, UnitRuns};
 use crate::plan::{Plan, Suite};
 use crate::report::Metric;

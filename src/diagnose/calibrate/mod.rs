@@ -12,13 +12,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use similar::TextDiff;
+use ulpgate_formats::text;
 
 use self::measure::{Measurement, Run};
 use self::propose::Proposer;
 use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
-use crate::formats::text;
 use crate::gate::Gate;
 use crate::plan::Plan;
 use crate::report::wording::{counted, details, one_line, summary};

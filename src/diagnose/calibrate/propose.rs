@@ -6,6 +6,7 @@ use std::iter::successors;
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_judge::Limit;
 
 use super::Measurement;
 use super::limits::Fitted;
@@ -13,7 +14,6 @@ use super::prove::fit;
 use super::scope::{Index, Scope};
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Selectors};
-use crate::judge::Limit;
 use crate::report::wording::one_line;
 
 pub struct Proposal<'a> {

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_judge::Limit;
 
 use super::Measurement;
 use super::limits::{Fitted, candidates, rounded_up};
@@ -10,8 +12,6 @@ use crate::assess::assess;
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Selectors};
 use crate::diagnose::selftest::{Fault, Kind, Outcome, Trial};
-use crate::formats::output::{Output, Series};
-use crate::judge::Limit;
 use crate::report::{Metric, Status};
 
 /// With less, the next run on another input is likely to fail.

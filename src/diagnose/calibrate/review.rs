@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use ulpgate_judge::Cause;
+
 use super::Measurement;
 use crate::config::Tolerances;
 use crate::config::tolerances::Rule;
 use crate::files::console::say;
-use crate::judge::Cause;
 use crate::report::Number;
 use crate::report::wording::{figure, one_line, rounding};
 

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use regex::Regex;
+use ulpgate_formats::tensor::NAMELESS;
 
 use super::Measurement;
 use crate::config::selects;
 use crate::config::tolerances::{Rule, Selectors};
 use crate::diagnose::selftest::{Kind, role};
-use crate::formats::tensor::NAMELESS;
 
 /// Selectors, and the measurements that a rule with them would judge.
 pub struct Scope {

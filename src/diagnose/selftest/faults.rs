@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_formats::output::{Exact, Output, Series};
 
 use super::kind::Kind;
 use super::past_limit::{Grid, reach};
@@ -11,7 +12,6 @@ use super::victim::{Spot, Victim, rewritten, value_at};
 use crate::assess::assess;
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
-use crate::formats::output::{Exact, Output, Series};
 use crate::report::{Metric, wording};
 
 /// How far each logit moves when another token is to win.

@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use regex::Regex;
+use ulpgate_formats::output::Series;
+use ulpgate_formats::tensor::{Element, NAMELESS};
 
 use super::survey::Survey;
 use crate::config::tolerances::Subject;
-use crate::formats::output::Series;
-use crate::formats::tensor::{Element, NAMELESS};
 use crate::report::Metric;
 
 /// Few hidden layers are this wide, and few vocabularies are narrower.

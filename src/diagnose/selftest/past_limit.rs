@@ -1,11 +1,11 @@
 //! The nearest value that a limit must refuse, worked out from the manual and not by the judge.
 
 use half::{bf16, f16};
+use ulpgate_formats::output::Series;
+use ulpgate_formats::tensor::Element;
+use ulpgate_judge::{Limit, UlpWidth};
 
 use super::survey::Survey;
-use crate::formats::output::Series;
-use crate::formats::tensor::Element;
-use crate::judge::{Limit, UlpWidth};
 
 /// Covers the rounding of this arithmetic and the judge's, sums of many terms included.
 const MARGIN: f64 = 1.0 + 1e-7;
@@ -139,8 +139,9 @@ impl Grid {
 
 #[cfg(test)]
 mod tests {
+    use ulpgate_judge::Tally;
+
     use super::*;
-    use crate::judge::Tally;
 
     #[test]
     fn the_judge_refuses_the_planted_value_and_passes_the_one_before_it() {

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
+use ulpgate_formats::output::Series;
+use ulpgate_formats::picture::{Pictures, Stream};
 
 use super::faults::{Fault, Outcome, Trial};
 use crate::files::write_atomically;
-use crate::formats::output::Series;
-use crate::formats::picture::{Pictures, Stream};
 
 const BLOCK: usize = 16;
 

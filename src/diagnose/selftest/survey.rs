@@ -1,11 +1,11 @@
 //! One pass over a series, to find what it holds and where faults go.
 
 use anyhow::Result;
+use ulpgate_formats::output::{PIECE, Series};
+use ulpgate_formats::scores::Score;
+use ulpgate_judge::{Limit, Masks};
 
 use crate::assess::row_length;
-use crate::formats::output::{PIECE, Series};
-use crate::formats::scores::Score;
-use crate::judge::{Limit, Masks};
 
 /// A place where the reference has a measurement. Pooled scores count on from the frames.
 #[derive(Clone, Copy)]

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use half::{bf16, f16};
+use ulpgate_formats::output::{PIECE, Scores, Series};
+use ulpgate_formats::scores::Score;
+use ulpgate_formats::tensor::{Element, Tensor, write_safetensors};
 
 use super::survey::{Point, masks};
 use crate::assess::{pieces, row_length};
-use crate::formats::output::{PIECE, Scores, Series};
-use crate::formats::scores::Score;
-use crate::formats::tensor::{Element, Tensor, write_safetensors};
 
 pub fn value_at(tensor: &Tensor, index: u64) -> Result<f64> {
     let mut reader = tensor.reader()?;

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use half::f16;
+use ulpgate_formats::tensor::{self, Element, Values, write_npy_header};
 
 use super::search::{Axis, Cut};
 use super::{Cutter, span};
 use crate::case::Input;
 use crate::files::write_atomically;
-use crate::formats::tensor::{self, Element, Values, write_npy_header};
 
 /// An array in memory, row-major and little-endian.
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use ulpgate_formats::video::{Chroma, Clip, ClipPair, Geometry, Stated, write_samples};
 
 use super::search::{Axis, Cut, whole};
 use super::{Cutter, span};
 use crate::case::{Input, Video};
 use crate::files::write_atomically;
-use crate::formats::video::{Chroma, Clip, ClipPair, Geometry, Stated, write_samples};
 use crate::report::Worst;
 
 const FRAMES: usize = 0;

@@ -18,11 +18,10 @@ use self::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
 use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
-use crate::gate::Gate;
-use crate::report::{Cell, Finding, Metric, Stop, Worst, wording};
-
 /// Where findings go unless the user says otherwise.
 pub use crate::gate::FINDINGS;
+use crate::gate::Gate;
+use crate::report::{Cell, Finding, Metric, Stop, Worst, wording};
 
 /// The command line that runs a case on two backends: `diff` or `shrink`, if it takes that input.
 pub type Commands<'a> = &'a dyn Fn(&str, &Case, [&str; 2]) -> Option<String>;

@@ -1,9 +1,9 @@
 //! One failing cell, taken out of its plan so that it can run again on other inputs.
 
 use anyhow::Result;
+use ulpgate_formats::gguf::Model;
 
 use crate::case::{Case, Feature, Input};
-use crate::formats::gguf::Model;
 use crate::gate::Gate;
 use crate::plan::{Pairing, Plan, Suite, Unit};
 use crate::report::{Cell, Finding};

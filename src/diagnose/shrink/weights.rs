@@ -6,14 +6,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use ulpgate_formats::gguf::operation::{Layer, Matvec, Operation};
+use ulpgate_formats::gguf::{Model, NewTensor, StoredType, TensorInfo, Writer};
 
 use super::array::stretches;
 use super::search::{Axis, Cut};
 use super::{Cutter, span};
 use crate::case::{Feature, Input};
 use crate::files::write_atomically;
-use crate::formats::gguf::operation::{Layer, Matvec, Operation};
-use crate::formats::gguf::{Model, NewTensor, StoredType, TensorInfo, Writer};
 use crate::report::Worst;
 
 /// A tensor that an operation reads, with the axis of the first tensor that each of its own

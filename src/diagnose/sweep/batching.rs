@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 
+use ulpgate_formats::video::Geometry;
+
 use crate::case::Feature;
-use crate::formats::video::Geometry;
 use crate::plan::Unit;
 use crate::report::{Cell, Skip};
 

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use half::f16;
+use ulpgate_formats::gguf::TensorType;
+use ulpgate_formats::gguf::operation::KvCache;
+use ulpgate_formats::tensor::Element;
 
 use super::contrast::Fact;
 use super::frames::Frames;
@@ -16,9 +19,6 @@ use crate::files::write_atomically;
 use crate::fixtures::clip::{self, Content};
 use crate::fixtures::model;
 use crate::fixtures::weights::{self, TensorRecipe};
-use crate::formats::gguf::TensorType;
-use crate::formats::gguf::operation::KvCache;
-use crate::formats::tensor::Element;
 
 pub struct Drawn {
     pub recipe: Recipe,

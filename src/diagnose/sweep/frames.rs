@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::video::Chroma::{self, Mono, Yuv420, Yuv422, Yuv444};
+use ulpgate_formats::video::{BIT_DEPTHS, PixelFormat};
 
 use super::random::Random;
-use crate::formats::video::Chroma::{self, Mono, Yuv420, Yuv422, Yuv444};
-use crate::formats::video::{BIT_DEPTHS, PixelFormat};
 
 pub struct Frames {
     /// The widths and heights that they may have.

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use ulpgate_formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::graph::Scenario;
+
 use super::contrast::Fact;
 use super::draw::{Drawn, Recipe};
 use super::random::Random;
 use crate::case::Feature;
 use crate::engine::ggml::FAMILY;
 use crate::fixtures::model::{self, Architecture};
-use crate::formats::gguf::TensorType::{self, *};
-use crate::formats::gguf::graph::Scenario;
 
 /// Those that `llama-quantize` has made for years, and every backend takes.
 const WEIGHTS: [TensorType; 16] = [

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::gguf::operation::Operation;
 
 use super::draw::{self, Drawn};
 use super::frames::Frames;
@@ -11,7 +12,6 @@ use super::random::Random;
 use crate::case::{Case, Feature, Input};
 use crate::diagnose::shrink::array::Array;
 use crate::files::has_extension;
-use crate::formats::gguf::operation::Operation;
 use crate::plan::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -5,16 +5,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::gguf::index::{self, Index};
+use ulpgate_formats::gguf::operation::Operation;
+use ulpgate_formats::output::{Exact, Output};
+use ulpgate_formats::tensor::{self, Tensor};
 
 use super::operations::spelled;
 use crate::case::{Feature, Input};
 use crate::engine::backend::{Job, WrongBackend};
 use crate::engine::vmaf::program::Program;
-use crate::formats::gguf::Model;
-use crate::formats::gguf::index::{self, Index};
-use crate::formats::gguf::operation::Operation;
-use crate::formats::output::{Exact, Output};
-use crate::formats::tensor::{self, Tensor};
 use crate::process::Launch;
 
 pub fn launch(job: &Job<'_>, engine: &Program) -> Result<Launch> {

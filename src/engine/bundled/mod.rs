@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use ulpgate_formats::output::{Exact, Output};
 
 use super::backend::{Backend, Engine, Job, Traits};
 use super::libvmaf;
@@ -16,7 +17,6 @@ use super::vmaf::program::Program;
 use super::vmaf::{log, models};
 use crate::build::{self, Engines, Request};
 use crate::case::{Case, Feature, Input};
-use crate::formats::output::{Exact, Output};
 use crate::process::{Finished, Launch};
 
 /// The engine's exit status for an input that an extractor does not measure.

@@ -4,10 +4,10 @@
 
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
+use ulpgate_formats::gguf::operation::{Kernel, Layer, Operation, Part};
+use ulpgate_formats::gguf::{Model, StoredType, TensorInfo};
 
 use crate::case::{Case, Feature, Input};
-use crate::formats::gguf::operation::{Kernel, Layer, Operation, Part};
-use crate::formats::gguf::{Model, StoredType, TensorInfo};
 
 /// What a model's weights go through. The last brings its twins with it.
 const DEFAULTS: [&str; 4] =

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
-
-use crate::formats::output::{Output, Series};
-use crate::formats::scores::{Score, ScoreLog};
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::scores::{Score, ScoreLog};
 
 /// The group that numbers a match. Without it, matches count from 0.
 const FRAME: &str = "frame";

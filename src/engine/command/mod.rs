@@ -10,6 +10,10 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use ulpgate_formats::output::Output;
+use ulpgate_formats::picture::Layout;
+use ulpgate_formats::scores;
+use ulpgate_formats::tensor::Raw;
 
 use self::capture::Capture;
 use super::backend::{Engine, Job, Traits};
@@ -18,10 +22,6 @@ use super::{libvmaf, tensors};
 use crate::case::{Case, Feature, Input};
 use crate::config::did_you_mean;
 use crate::config::manifest::{OneOrMany, OutputKind};
-use crate::formats::output::Output;
-use crate::formats::picture::Layout;
-use crate::formats::scores;
-use crate::formats::tensor::Raw;
 use crate::process::{Finished, Launch};
 
 const PLACEHOLDERS: [&str; 12] = [

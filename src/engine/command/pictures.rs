@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::picture::{Checksums, Layout, NAME, Pictures};
 
 use crate::case::{Case, Input};
 use crate::config::manifest::OutputKind;
 use crate::files::has_extension;
-use crate::formats::output::{Output, Series};
-use crate::formats::picture::{Checksums, Layout, NAME, Pictures};
 
 /// A case's clip, whether it is a pair's reference or a Y4M file on its own.
 pub struct Source {

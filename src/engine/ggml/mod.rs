@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use ulpgate_formats::gguf::graph::{Device, DeviceKind, Findings, LOGITS_FILE, Scenario};
+use ulpgate_formats::output::Output;
+use ulpgate_formats::tensor;
 
 pub use self::scenarios::FAMILY;
 use super::backend::{Backend, Engine, Inspection, Job, Traits};
@@ -17,9 +20,6 @@ use crate::build::ggml::Probe;
 use crate::case::{Case, Feature, Input, Prompt};
 use crate::config::did_you_mean;
 use crate::config::tolerances::Rule;
-use crate::formats::gguf::graph::{Device, DeviceKind, Findings, LOGITS_FILE, Scenario};
-use crate::formats::output::Output;
-use crate::formats::tensor;
 use crate::process::{Finished, Launch};
 use crate::report::Cell;
 

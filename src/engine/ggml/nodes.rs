@@ -1,6 +1,8 @@
 //! From what a run found of its nodes, to cells.
 
 use anyhow::{Result, bail};
+use ulpgate_formats::gguf::graph::{Against, Device, DeviceKind, Findings, Row, UNFUSED_FILE};
+use ulpgate_judge::{Limit, UlpWidth, ulp_distance};
 
 use super::scenarios::{FUSION, NODES};
 use super::{Ggml, read_logits, wording};
@@ -8,8 +10,6 @@ use crate::config::selects;
 use crate::config::tolerances::{Origin, Subject};
 use crate::engine::backend::{Inspection, WrongBackend};
 use crate::files::{Naming, digest, file_name, write_atomically};
-use crate::formats::gguf::graph::{Against, Device, DeviceKind, Findings, Row, UNFUSED_FILE};
-use crate::judge::{Limit, UlpWidth, ulp_distance};
 use crate::process::quote;
 use crate::report::{Cell, Finding, Metric, Number, Placement, Skip, Status, Stop, Worst};
 

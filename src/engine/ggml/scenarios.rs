@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::gguf::graph::{NODES_TENSOR, Scenario};
+use ulpgate_judge::Limit;
 
 use crate::case::{Case, Check, Feature, Prompt};
 use crate::config::tolerances::{Rule, Selectors};
-use crate::formats::gguf::Model;
-use crate::formats::gguf::graph::{NODES_TENSOR, Scenario};
-use crate::judge::Limit;
 
 pub const FAMILY: &str = "logits";
 /// The check of every node, and that of the fused logits against the unfused.

@@ -1,6 +1,7 @@
 //! Nodes in words.
 
-use crate::formats::gguf::graph::{Against, Measured, Row};
+use ulpgate_formats::gguf::graph::{Against, Measured, Row};
+
 use crate::report::wording::{counted, figure, percent};
 use crate::report::{Divergence, Number};
 

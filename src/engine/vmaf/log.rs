@@ -1,6 +1,8 @@
 //! Reads a `vmaf` program's log, and checks what it says of where the program ran.
 
 use anyhow::{Result, ensure};
+use ulpgate_formats::output::Output;
+use ulpgate_formats::scores::{self, ScoreLog};
 
 use super::dialect::{DEVICE_IS, FELL_BACK};
 use super::models::{has_a_model, score_key};
@@ -8,8 +10,6 @@ use super::program::{LOG, Program};
 use crate::case::MODEL_FAMILY;
 use crate::engine::backend::{Job, WrongBackend};
 use crate::engine::libvmaf::{claims, share_out};
-use crate::formats::output::Output;
-use crate::formats::scores::{self, ScoreLog};
 use crate::process::Finished;
 
 /// One output for each of the job's features.

@@ -10,6 +10,8 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use ulpgate_formats::output::Output;
+use ulpgate_formats::video::Storage;
 
 use self::dialect::NO_SUCH_EXTRACTOR;
 use self::program::{Program, mode_of};
@@ -18,8 +20,6 @@ use super::libvmaf;
 use super::setup::Setup;
 use crate::case::{Case, Feature};
 use crate::config::manifest::BackendEntry;
-use crate::formats::output::Output;
-use crate::formats::video::Storage;
 use crate::process::{Finished, Launch};
 
 #[derive(Debug)]

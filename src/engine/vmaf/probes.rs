@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use object::{Object, ObjectSymbol};
+use ulpgate_formats::scores::{self, Score};
 
 use super::dialect::{Dialect, NO_SUCH_EXTRACTOR};
 use super::program::EVERY_BIT;
 use crate::engine::libvmaf;
 use crate::files::write_bytes;
-use crate::formats::scores::{self, Score};
 use crate::process::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -1,8 +1,8 @@
 //! Both sides' pictures and their difference.
 
 use serde_json::{Value, json};
+use ulpgate_judge::Region;
 
-use crate::judge::Region;
 use crate::report::picture::View;
 use crate::report::wording::one_line;
 use crate::report::{Cell, Metric};

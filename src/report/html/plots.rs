@@ -1,9 +1,9 @@
 //! The plots of one metric: its deviation by frame, or a tensor's map and histogram.
 
 use serde_json::{Value, json};
+use ulpgate_judge::{Limit, Profile};
 
 use super::axes::{LogScale, bars, hints, tick, ticks};
-use crate::judge::{Limit, Profile};
 use crate::report::wording::{figure, percent};
 use crate::report::{Metric, Number};
 

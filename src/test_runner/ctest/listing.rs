@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use ulpgate_formats::text;
 
-use crate::formats::text;
 use crate::test_runner::judge::Rules;
 use crate::test_runner::{Fixtures, Test, TimeLimit};
 

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use std::borrow::Cow;
 
 use bytemuck::{cast, cast_slice};
-use ulpgate::internal::formats::gguf::operation::Kernel as Order;
+use ulpgate_formats::gguf::operation::Kernel as Order;
 
 use super::spans::evens_then_odds;
 use crate::gguf::blocks::STRIP;

@@ -7,7 +7,7 @@ mod small_blocks;
 mod spans;
 mod super_blocks;
 
-use ulpgate::internal::formats::gguf::TensorType::{self, *};
+use ulpgate_formats::gguf::TensorType::{self, *};
 
 use super::Task;
 use crate::backend::{Instructions, Level};

@@ -1,0 +1,13 @@
+//! Readers and writers of files. They give named series, and no verdicts.
+
+pub mod digest;
+pub mod files;
+pub mod gguf;
+pub mod output;
+pub mod picture;
+pub mod positioned;
+pub mod scores;
+pub mod tensor;
+pub mod text;
+pub mod video;
+mod y4m;

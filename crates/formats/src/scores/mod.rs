@@ -1,0 +1,84 @@
+//! Score logs: libvmaf's JSON, XML, CSV and subtitles, and FFmpeg's statistics.
+
+mod alias;
+mod collector;
+mod csv;
+mod json;
+mod lexer;
+mod stats;
+mod strays;
+mod sub;
+#[cfg(test)]
+mod tests;
+mod xml;
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+pub use alias::short_name;
+use anyhow::{Context, Result, bail};
+use indexmap::{IndexMap, IndexSet};
+
+use super::text;
+
+/// The largest score log.
+pub const LOG_LIMIT: u64 = 2 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Score {
+    /// NaN and the infinities included, where the log spells them out.
+    Number(f64),
+    /// How libvmaf's JSON writes NaN and the infinities alike.
+    Null,
+    /// This frame has no such metric.
+    Absent,
+}
+
+/// Where the engine says that it ran one extractor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FeatureBackend {
+    pub extractor: String,
+    pub backend: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScoreLog {
+    /// Frame numbers, sorted and unique.
+    pub frames: Vec<u64>,
+    /// One score for each of `frames`, under the metric's short name.
+    pub metrics: IndexMap<String, Vec<Score>>,
+    /// By metric, then by method: `min`, `max`, `mean` and so on.
+    pub pooled: IndexMap<String, IndexMap<String, Score>>,
+    pub aggregates: IndexMap<String, Score>,
+    /// Whether the format has no place for those two, as against this log lacking them.
+    pub is_per_frame_only: bool,
+    /// Whether the format pools only some metrics, and by one method: libvmaf 1 and `run_vmaf`.
+    pub is_pooled_one_way: bool,
+    /// What it holds that is no score: columns of text, and timings.
+    pub unjudged: IndexSet<String>,
+    /// The decimals that the scores were rounded to; `None` at full precision.
+    pub decimals: Option<u32>,
+    /// The one feature that all its metrics are of, if its format tells.
+    pub feature: Option<&'static str>,
+    pub feature_backends: Option<Vec<FeatureBackend>>,
+    pub device: Option<String>,
+    pub version: Option<String>,
+}
+
+/// Reads a log in any of these formats. The content decides which, because `vmaf` writes XML
+/// unless told otherwise, whatever the file is called.
+pub fn read(path: &Path) -> Result<ScoreLog> {
+    let input = BufReader::with_capacity(1 << 16, text::open(path, LOG_LIMIT)?);
+    parse(input).with_context(|| path.display().to_string())
+}
+
+fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
+    match input.fill_buf()?.trim_ascii_start() {
+        [] => bail!("the log is empty"),
+        [b'{', b'0'..=b'9', ..] => sub::parse(input),
+        [b'{', ..] => json::parse(input),
+        [b'<', ..] => xml::parse(input),
+        start if stats::begins(start) => stats::parse(input),
+        _ => csv::parse(input),
+    }
+}
