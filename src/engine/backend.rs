@@ -9,8 +9,8 @@ use regex::Regex;
 use ulpgate_formats::output::{Exact, Output};
 use ulpgate_formats::scores::ScoreLog;
 
-use crate::case::{Case, Check, Feature};
-use crate::config::Tolerances;
+pub use super::inspection::Inspection;
+use crate::case::{Case, Feature};
 use crate::config::tolerances::Rule;
 use crate::process::{Finished, Launch};
 use crate::report::{Cell, Skip};
@@ -77,19 +77,6 @@ pub trait Engine: fmt::Debug + Send + Sync {
     fn narrow(&self, _inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
         Ok(Vec::new())
     }
-}
-
-/// What an engine is given to make the cells of one feature's checks.
-pub struct Inspection<'a> {
-    pub job: Job<'a>,
-    pub tolerances: &'a Tolerances,
-    /// The folder for files that are to outlast the run.
-    pub findings: &'a Path,
-    pub blank: &'a dyn Fn(&Check) -> Cell,
-    /// A check's cell, of another output against the job's own.
-    pub compare: &'a dyn Fn(&Check, &Output) -> Cell,
-    /// Applies the known failures to a part, and adds the command that runs it again.
-    pub finish: &'a dyn Fn(Cell) -> Cell,
 }
 
 /// What planning and scheduling may assume of an engine. By default, nothing.

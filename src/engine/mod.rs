@@ -6,6 +6,7 @@ mod backend;
 mod bundled;
 mod command;
 pub mod ggml;
+mod inspection;
 pub mod libvmaf;
 mod setup;
 pub mod tensors;
