@@ -1,8 +1,10 @@
-//! The three backends, and the choice of vector instructions at run time.
+//! The three backends.
 
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+pub use ulpgate_quant::level::{Instructions, Level};
+pub use ulpgate_quant::vectorized;
 
 use crate::device::Device;
 
@@ -67,104 +69,8 @@ impl Backend {
         let architecture = std::env::consts::ARCH;
         match self {
             Self::Scalar => format!("{architecture} scalar"),
-            Self::Cpu(level) => format!("{architecture} {:?}", level.0).to_lowercase(),
+            Self::Cpu(level) => format!("{architecture} {}", level.name()),
             Self::Sycl(device) => device.name().to_owned(),
         }
     }
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Instructions {
-    /// Portable code, compiled for what every processor of the target has.
-    Baseline,
-    #[cfg(target_arch = "aarch64")]
-    Neon,
-    /// With FMA, F16C, BMI1, BMI2 and LZCNT.
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    /// F, BW, CD, DQ and VL.
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
-}
-
-/// Proof that this processor has a set of instructions: only [`Level::detect`] makes one.
-#[derive(Clone, Copy, Debug)]
-pub struct Level(Instructions);
-
-impl Level {
-    /// The best level that the processor has and `cpumask` leaves.
-    #[cfg(target_arch = "x86_64")]
-    pub fn detect(cpumask: i64) -> Self {
-        macro_rules! has {
-            ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
-        }
-        let avx2 = cpumask & 0b1111 == 0 && has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt");
-        let avx512 = cpumask & 0b1_0000 == 0
-            && has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl");
-        Self(match (avx2, avx512) {
-            (true, true) => Instructions::Avx512,
-            (true, false) => Instructions::Avx2,
-            (false, _) => Instructions::Baseline,
-        })
-    }
-
-    #[cfg(target_arch = "aarch64")]
-    pub fn detect(cpumask: i64) -> Self {
-        Self(if cpumask & 1 == 0 { Instructions::Neon } else { Instructions::Baseline })
-    }
-
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    pub fn detect(_cpumask: i64) -> Self {
-        Self(Instructions::Baseline)
-    }
-
-    pub fn instructions(self) -> Instructions {
-        self.0
-    }
-
-    /// Runs `work` compiled for this level; see [`vectorized`].
-    #[inline(always)]
-    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        #[inline(never)]
-        fn baseline<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt")]
-        fn avx2<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt")]
-        #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
-        fn avx512<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        match self.instructions() {
-            Instructions::Baseline => baseline(work),
-            #[cfg(target_arch = "aarch64")]
-            Instructions::Neon => baseline(work),
-            // SAFETY: `detect` saw every feature that the function enables.
-            #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 => unsafe { avx2(work) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512 => unsafe { avx512(work) },
-        }
-    }
-}
-
-/// Compiles an expression once for each level and runs the copy for `level`.
-///
-/// Only code inlined into the expression gets the level's instructions, so every function that
-/// it calls must be `#[inline(always)]`. Rust never reorders or fuses floating-point operations,
-/// so all copies give the same bits.
-macro_rules! vectorized {
-    ($level:expr, $work:expr) => {
-        $level.run(
-            #[inline(always)]
-            || $work,
-        )
-    };
-}
-pub(crate) use vectorized;

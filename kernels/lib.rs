@@ -5,7 +5,6 @@ mod device;
 #[cfg(all(windows, target_env = "gnu"))]
 mod fused;
 mod gguf;
-mod graph;
 mod lanes;
 mod video;
 
@@ -43,8 +42,6 @@ struct Cli {
 enum Command {
     /// Run operations on the tensors of a GGUF file
     Gguf(gguf::Args),
-    /// Judge the nodes of a llama.cpp graph, which a probe built by the harness computes
-    Graph(graph::Args),
     /// Print the declared and the registered SYCL kernels as JSON; needs no device
     Kernels,
     /// Print the SYCL devices as JSON
@@ -70,9 +67,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            graph::share_fate(&error);
-            let is_declined = error.is::<video::Declined>() || error.is::<graph::Declined>();
-            ExitCode::from(if is_declined { DECLINED } else { 1 })
+            ExitCode::from(if error.is::<video::Declined>() { DECLINED } else { 1 })
         }
     }
 }
@@ -81,7 +76,6 @@ fn run(cli: Cli) -> Result<()> {
     match cli.command {
         None => video::run(&cli.video)?,
         Some(Command::Gguf(args)) => gguf::run(args)?,
-        Some(Command::Graph(args)) => graph::run(&args)?,
         Some(Command::Kernels) => print_kernels()?,
         Some(Command::Devices) => println!("{}", json!(Library::load()?.devices()?)),
         Some(Command::Probe { sycl_device }) => device::probe::run(&Device::open(sycl_device)?)?,

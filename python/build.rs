@@ -6,8 +6,10 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for source in ["../src", "../kernels", "../fixtures", "../templates", "../Cargo.lock"] {
-        println!("cargo::rerun-if-changed={source}");
+    let folders = ["src", "crates", "kernels", "fixtures", "templates"];
+    let files = ["Cargo.toml", "Cargo.lock", "ulpgate.toml", "tolerances.toml"];
+    for source in folders.iter().chain(&files) {
+        println!("cargo::rerun-if-changed=../{source}");
     }
     if env::var_os("CARGO_FEATURE_WHEEL").is_none() {
         return Ok(());

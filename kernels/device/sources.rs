@@ -9,22 +9,24 @@ use ulpgate_formats::files::{cache_dir, has_extension, write_atomically};
 
 static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR");
 
+/// The top folder holds only Rust and cargo's files, which differ in a package.
+fn sources() -> impl Iterator<Item = &'static File<'static>> {
+    KERNELS.dirs().flat_map(files_in).filter(|file| !has_extension(file.path(), &["rs"]))
+}
+
 fn files_in(folder: &'static Dir<'_>) -> Vec<&'static File<'static>> {
-    let own = folder
-        .files()
-        .filter(|file| !has_extension(file.path(), &["rs", "toml", "orig", "lock", "json"]));
-    own.chain(folder.dirs().flat_map(files_in)).collect()
+    folder.files().chain(folder.dirs().flat_map(files_in)).collect()
 }
 
 pub fn write(out: &Path) -> Result<()> {
-    files_in(&KERNELS).into_iter().try_for_each(|file| {
+    sources().try_for_each(|file| {
         write_atomically(&out.join(file.path()), |to| Ok(to.write_all(file.contents())?))
     })
 }
 
 /// The note is named by a digest of the sources, so it never leads to a library of other ones.
 fn note() -> Result<PathBuf> {
-    let sources = files_in(&KERNELS).into_iter().map(File::contents);
+    let sources = sources().map(File::contents);
     Ok(cache_dir()?.join("libraries").join(digest::of_parts(sources)))
 }
 

@@ -2,11 +2,9 @@
 
 mod arrays;
 mod attention;
-pub mod blocks;
 mod combine;
 mod delta_net;
 mod dequant;
-pub mod estimate;
 mod experts;
 mod guarded;
 mod kv_cache;
@@ -32,6 +30,7 @@ use ulpgate_formats::gguf::index::{Index, Output, Skipped};
 use ulpgate_formats::gguf::operation::{Matvec, Operation};
 use ulpgate_formats::gguf::{Model, TensorInfo};
 use ulpgate_formats::tensor::Element;
+use ulpgate_quant::{blocks, estimate};
 
 use self::arrays::Array;
 use self::operands::Rows;

@@ -1,15 +1,16 @@
 //! What operations take: encoded weights, rows of floats, and seeded activations.
 
 use std::ffi::CStr;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 use ulpgate_formats::gguf::TensorType;
 
-use super::blocks::CODEBOOKS;
+use super::blocks::{CODEBOOKS, Codebooks};
 use super::guarded::{Guarded, OnDevice};
-use crate::device::{Address, Buffer, Device};
+use crate::device::{Address, Buffer, Device, Table};
 
 /// A thread takes about this many values at a time.
 pub const TASK_VALUES: usize = 1 << 15;
@@ -32,9 +33,10 @@ impl Encoded {
     }
 
     pub fn at(device: &Device, kind: TensorType, bytes: Address) -> Result<Self> {
+        static BOOKS: LazyLock<Table<Codebooks>> = LazyLock::new(|| Table::new(vec![*CODEBOOKS]));
         Ok(Self {
             bytes,
-            books: CODEBOOKS.on(device)?,
+            books: BOOKS.on(device)?,
             type_id: kind.id(),
             block_bytes: kind.block_bytes() as u32,
             block_shift: kind.block_values().ilog2(),

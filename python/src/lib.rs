@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use ulpgate::internal::formats::tensor::{Dtype, Tensor};
 use ulpgate::internal::judge_tensors;
+use ulpgate_formats::tensor::{Dtype, Tensor};
 
 /// As `_arrays.py` describes an array. Strides count elements.
 #[derive(FromPyObject)]

@@ -1,6 +1,5 @@
 //! Builds the bundled engines: the program with cargo, its SYCL library with DPC++.
 
-pub mod ggml;
 pub mod git;
 mod library;
 pub mod plan;
@@ -20,14 +19,16 @@ use anyhow::{Context, Result, ensure};
 use plan::{Plan, Style};
 pub use program::{find_checkout, is_checkout};
 use sources::Sources;
-pub use store::device_code_folder;
+pub use store::{Store, device_code_folder};
 use toolchain::Toolchain;
 
+// LEAD: import it from `crate::engine`.
+pub use crate::engine::ggml;
 use crate::files::console::{self, detail};
 use crate::process::{Finished, Launch};
 
 /// A broken driver can hang whoever asks it anything.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Which engines are wanted, and how they are built.
 #[derive(Clone, Debug, Default)]
@@ -181,6 +182,6 @@ pub fn succeed_slowly(doing: &str, launch: &Launch) -> Result<Finished> {
 }
 
 /// Both streams, because `link.exe` and conda complain on standard output.
-fn printed(finished: &Finished) -> String {
+pub fn printed(finished: &Finished) -> String {
     format!("{}{}", finished.stdout.text, finished.stderr.text).trim_end().into()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
-use ulpgate_formats::gguf::graph::Devices;
+use ulpgate_ggml::Devices;
 
 use super::build::ProjectFlags;
 use super::status::{AGREED, FAILED};

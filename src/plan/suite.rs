@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use ulpgate_formats::gguf::graph::DeviceKind;
+use ulpgate_ggml::DeviceKind;
 
 use super::ledger::{Entry, Wish};
 use crate::build::{Request, find_checkout, ggml, is_checkout};

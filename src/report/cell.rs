@@ -4,7 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use ulpgate_formats::gguf::graph::Node;
+use ulpgate_ggml::findings::Node;
 
 use super::{Metric, Placement, Skip, Worst};
 

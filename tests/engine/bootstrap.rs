@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::Value;
-use ulpgate::internal::fixtures::clip::Content;
+use ulpgate_fixtures::clip::Content;
 
 use super::libvmaf::columns;
 use super::{Clips, in_repository, log_of, recipe};

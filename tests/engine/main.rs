@@ -12,7 +12,7 @@ use std::process::Command;
 use common::{ENGINE, run};
 use serde_json::Value;
 use tempfile::TempDir;
-use ulpgate::internal::fixtures::clip::{Content, Recipe};
+use ulpgate_fixtures::clip::{Content, Recipe};
 use ulpgate_formats::video::Chroma;
 
 const EXTRACTORS: [&str; 19] = [

@@ -1,6 +1,6 @@
 //! Sizes, extremes and mistakes.
 
-use ulpgate::internal::fixtures::clip::{Content, Recipe};
+use ulpgate_fixtures::clip::{Content, Recipe};
 
 use super::{Clips, DECLINED, EXTRACTORS, in_repository, log_of, recipe};
 use crate::common::{run, ulpgate};

@@ -21,7 +21,7 @@ use bytemuck::pod_collect_to_vec;
 use common::{ENGINE, run, ulpgate};
 use serde_json::Value;
 use tempfile::TempDir;
-use ulpgate::internal::fixtures::weights::Recipe;
+use ulpgate_fixtures::weights::Recipe;
 use ulpgate_formats::gguf::index::Index;
 use ulpgate_formats::gguf::{NewTensor, StoredType, TensorType, Writer};
 use ulpgate_formats::tensor::{self, Element};

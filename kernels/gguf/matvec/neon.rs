@@ -33,7 +33,7 @@ impl Kernel {
 
 #[inline(always)]
 fn multiply(kind: TensorType, task: &Task, out: &mut [f32]) {
-    let books = &CODEBOOKS[0];
+    let books = &*CODEBOOKS;
     for (row, out) in task.matrix.chunks(task.row_bytes).zip(out.chunks_mut(task.columns.len())) {
         for (column, out) in task.columns.iter().zip(out) {
             *out = dot(kind, row, column, books);

@@ -2,6 +2,7 @@
 //! way it checks every node of the graph.
 
 mod nodes;
+mod probe;
 mod scenarios;
 mod wording;
 
@@ -9,22 +10,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use ulpgate_formats::gguf::graph::{Device, DeviceKind, Findings, LOGITS_FILE, Scenario};
 use ulpgate_formats::output::Output;
 use ulpgate_formats::tensor;
+use ulpgate_ggml::findings::{Findings, LOGITS_FILE};
+use ulpgate_ggml::graph::DECLINED;
+use ulpgate_ggml::scenario::{FAMILY, Scenario};
+use ulpgate_ggml::{Device, DeviceKind};
 
-pub use self::scenarios::FAMILY;
+use self::probe::Probe;
+pub use self::probe::devices;
 use super::backend::{Backend, Engine, Inspection, Job, Traits};
 use super::setup::Setup;
-use crate::build::ggml::Probe;
 use crate::case::{Case, Feature, Input, Prompt};
 use crate::config::did_you_mean;
 use crate::config::tolerances::Rule;
 use crate::process::{Finished, Launch};
 use crate::report::Cell;
-
-/// The engine's exit status when llama.cpp makes no such context.
-const DECLINED: i32 = 3;
 
 #[derive(Debug)]
 struct Ggml {
@@ -149,7 +150,7 @@ impl Engine for Ggml {
     }
 
     fn was_declined(&self, finished: &Finished) -> bool {
-        finished.exit.code() == Some(DECLINED)
+        finished.exit.code() == Some(DECLINED.into())
     }
 
     fn limits(&self) -> Vec<Rule> {

@@ -1,7 +1,8 @@
 //! From what a run found of its nodes, to cells.
 
 use anyhow::{Result, bail};
-use ulpgate_formats::gguf::graph::{Against, Device, DeviceKind, Findings, Row, UNFUSED_FILE};
+use ulpgate_ggml::findings::{Against, Findings, Row, UNFUSED_FILE};
+use ulpgate_ggml::{Device, DeviceKind};
 use ulpgate_judge::{Limit, UlpWidth, ulp_distance};
 
 use super::scenarios::{FUSION, NODES};

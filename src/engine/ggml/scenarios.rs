@@ -3,31 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ulpgate_formats::gguf::Model;
-use ulpgate_formats::gguf::graph::{NODES_TENSOR, Scenario};
+use ulpgate_ggml::graph::is_reproducer;
+use ulpgate_ggml::scenario::{FAMILY, Scenario, USUAL};
 use ulpgate_judge::Limit;
 
 use crate::case::{Case, Check, Feature, Prompt};
 use crate::config::tolerances::{Rule, Selectors};
 
-pub const FAMILY: &str = "logits";
 /// The check of every node, and that of the fused logits against the unfused.
 pub const NODES: Check = Check { name: "nodes", against: "f64" };
 pub const FUSION: Check = Check { name: "fusion", against: "unfused" };
 const REPLAY: &str = "replay";
 
-/// Each changes the kernels that llama.cpp calls.
-const USUAL: [&str; 6] = [
-    "logits",
-    "logits=single=2",
-    "logits=ubatch=7",
-    "logits=single=1:flash=on",
-    "logits=single=1:flash=on:kv=q8_0",
-    "logits=reuse=on",
-];
-
 pub fn of(case: &Case, file: &Path) -> Result<Vec<Feature>> {
-    if Model::open(file)?.tensors().any(|tensor| tensor.name == NODES_TENSOR) {
+    if is_reproducer(file)? {
         let is_plain = case.prompt.is_none() && case.features.iter().all(|it| it.name == REPLAY);
         ensure!(is_plain, "{} is a reproducer, which takes no prompt or feature", file.display());
         return Ok(vec![Feature { checks: &[NODES], is_unpaired: true, ..Feature::named(REPLAY) }]);

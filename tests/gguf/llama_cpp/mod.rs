@@ -3,12 +3,13 @@
 mod planted;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use ulpgate::internal::fixtures::{self, Generated};
+use ulpgate_formats::files::write_atomically;
+use ulpgate_ggml::model::Recipe;
 
 use crate::common::{Ran, read_json, run, ulpgate};
 
@@ -21,19 +22,15 @@ fn newer() -> String {
     installed("ULPGATE_LLAMA_CPP")
 }
 
-fn model(architecture: &str) -> PathBuf {
-    let recipe = format!("{}/fixtures/{architecture}.model.toml", env!("CARGO_MANIFEST_DIR"));
-    let Generated::Gguf(path) = fixtures::generate(Path::new(&recipe)).unwrap() else { panic!() };
-    path
-}
-
 /// A user's folder, with a small Llama in `model.gguf`.
 struct Folder(TempDir);
 
 impl Folder {
     fn new() -> Self {
         let folder = tempfile::Builder::new().prefix("my port").tempdir().unwrap();
-        fs::copy(model("llama"), folder.path().join("model.gguf")).unwrap();
+        let recipe: Recipe =
+            toml::from_str(include_str!("../../../fixtures/llama.model.toml")).unwrap();
+        write_atomically(&folder.path().join("model.gguf"), |out| recipe.write(out)).unwrap();
         Self(folder)
     }
 

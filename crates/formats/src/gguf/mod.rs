@@ -1,6 +1,5 @@
 //! GGUF models, whole or split. Opening one reads its headers only.
 
-pub mod graph;
 mod header;
 pub mod index;
 pub mod operation;

@@ -18,13 +18,22 @@ macro_rules! tensor_types {
         impl TensorType {
             pub const ALL: &[Self] = &[$(Self::$name,)*];
 
+            /// As ggml spells it, in capitals.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+
             /// The number of values in a block. A row is a whole number of blocks.
+            #[inline(always)]
             pub const fn block_values(self) -> usize {
                 match self {
                     $(Self::$name => $values,)*
                 }
             }
 
+            #[inline(always)]
             pub const fn block_bytes(self) -> usize {
                 match self {
                     $(Self::$name => $bytes,)*
@@ -77,6 +86,7 @@ impl TensorType {
         self as u32
     }
 
+    #[inline(always)]
     pub const fn is_quantised(self) -> bool {
         self.block_values() > 1
     }
@@ -90,7 +100,7 @@ impl TensorType {
 
 impl fmt::Display for TensorType {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(&format!("{self:?}"))
+        out.pad(self.name())
     }
 }
 
@@ -98,7 +108,7 @@ impl FromStr for TensorType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.iter().find(|known| known.to_string().eq_ignore_ascii_case(name));
+        let found = Self::ALL.iter().find(|known| known.name().eq_ignore_ascii_case(name));
         found.copied().with_context(|| format!("{name:?} is none of the types {:?}", Self::ALL))
     }
 }

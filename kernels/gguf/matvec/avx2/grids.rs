@@ -95,7 +95,7 @@ fn of_span<const N: usize>(indices: &[__m256i], span: usize) -> [u16; N] {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq2_xxs(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), cast::<_, [i64; 256]>(CODEBOOKS[0].iq2_xxs));
+    let (repeaters, book) = (repeaters(), cast::<_, [i64; 256]>(CODEBOOKS.iq2_xxs));
     multiply::<66, 1, 256>(task, out, half_times(0.125), |Term { block, codes, .. }| {
         let odd_words = _mm256_shuffle_ps::<0b11_01_11_01>(load(block, 2), load(block, 34));
         let (signs, steps) =
@@ -109,7 +109,7 @@ pub fn iq2_xxs(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq2_xs(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), cast::<_, [i64; 512]>(CODEBOOKS[0].iq2_xs));
+    let (repeaters, book) = (repeaters(), cast::<_, [i64; 512]>(CODEBOOKS.iq2_xs));
     multiply::<74, 1, 256>(task, out, half_times(0.125), |Term { block, codes, .. }| {
         let sevens = |at| _mm256_srli_epi16::<9>(load(block, at));
         let sevens = _mm256_packus_epi16(sevens(2), sevens(34));
@@ -124,7 +124,7 @@ pub fn iq2_xs(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq2_s(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), cast::<_, [i64; 1024]>(CODEBOOKS[0].iq2_s));
+    let (repeaters, book) = (repeaters(), cast::<_, [i64; 1024]>(CODEBOOKS.iq2_s));
     multiply::<82, 1, 256>(task, out, half_times(0.125), |Term { block, codes, .. }| {
         let high: [u64; 2] = cast(_mm_cvtepu8_epi16(load(block, 66)));
         let half = |n: usize| indices(load(block, 2 + 16 * n), high[n], [0, 2, 4, 6], 2);
@@ -143,7 +143,7 @@ pub fn iq2_s(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq3_xxs(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), cast::<_, [i32; 256]>(CODEBOOKS[0].iq3_xxs));
+    let (repeaters, book) = (repeaters(), cast::<_, [i32; 256]>(CODEBOOKS.iq3_xxs));
     multiply::<98, 1, 256>(task, out, half_times(0.25), |Term { block, codes, .. }| {
         let (signs, steps) = signs_and_steps(load(block, 66));
         let products = over_spans!(steps, repeaters, |span| {
@@ -155,7 +155,7 @@ pub fn iq3_xxs(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq3_s(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), cast::<_, [i32; 512]>(CODEBOOKS[0].iq3_s));
+    let (repeaters, book) = (repeaters(), cast::<_, [i32; 512]>(CODEBOOKS.iq3_s));
     multiply::<110, 1, 256>(task, out, half_times(1.0), |Term { block, codes, .. }| {
         let quarter = |n: usize| {
             let own_bit = cast(std::array::from_fn::<u16, 16, _>(|bit| 1 << bit));
@@ -180,7 +180,7 @@ pub fn iq3_s(task: &Task, out: &mut [f32]) {
 /// IQ1's weights in eighths, moved up and then moved down, and all lifted to zero or above.
 static IQ1: LazyLock<Box<Iq1>> = LazyLock::new(|| {
     let mut book: Box<Iq1> = bytemuck::zeroed_box();
-    let moved = [1, -1].into_iter().flat_map(|by| CODEBOOKS[0].iq1.iter().map(move |it| (it, by)));
+    let moved = [1, -1].into_iter().flat_map(|by| CODEBOOKS.iq1.iter().map(move |it| (it, by)));
     for (entry, (codes, nudge)) in book.iter_mut().zip(moved) {
         *entry = cast(codes.map(|code| 8 * code + nudge + IQ1_EXCESS));
     }

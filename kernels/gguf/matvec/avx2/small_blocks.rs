@@ -125,7 +125,7 @@ pub fn q8_1(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq4_nl(task: &Task, out: &mut [f32]) {
-    let book = CODEBOOKS[0].iq4;
+    let book = CODEBOOKS.iq4;
     multiply::<18, 1, 32>(task, out, half_times(1.0), |Term { block, codes, .. }| {
         let weights = looked_up(nibbles(load(block, 2)), book);
         scaled(block, widened(signed_pairs(weights, load(codes, 0))))
@@ -137,7 +137,7 @@ const FP4_EXCESS: i8 = 12;
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn mxfp4(task: &Task, out: &mut [f32]) {
-    let book = CODEBOOKS[0].fp4.map(|value| value + FP4_EXCESS);
+    let book = CODEBOOKS.fp4.map(|value| value + FP4_EXCESS);
     let scales = |stored| {
         // Half of 2^(byte - 127), which is subnormal for the two lowest.
         let byte = only(stored, 0xFF);
@@ -154,7 +154,7 @@ pub fn mxfp4(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn nvfp4(task: &Task, out: &mut [f32]) {
-    let book = CODEBOOKS[0].fp4.map(|value| value + FP4_EXCESS);
+    let book = CODEBOOKS.fp4.map(|value| value + FP4_EXCESS);
     let scales = |stored| {
         // Moved into an f16, an E4M3 is 256 times too small, and the codebook is doubled. ggml
         // reads its NaN as 0.

@@ -164,7 +164,7 @@ pub fn q8_k(task: &Task, out: &mut [f32]) {
 
 #[target_feature(enable = "avx2,f16c")]
 pub fn iq4_xs(task: &Task, out: &mut [f32]) {
-    let (repeaters, book) = (repeaters(), CODEBOOKS[0].iq4);
+    let (repeaters, book) = (repeaters(), CODEBOOKS.iq4);
     multiply::<136, 1, 256>(task, out, half_times(1.0), |Term { block, codes, .. }| {
         let high = _mm256_slli_epi32::<4>(spread(load(block, 2), 2));
         let six_bits = _mm256_or_si256(spread(load(block, 4), 4), high);

@@ -1,0 +1,59 @@
+//! Builds the probe against a user's llama.cpp, once for each set of headers.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use ulpgate_ggml::Devices;
+use ulpgate_ggml::build::{Build, PROGRAM, SOURCES};
+
+use crate::build::{self, ANSWER_TIMEOUT, Request, Store, printed, succeed};
+use crate::files::console::say;
+use crate::process::Launch;
+
+/// A probe, and the engine that drives it.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    engine: PathBuf,
+    program: PathBuf,
+    build: Build,
+}
+
+impl Probe {
+    pub fn build(prefix: &Path, request: &Request) -> Result<Self> {
+        let build = Build::against(prefix)?;
+        let engine = build::engines(&Request { sycl: false, ..request.clone() })?.program;
+        let program = Store::open()?.get_or_make(&build.digest()?, PROGRAM, |work| {
+            say!("building the probe for {}", prefix.display());
+            SOURCES.iter().try_for_each(|(name, text)| std::fs::write(work.join(name), text))?;
+            let finished = Launch::new(&build.compiler).args(&build.arguments).cwd(work).run()?;
+            ensure!(finished.exit.success(), build.failure(&printed(&finished)));
+            Ok(())
+        })?;
+        Ok(Self { engine, program, build })
+    }
+
+    /// Makes `launch` the engine, able to find this llama.cpp before any other.
+    pub fn attach(&self, launch: &mut Launch) {
+        launch.program.clone_from(&self.engine);
+        launch.library_path.insert(0, self.build.runtime().into());
+    }
+
+    /// The engine's arguments, short of what it is to do.
+    pub fn arguments(&self) -> [OsString; 5] {
+        self.build.engine_arguments(&self.program)
+    }
+
+    /// `launch` has been through [`Self::attach`].
+    pub fn devices(&self, launch: &Launch) -> Result<Devices> {
+        let launch = launch.clone().args(self.arguments()).arg("devices").timeout(ANSWER_TIMEOUT);
+        Ok(serde_json::from_str(&succeed(&launch)?.stdout.text)?)
+    }
+}
+
+/// The devices of the llama.cpp at `prefix`, in this process's environment.
+pub fn devices(prefix: &Path, request: &Request) -> Result<Devices> {
+    let (probe, mut launch) = (Probe::build(prefix, request)?, Launch::new(""));
+    probe.attach(&mut launch);
+    probe.devices(&launch)
+}
