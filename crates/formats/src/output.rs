@@ -123,7 +123,7 @@ impl Output {
         names.sort();
         let mut hasher = Hasher::new();
         for name in names {
-            hasher.update(format!("{name:?}").as_bytes());
+            add_text(&mut hasher, name);
             hasher.update(self.series[name].digest()?.as_bytes());
         }
         Ok(hasher.finalize())
@@ -141,21 +141,32 @@ impl Series {
         }
     }
 
-    /// Equal for series with the same shape and bits.
+    /// Equal for series with the same shape and bits. Baselines store that of a tensor.
     pub fn digest(&self) -> Result<Hash> {
         let mut hasher = Hasher::new();
         match self {
             Self::Scores(Scores { frames, values, pooled, .. }) => {
-                hasher.update(format!("{frames:?}{values:?}{pooled:?}").as_bytes());
+                hasher.update(&frames.len().to_le_bytes()).update(bytemuck::cast_slice(frames));
+                pooled.keys().for_each(|method| add_text(&mut hasher, method));
+                for score in values.iter().chain(pooled.values()) {
+                    match score {
+                        Score::Number(value) if value.is_nan() => hasher.update(b"n"),
+                        Score::Number(value) => hasher.update(b"=").update(&value.to_le_bytes()),
+                        Score::Null => hasher.update(b"0"),
+                        Score::Absent => hasher.update(b"-"),
+                    };
+                }
             }
             Self::Pictures(pictures) => return Self::Checksums(Stream::of(pictures)?).digest(),
             Self::Checksums(Stream { format, sums, .. }) => {
-                hasher.update(format!("{format:?}{sums:?}").as_bytes());
+                add_text(&mut hasher, format);
+                sums.iter().for_each(|sum| add_text(&mut hasher, sum));
             }
             // The judge reports it, while it goes on to the tensors beside it.
             Self::Tensor(tensor) if tensor.check().is_err() => {}
             Self::Tensor(tensor) => {
-                hasher.update(format!("{:?}", tensor.shape).as_bytes());
+                let axes: Vec<_> = tensor.shape.iter().map(u64::to_string).collect();
+                hasher.update(format!("[{}]", axes.join(", ")).as_bytes());
                 let mut reader = tensor.reader()?;
                 for _ in 0..tensor.len().div_ceil(PIECE as u64) {
                     hasher.update(match reader.next(PIECE)? {
@@ -168,6 +179,10 @@ impl Series {
         }
         Ok(hasher.finalize())
     }
+}
+
+fn add_text(hasher: &mut Hasher, text: &str) {
+    hasher.update(&text.len().to_le_bytes()).update(text.as_bytes());
 }
 
 /// Exact results for some tensors, by the names of the series that they belong to.
@@ -184,5 +199,36 @@ impl Exact {
         let [values, bounds] =
             [values, bounds].map(|path| tensor::open(path).map(Output::of_tensors));
         Ok(Self { values: values?, bounds: bounds?, scale })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensor::Element;
+
+    /// The values are from a baseline that release 0.1.0 wrote.
+    #[test]
+    fn what_baselines_and_recordings_store_stays_as_released() {
+        let digest = |shape: &[u64], element, bytes: &[u8]| {
+            let tensor = Tensor::in_memory("", shape.into(), element, Arc::new(bytes.to_vec()));
+            Series::Tensor(tensor).digest().unwrap().to_string()
+        };
+        assert_eq!(
+            digest(&[2, 3], Element::F32, bytemuck::cast_slice(&[0f32, 1., 2., 3., 4., 5.])),
+            "64144adcd4517faec0f35e3c64e420fc1da5cbdca69c83c7d9d2c1bb3a66089f"
+        );
+        assert_eq!(
+            digest(&[], Element::F64, &1.5f64.to_le_bytes()),
+            "4b2ad966590efc845120f9ea6eb0aeb36a658b82dd4b5159593b0fe260f0a654"
+        );
+        assert_eq!(
+            digest(&[2], Element::I64, bytemuck::cast_slice(&[-1, (1i64 << 62) + 1])),
+            "1d952822207f10aace33c17d3ea412aa2eec8c30b00e3934d5db9f2d531a8a4d"
+        );
+        assert_eq!(
+            Element::ALL.map(|element| element.to_string()).join(" "),
+            "f8_e4m3 f8_e5m2 f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool"
+        );
     }
 }

@@ -73,10 +73,26 @@ fn e4m3(byte: usize) -> f32 {
     if magnitude == 0x7f { f32::NAN } else { f32::from(scaled) * 256.0 }
 }
 
+/// Recordings store these names.
 impl fmt::Display for Element {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let family = if self.table().is_some() { "f8_" } else { "" };
-        out.pad(&format!("{family}{self:?}").to_lowercase())
+        out.pad(match self {
+            Self::E4m3 => "f8_e4m3",
+            Self::E5m2 => "f8_e5m2",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::U8 => "u8",
+            Self::U16 => "u16",
+            Self::U32 => "u32",
+            Self::U64 => "u64",
+            Self::Bool => "bool",
+        })
     }
 }
 
