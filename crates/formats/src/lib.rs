@@ -5,6 +5,7 @@ pub mod files;
 pub mod gguf;
 pub mod output;
 pub mod picture;
+mod pixel_format;
 pub mod positioned;
 pub mod scores;
 pub mod tensor;

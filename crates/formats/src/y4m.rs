@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::pixel_format::PixelFormat;
 use super::positioned::PositionedFile;
 
 const MAGIC: &[u8] = b"YUV4MPEG2";
@@ -42,11 +43,19 @@ impl Header {
         Ok((side("W")?, side("H")?))
     }
 
-    /// What `parse` makes of the colour space, which it is given in small letters.
-    pub fn colour_space<T>(&self, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
-        let name = self.tag("C").or_else(|| self.tag("XYSCSS=")).unwrap_or("420");
-        parse(&name.to_ascii_lowercase())
-            .with_context(|| format!("its Y4M colour space `{name}` is not supported"))
+    pub fn colour_space(&self) -> &str {
+        self.tag("C").or_else(|| self.tag("XYSCSS=")).unwrap_or("420")
+    }
+
+    pub fn pixel_format(&self) -> Result<PixelFormat> {
+        let name = self.colour_space();
+        let format = match &*name.to_ascii_lowercase() {
+            // These name where chroma samples sit.
+            "420jpeg" | "420mpeg2" | "420paldv" => "420".parse(),
+            "444alpha" => "yuva444p".parse(),
+            other => other.parse(),
+        };
+        format.ok().with_context(|| format!("its Y4M colour space `{name}` is not supported"))
     }
 
     /// The offset of each frame's samples, which take `each` bytes as `layout` says.

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 pub use self::checksums::{Checksums, Stream};
-pub use self::layout::{Layout, PixelFormat, Plane};
+pub use self::layout::{Layout, Plane};
+pub use super::pixel_format::PixelFormat;
 use super::positioned::PositionedFile;
 use super::y4m;
 
@@ -65,7 +66,7 @@ impl Pictures {
         let mut tags = BTreeMap::new();
         let (layout, count, storage) = if let Some(header) = y4m::Header::read(file)? {
             let (width, height) = header.size()?;
-            let layout = Layout::new(width, height, header.colour_space(format_of_y4m)?)?;
+            let layout = Layout::new(width, height, header.pixel_format()?)?;
             let offsets = header.frames(file, layout.frame_bytes(), &layout)?;
             let stated = |(prefix, name)| Some((name, header.tag(prefix)?.to_owned()));
             tags.extend(TAGS.into_iter().filter_map(stated).filter(|tag| !tag.1.is_empty()));
@@ -105,15 +106,6 @@ impl Pictures {
     pub fn reader(&self) -> Result<Reader<'_>> {
         Ok(Reader { pictures: self, file: PositionedFile::open(&self.path)?, frame: Vec::new() })
     }
-}
-
-fn format_of_y4m(colours: &str) -> Option<PixelFormat> {
-    let name = match colours {
-        "420jpeg" | "420mpeg2" | "420paldv" => "420",
-        "444alpha" => "yuva444p",
-        other => other,
-    };
-    name.parse().ok()
 }
 
 pub struct Reader<'a> {

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::pixel_format::{PixelFormat, Spelling};
+use super::clip_format::{ClipFormat, Spelling};
+use crate::pixel_format::PixelFormat;
 
 pub const MAX_SIDE: usize = 16384;
 pub const BIT_DEPTHS: [u32; 4] = [8, 10, 12, 16];
@@ -21,6 +22,16 @@ pub enum Chroma {
 }
 
 impl Chroma {
+    /// `None` for a format that no engine takes.
+    pub(super) fn of(format: &PixelFormat) -> Option<Self> {
+        let mut subsampled = [Self::Yuv420, Self::Yuv422, Self::Yuv444].into_iter();
+        match format.planes {
+            "Y" => Some(Self::Mono),
+            "Y U V" => subsampled.find(|chroma| chroma.shifts() == format.shifts),
+            _ => None,
+        }
+    }
+
     /// How far luma coordinates shift right to become chroma coordinates: across and down.
     pub fn shifts(self) -> (u32, u32) {
         match self {
@@ -35,7 +46,7 @@ impl FromStr for Chroma {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let PixelFormat { chroma, bit_depth } = name.parse()?;
+        let ClipFormat { chroma, bit_depth } = name.parse()?;
         ensure!(bit_depth.is_none(), "here the depth is given apart; write `{name}` as {chroma}");
         Ok(chroma)
     }
@@ -85,8 +96,8 @@ impl Geometry {
         Ok(Self { width, height, chroma, bit_depth })
     }
 
-    pub fn pixel_format(&self) -> PixelFormat {
-        PixelFormat { chroma: self.chroma, bit_depth: Some(self.bit_depth) }
+    pub fn pixel_format(&self) -> ClipFormat {
+        ClipFormat { chroma: self.chroma, bit_depth: Some(self.bit_depth) }
     }
 
     /// Whether a chroma plane's size has to be rounded.
@@ -148,7 +159,7 @@ impl Stated {
     /// Fails if the format's name has another depth than `bit_depth`.
     pub fn new(
         [width, height]: [Option<usize>; 2],
-        format: Option<PixelFormat>,
+        format: Option<ClipFormat>,
         bit_depth: Option<u32>,
     ) -> Result<Self> {
         let bit_depth = format.map_or(Ok(bit_depth), |format| format.depth_with(bit_depth))?;

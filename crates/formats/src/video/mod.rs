@@ -1,8 +1,8 @@
 //! Raw YUV and Y4M clips, read a plane at a time from any frame.
 
+mod clip_format;
 mod container;
 mod geometry;
-mod pixel_format;
 #[cfg(test)]
 mod tests;
 mod y4m;
@@ -13,8 +13,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
+pub use self::clip_format::ClipFormat;
 pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
-pub use self::pixel_format::PixelFormat;
+// LEAD: write `ClipFormat` wherever this is used, and delete it.
+pub type PixelFormat = ClipFormat;
 pub use self::y4m::header as y4m_header;
 use super::positioned::PositionedFile;
 

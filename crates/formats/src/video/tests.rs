@@ -41,9 +41,9 @@ fn pixel_formats_are_read_as_people_spell_them() {
         ("gray", Chroma::Mono, None),
         ("gray12le", Chroma::Mono, Some(12)),
     ] {
-        let format: PixelFormat = name.parse().unwrap();
-        assert_eq!(format, PixelFormat { chroma, bit_depth }, "{name}");
-        assert_eq!(format.to_string().parse::<PixelFormat>().unwrap(), format);
+        let format: ClipFormat = name.parse().unwrap();
+        assert_eq!(format, ClipFormat { chroma, bit_depth }, "{name}");
+        assert_eq!(format.to_string().parse::<ClipFormat>().unwrap(), format);
     }
     for (name, cause) in [
         ("yuv420p10be", "big-endian"),
@@ -53,7 +53,7 @@ fn pixel_formats_are_read_as_people_spell_them() {
         ("grayf32le", "unknown"),
         ("420ple", "unknown"),
     ] {
-        assert!(name.parse::<PixelFormat>().unwrap_err().to_string().contains(cause), "{name}");
+        assert!(name.parse::<ClipFormat>().unwrap_err().to_string().contains(cause), "{name}");
     }
     assert!("yuv420p10le".parse::<Chroma>().is_err(), "the depth would be lost");
 }

@@ -1,6 +1,6 @@
 //! YUV4MPEG2 streams of the formats that engines take.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Chroma, Geometry};
 use crate::positioned::PositionedFile;
@@ -21,20 +21,11 @@ pub fn header(frame: &Geometry) -> String {
 /// The geometry and the offset of each frame's samples, or `None` for a file of another kind.
 pub fn index(file: &PositionedFile) -> Result<Option<(Geometry, Vec<u64>)>> {
     let Some(header) = Header::read(file)? else { return Ok(None) };
-    let (chroma, bit_depth) = header.colour_space(parse_layout)?;
+    let format = header.pixel_format()?;
+    let chroma = Chroma::of(&format).with_context(|| {
+        format!("its Y4M colour space `{}` is not supported", header.colour_space())
+    })?;
     let (width, height) = header.size()?;
-    let geometry = Geometry::new(width, height, chroma, bit_depth)?;
+    let geometry = Geometry::new(width, height, chroma, format.depth)?;
     Ok(Some((geometry, header.frames(file, geometry.frame_bytes(), geometry)?)))
-}
-
-fn parse_layout(layout: &str) -> Option<(Chroma, u32)> {
-    let (chroma, rest) = match layout.strip_prefix("mono") {
-        Some(rest) => (Chroma::Mono, rest),
-        None => (layout.get(..3)?.parse().ok()?, layout.get(3..)?),
-    };
-    match rest {
-        // These name where chroma samples sit, which no metric here uses.
-        "" | "jpeg" | "mpeg2" | "paldv" => Some((chroma, 8)),
-        depth => Some((chroma, depth.trim_start_matches('p').parse().ok()?)),
-    }
 }

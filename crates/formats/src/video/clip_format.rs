@@ -1,4 +1,4 @@
-//! Pixel formats as people spell them: `420`, `420p`, `4:2:2`, and FFmpeg's `yuv422p10le`.
+//! The pixel formats that engines take: planar YUV or grey, at a depth that may be stated apart.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,24 +7,17 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::{BIT_DEPTHS, Chroma};
-
-/// What a name may begin with. Where one is the start of another, the longer comes first.
-const STEMS: [(Chroma, &[&str]); 4] = [
-    (Chroma::Mono, &["400p", "400", "4:0:0", "yuv400p", "mono", "gray", "grey"]),
-    (Chroma::Yuv420, &["420p", "420", "4:2:0", "yuv420p", "yuvj420p", "yuv420", "i420"]),
-    (Chroma::Yuv422, &["422p", "422", "4:2:2", "yuv422p", "yuvj422p", "yuv422", "i422"]),
-    (Chroma::Yuv444, &["444p", "444", "4:4:4", "yuv444p", "yuvj444p", "yuv444", "i444"]),
-];
+use crate::pixel_format::PixelFormat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Spelling")]
-pub struct PixelFormat {
+pub struct ClipFormat {
     pub chroma: Chroma,
     /// The depth, if the name has one. `yuv420p` has none, so that it can go with any stated depth.
     pub bit_depth: Option<u32>,
 }
 
-impl PixelFormat {
+impl ClipFormat {
     /// The depth that its name and `stated` agree on.
     pub fn depth_with(self, stated: Option<u32>) -> Result<Option<u32>> {
         if let Some((own, stated)) = self.bit_depth.zip(stated) {
@@ -37,7 +30,7 @@ impl PixelFormat {
     }
 }
 
-impl FromStr for PixelFormat {
+impl FromStr for ClipFormat {
     type Err = anyhow::Error;
 
     fn from_str(name: &str) -> Result<Self> {
@@ -47,33 +40,20 @@ impl FromStr for PixelFormat {
                  planar YUV or gray, such as yuv420p, yuv422p10le or gray12le"
             )
         };
-        let lower = name.to_ascii_lowercase();
-        let (chroma, rest) = (STEMS.iter())
-            .find_map(|&(chroma, stems)| {
-                Some((chroma, stems.iter().find_map(|stem| lower.strip_prefix(stem))?))
-            })
-            .with_context(unknown)?;
-        if rest.is_empty() {
-            return Ok(Self { chroma, bit_depth: None });
-        }
-        let (digits, order) =
-            rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-        let depth = digits.parse().ok().filter(|_| ["", "le", "be"].contains(&order));
-        let depth = depth.with_context(unknown)?;
+        let (format, bit_depth) = PixelFormat::read(name, 8)?.with_context(unknown)?;
+        let (chroma, depth) = (Chroma::of(&format).with_context(unknown)?, format.depth);
         ensure!(BIT_DEPTHS.contains(&depth), "`{name}` has {depth} bits, and not 8, 10, 12 or 16");
-        ensure!(order != "be", "`{name}` is big-endian, and only little-endian samples are read");
-        Ok(Self { chroma, bit_depth: Some(depth) })
+        Ok(Self { chroma, bit_depth })
     }
 }
 
 /// FFmpeg's name.
-impl fmt::Display for PixelFormat {
+impl fmt::Display for ClipFormat {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.chroma {
-            Chroma::Mono => out.write_str("gray")?,
-            chroma => write!(out, "yuv{chroma}p")?,
+        match PixelFormat::new(&self.chroma.to_string(), self.bit_depth) {
+            Ok(format) => format.fmt(out),
+            Err(_) => self.chroma.fmt(out),
         }
-        self.bit_depth.filter(|&depth| depth > 8).map_or(Ok(()), |depth| write!(out, "{depth}le"))
     }
 }
 
@@ -94,7 +74,7 @@ impl Spelling {
     }
 }
 
-impl TryFrom<Spelling> for PixelFormat {
+impl TryFrom<Spelling> for ClipFormat {
     type Error = anyhow::Error;
 
     fn try_from(spelling: Spelling) -> Result<Self> {
