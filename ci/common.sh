@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 # What the scripts beside this one share. They source it first.
 set -euo pipefail
+shopt -s inherit_errexit
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpgate-ci
 tools=$cache/tools
+target=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}")
 export PATH=$PATH:$tools/bin:$cache/nextest/bin
 
 # debian PROGRAM:PACKAGE..: installs the packages whose programs are missing.
@@ -27,15 +29,25 @@ conda() {
     touch "$1/ulpgate-complete"
 }
 
+# Prints the folder of Rust's standard library for MSVC, and of its source for the other targets.
+rust_for_other_targets() {
+    local version
+    version=$(rustc --version | cut -d' ' -f2)
+    conda "$cache/rust-$version" --no-deps "rust-src=$version" \
+        "rust-std-x86_64-pc-windows-msvc=$version" >&2
+    echo "$cache/rust-$version"
+}
+
 ulpgate() {
     cargo run --locked --quiet -- "$@"
 }
 
-# copy_dependencies TARGET: a second target folder, in which only ulpgate itself is still to compile.
+# copy_dependencies FOLDER: a second target folder, in which only our own crates are to compile.
+# Cargo locks a target folder, so each step that builds beside others has its own.
 copy_dependencies() {
     mkdir -p "$1/debug"
     cargo test --locked --no-run --quiet
-    (cd "${CARGO_TARGET_DIR:-target}/debug" &&
+    (cd "$target/debug" &&
         tar --create --format=posix --exclude='*ulpgate*' .fingerprint build deps/lib* deps/*.d) |
         tar --extract --directory "$1/debug"
 }
