@@ -1,6 +1,8 @@
 //! A device of a user's llama.cpp. Its feature is the logits of one way to run a model, and on the
 //! way it checks every node of the graph.
 
+#[allow(dead_code)] // LEAD: until the command calls it.
+pub mod doctor;
 mod nodes;
 mod probe;
 mod scenarios;

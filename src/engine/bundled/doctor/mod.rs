@@ -7,6 +7,8 @@ mod advice;
 #[cfg_attr(not(windows), path = "linux.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+#[allow(dead_code)] // LEAD: until the command calls it.
+mod wording;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -115,8 +117,9 @@ pub fn examine(request: &Request) -> Result<Machine> {
 /// Each release of the runtime may number its files anew. The shortest name is the one that
 /// programs load.
 fn library(folder: &Path, pattern: &str) -> Option<PathBuf> {
-    let pattern = Path::new(&glob::Pattern::escape(folder.to_str()?)).join(pattern);
-    let found = glob::glob(pattern.to_str()?).ok()?.flatten().filter(|path| path.is_file());
+    let pattern = globset::Glob::new(pattern).ok()?.compile_matcher();
+    let named = folder.read_dir().ok()?.flatten().filter(|file| pattern.is_match(file.file_name()));
+    let found = named.map(|file| file.path()).filter(|path| path.is_file());
     found.max_by_key(|path| std::cmp::Reverse(path.as_os_str().len()))
 }
 
