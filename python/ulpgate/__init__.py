@@ -33,6 +33,7 @@ class Limits(TypedDict, total=False):
     top_k_tie: float
     cosine: float
     allow_nan: bool
+    allow_constant: bool
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use ulpgate_formats::output::{Output, Series};
 use ulpgate_formats::tensor::NAMELESS;
+use ulpgate_judge::Limit;
 
 use super::tensors::is_integer;
 use crate::config::tolerances::{Rule, Subject};
@@ -12,6 +13,11 @@ use crate::config::{Tolerances, selects};
 
 pub static EXACT: LazyLock<Rule> =
     LazyLock::new(|| Rule { source: "integers are exact".into(), ..Rule::default() });
+
+static EXACT_OR_CONSTANT: LazyLock<Rule> = LazyLock::new(|| Rule {
+    limit: Limit { allow_constant: true, ..Limit::exact() },
+    ..EXACT.clone()
+});
 
 /// Chooses the rule for each series of two outputs.
 pub struct Chooser<'a> {
@@ -39,7 +45,8 @@ impl<'a> Chooser<'a> {
         }
         let is_eligible = |rule| !usual.is_forced() && self.names(rule, name);
         let naming = tolerances.rule_among(subject, name, is_eligible);
-        naming.unwrap_or(if usual.limit.has_room() { &EXACT } else { usual })
+        let exact = if usual.limit.allow_constant { &*EXACT_OR_CONSTANT } else { &*EXACT };
+        naming.unwrap_or(if usual.limit.has_room() { exact } else { usual })
     }
 
     /// A tensor with no name goes by that of its feature or case.

@@ -35,6 +35,7 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     for (index, pair) in per_frame.chain(pooled).enumerate() {
         if index == frames {
             of_frames = Some(tally.counts());
+            tally.begin_pooled();
         }
         match pair {
             (Score::Absent, Score::Absent) => {

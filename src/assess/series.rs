@@ -79,6 +79,8 @@ impl Judged {
             unverified,
             absent,
             worst,
+            evidence: Some(found.decoys),
+            constant: found.constant.map(Number),
             frames,
             pooled,
             decimals,
@@ -92,6 +94,7 @@ impl Judged {
             rows: Rows::of(&found.rows),
             reference_rms: found.reference_rms.map(Number),
             masked: found.masked,
+            mask_levels: found.mask_levels,
             unmatched: found.unmatched,
             profile: found.profile,
             ..Metric::default()
@@ -106,25 +109,30 @@ pub fn judge_series(
     limit: &Limit,
     names: [&str; 2],
 ) -> Result<(Metric, bool)> {
-    let judged = match (a, b) {
+    let fitting = |judged: Judged| match judged.found.misfit(limit) {
+        Some(why) => bail!(why),
+        None => Ok(judged.into_metric()),
+    };
+    let metric = match (a, b) {
         (_, None) => return Err(Lack::of(names[1], String::new())),
-        (Series::Scores(a), Some(Series::Scores(b))) => scores::judge([a, b], limit, names)?,
-        (Series::Tensor(a), Some(Series::Tensor(b))) => tensors::judge([a, b], limit, names)?,
-        (Series::Pictures(a), Some(Series::Pictures(b))) => {
-            return pictures::judge([a, b], limit, names);
+        (Series::Scores(a), Some(Series::Scores(b))) => {
+            fitting(scores::judge([a, b], limit, names)?)?
         }
+        (Series::Tensor(a), Some(Series::Tensor(b))) => {
+            fitting(tensors::judge([a, b], limit, names)?)?
+        }
+        (Series::Pictures(a), Some(Series::Pictures(b))) => pictures::judge([a, b], limit, names)?,
         (Series::Checksums(a), Some(Series::Checksums(b))) => {
-            return Ok((pictures::checksums::judge([a, b], names)?, false));
+            // Of the kinds of checksum, only FFmpeg's CRC shows a frame of zeros.
+            let is_zero = a.sums.iter().all(|sum| sum.bytes().all(|it| b"0x".contains(&it)));
+            let limit = Limit { allow_constant: limit.allow_constant, ..Limit::exact() };
+            let metric = Metric { limit, ..pictures::checksums::judge([a, b], names)? };
+            metric.held_exactly(is_zero.then_some(0.0))
         }
         (a, Some(b)) => bail!("it is {} on one side and {} on the other", a.kind(), b.kind()),
     };
-    match judged.found.blind_spot(limit) {
-        Some(why) => bail!(why),
-        None => {
-            let reference_is_zero = judged.found.reference_is_zero;
-            Ok((judged.into_metric(), reference_is_zero))
-        }
-    }
+    let reference_is_zero = metric.compared == 0 || metric.constant == Some(Number(0.0));
+    Ok((metric, reference_is_zero))
 }
 
 pub fn unjudged_in(a: &Series, b: &Series) -> Option<String> {
@@ -161,6 +169,7 @@ pub fn explain_rounding(
         if rounding.cause == Cause::Order && metric.limit.allow_order && metric.status.fails() {
             let share = rounding.a.share_of_bound.max(rounding.b.share_of_bound);
             (metric.status, metric.failing, metric.share) = (Status::Ok, 0, Number(share));
+            metric.evidence = Some(tensors::decoys_of_bounds([b, values, bounds], exact.scale)?);
         }
         metric.rounding = Some(rounding);
     }

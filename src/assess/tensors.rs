@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use ulpgate_formats::output::PIECE;
 use ulpgate_formats::tensor::{Element, Reader, Tensor, Values};
-use ulpgate_judge::{Fp8, Limit, Rounding, RowSize, Tally, UlpWidth};
+use ulpgate_judge::{
+    Decoys, Fp8, Limit, MaskLevels, MaskSearch, Rounding, RowSize, Tally, UlpWidth,
+};
 
 use super::series::{Judged, Place};
 
@@ -20,9 +22,30 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
     let limit = Limit { ulp_width: limit.ulp_width.or(own_width), ..*limit };
     // What is not a float of these widths has no steps that could make a near-tie.
     let types = [a, b].map(|side| width_of(side.element).unwrap_or(UlpWidth::F64));
-    let mut tally = Tally::new(&limit, UlpWidth::F64, &a.shape)
-        .in_steps_of(fp8_of(own.element))
-        .in_rows(row_length(a), types);
+    let pass = |levels| {
+        let tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(fp8_of(own.element));
+        tallied(tally.in_rows(row_length(a), types, levels), [a, b], &limit)
+    };
+    let mut tally = pass(None)?;
+    let levels = tally.mask_search().map(|search| masks_in([a, b], search)).transpose()?;
+    if let Some(levels) = levels.flatten() {
+        tally = pass(Some(levels))?;
+    }
+    let found = tally.finish();
+    let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
+    Ok(Judged {
+        found,
+        limit,
+        place,
+        unverified: 0,
+        absent: 0,
+        frames: None,
+        pooled: None,
+        decimals: None,
+    })
+}
+
+fn tallied(mut tally: Tally, [a, b]: [&Tensor; 2], limit: &Limit) -> Result<Tally> {
     let mut readers = [a.reader()?, b.reader()?];
     if limit.rms.is_some() && !a.is_empty() {
         // A row's size must be known before its first value, so a third reader runs a row ahead.
@@ -38,18 +61,23 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
     } else {
         add(&mut tally, &mut readers, a.len())?;
     }
-    let found = tally.finish();
-    let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
-    Ok(Judged {
-        found,
-        limit,
-        place,
-        unverified: 0,
-        absent: 0,
-        frames: None,
-        pooled: None,
-        decimals: None,
-    })
+    Ok(tally)
+}
+
+fn masks_in(sides: [&Tensor; 2], mut search: MaskSearch) -> Result<Option<MaskLevels>> {
+    let mut readers = [sides[0].reader()?, sides[1].reader()?];
+    for piece in pieces(sides[0].len()) {
+        for (side, reader) in readers.iter_mut().enumerate() {
+            match reader.next(piece)? {
+                Values::F32(values) => search.add(side, values),
+                values => search.add(side, &values.to_f64()),
+            }
+        }
+        if !search.is_open() {
+            break;
+        }
+    }
+    Ok(search.finish())
 }
 
 /// The values along the last axis, where a complex number is two.
@@ -74,6 +102,12 @@ fn add(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Res
             (Values::Int(a), Values::Int(b)) => {
                 a.iter().zip(b).for_each(|(&a, &b)| tally.add_integers(a, b));
             }
+            (Values::Int(a), b) => {
+                a.iter().zip(b.to_f64()).for_each(|(&a, b)| tally.add_mixed(0, a, b));
+            }
+            (a, Values::Int(b)) => {
+                b.iter().zip(a.to_f64()).for_each(|(&b, a)| tally.add_mixed(1, b, a));
+            }
             (a, b) => tally.add_floats(&a.to_f64(), &b.to_f64()),
         }
     }
@@ -91,16 +125,31 @@ pub fn rounding(tensors: [&Tensor; 4], scale: f64) -> Result<Rounding> {
     for other in &tensors[2..] {
         ensure!(&other.shape == shape, "its shape is {:?}, not {shape:?}", other.shape);
     }
-    let mut readers = tensors.iter().map(|tensor| tensor.reader()).collect::<Result<Vec<_>>>()?;
     let mut rounding = Rounding::default();
+    in_step(tensors, |[a, b, exact, bound]| rounding.add(a, b, exact, scale * bound.abs()))?;
+    Ok(rounding)
+}
+
+/// What the decoys show of the bounds, for a candidate that only `allow_order` has passed.
+pub fn decoys_of_bounds(tensors @ [candidate, ..]: [&Tensor; 3], scale: f64) -> Result<Decoys> {
+    let width = width_of(candidate.element).unwrap_or(UlpWidth::F64);
+    let mut tally = Tally::new(&Limit::exact().or_abs(0.0), width, &candidate.shape);
+    in_step(tensors, |[b, exact, bound]| {
+        tally.allow(Some(scale * bound.abs()).filter(|bound| bound.is_finite()));
+        tally.add(exact, b);
+    })?;
+    Ok(tally.finish().decoys)
+}
+
+/// Visits the values at each place of tensors of one shape.
+fn in_step<const N: usize>(tensors: [&Tensor; N], mut visit: impl FnMut([f64; N])) -> Result<()> {
+    let mut readers = tensors.iter().map(|tensor| tensor.reader()).collect::<Result<Vec<_>>>()?;
     for _ in 0..tensors[0].len().div_ceil(PIECE as u64) {
         let pieces = readers.iter_mut().map(|reader| Ok(reader.next(PIECE)?.to_f64()));
         let pieces = pieces.collect::<Result<Vec<_>>>()?;
-        for (at, &a) in pieces[0].iter().enumerate() {
-            rounding.add(a, pieces[1][at], pieces[2][at], scale * pieces[3][at].abs());
-        }
+        (0..pieces[0].len()).for_each(|at| visit(std::array::from_fn(|side| pieces[side][at])));
     }
-    Ok(rounding)
+    Ok(())
 }
 
 fn width_of(element: Element) -> Option<UlpWidth> {

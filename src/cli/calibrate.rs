@@ -58,7 +58,7 @@ impl ScopeFlags {
 pub fn run(Args { headroom, write, mut scope }: Args) -> Result<i32> {
     ensure!((1.0..=1e6).contains(&headroom), "--headroom must be from 1 to 1000000");
     // The file need not exist yet.
-    let named = scope.engines.limits.tolerances.take();
+    let named = scope.engines.limits.file.tolerances.take();
     let (suite, plan) = scope.prepare()?;
     ensure!(
         suite.tolerances.rules().iter().all(|rule| !rule.is_forced()),

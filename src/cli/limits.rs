@@ -5,106 +5,59 @@ use std::path::PathBuf;
 use anyhow::Result;
 use ulpgate_judge::{Limit, UlpWidth};
 
+use super::metric_rules::MetricFlags;
 use crate::config::Tolerances;
 use crate::config::script_limits::{self, FP16};
-use crate::config::tolerances::{MayLack, Origin, Rule, Selectors};
+use crate::config::tolerances::{Origin, Rule, Selectors};
 use crate::files::console::say;
 use crate::report::wording::{one_line, some_of};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Limits")]
-pub struct LimitFlags {
+pub struct FileFlag {
     /// The file of limits [default: tolerances.toml beside the manifest]
     #[arg(long, value_name = "FILE")]
     pub tolerances: Option<PathBuf>,
-    /// Judge everything by this absolute limit instead
-    #[arg(long, value_name = "X")]
-    tolerance_abs: Option<f64>,
-    /// Judge everything by this relative limit instead
-    #[arg(long, value_name = "X")]
-    tolerance_rel: Option<f64>,
-    /// Judge everything by this many ULP instead
-    #[arg(long, value_name = "N")]
-    tolerance_ulp: Option<f64>,
-    /// The format that ULP are counted in; a file's `ulp` limit keeps its own
-    /// [default: a tensor's own; f32 for scores]
-    #[arg(long)]
-    ulp_width: Option<UlpWidth>,
-    /// Pass a value within atol + rtol * |reference|, as numpy.allclose does
-    #[arg(long, visible_alias = "atol", value_name = "X")]
-    tolerance_atol: Option<f64>,
-    /// The relative term beside --atol
-    #[arg(long, visible_alias = "rtol", value_name = "X")]
-    tolerance_rtol: Option<f64>,
-    /// Pass a value within this share of the RMS of the reference's row
-    #[arg(long, visible_alias = "rms", value_name = "X")]
-    tolerance_rms: Option<f64>,
-    /// Let this share of the values be past the limit on each value
-    #[arg(long, visible_alias = "outliers", value_name = "SHARE")]
-    tolerance_outliers: Option<f64>,
-    /// The largest normalised mean squared error of a series
-    #[arg(long, visible_alias = "nmse", value_name = "X")]
-    tolerance_nmse: Option<f64>,
-    /// The largest relative L1 error of a series
-    #[arg(long, visible_alias = "rel-l1", value_name = "X")]
-    tolerance_rel_l1: Option<f64>,
-    /// The largest KL divergence of any row's softmax
-    #[arg(long, visible_alias = "kl", value_name = "X")]
-    tolerance_kl: Option<f64>,
-    /// Demand that each row's K greatest values are in the same places
-    #[arg(long, visible_alias = "top-k", value_name = "K")]
-    tolerance_top_k: Option<u32>,
-    /// The least share of rows whose top K agree [default: 1]
-    #[arg(long, visible_alias = "top-k-agreement", value_name = "SHARE")]
-    tolerance_top_k_agreement: Option<f64>,
-    /// The gap in the reference that --top-k takes for a tie
-    #[arg(long, visible_alias = "top-k-tie", value_name = "X")]
-    tolerance_top_k_tie: Option<f64>,
-    /// The least cosine similarity of any row
-    #[arg(long, visible_alias = "cosine", value_name = "X")]
-    tolerance_cosine: Option<f64>,
-    /// The least PSNR of any plane of any frame of pictures
-    #[arg(long, visible_alias = "psnr", value_name = "DB")]
-    tolerance_psnr: Option<f64>,
-    /// Accept that a candidate lacks these metrics; the summary counts them
-    #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
-    allow_missing: Vec<String>,
+}
+
+impl FileFlag {
+    /// The named file, or else `usual`.
+    pub fn load(&self, usual: impl FnOnce() -> Result<Tolerances>) -> Result<Tolerances> {
+        self.tolerances.as_deref().map_or_else(usual, Tolerances::load)
+    }
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitFlags {
     #[command(flatten)]
-    metrics: super::metric_rules::MetricFlags,
+    pub file: FileFlag,
+    #[command(flatten)]
+    pub metrics: MetricFlags,
+    #[command(flatten, next_help_heading = "A limit in place of every rule")]
+    limit: Limit,
 }
 
 impl LimitFlags {
     /// The named file, or else `usual`, under any limit from the command line.
     pub fn resolve(&self, usual: impl FnOnce() -> Result<Tolerances>) -> Result<Tolerances> {
-        let mut tolerances = self.tolerances.as_deref().map_or_else(usual, Tolerances::load)?;
-        let limit = Limit {
-            abs: self.tolerance_abs,
-            rel: self.tolerance_rel,
-            ulp: self.tolerance_ulp,
-            atol: self.tolerance_atol,
-            rtol: self.tolerance_rtol,
-            rms: self.tolerance_rms,
-            outliers: self.tolerance_outliers,
-            nmse: self.tolerance_nmse,
-            rel_l1: self.tolerance_rel_l1,
-            kl: self.tolerance_kl,
-            top_k: self.tolerance_top_k,
-            top_k_agreement: self.tolerance_top_k_agreement,
-            top_k_tie: self.tolerance_top_k_tie,
-            cosine: self.tolerance_cosine,
-            psnr: self.tolerance_psnr,
-            ulp_width: self.ulp_width,
-            ..Limit::exact()
-        };
-        tolerances.overrule("command line", limit)?;
-        if let Some(width) = self.ulp_width {
+        let mut tolerances = self.file.load(usual)?;
+        tolerances.overrule("command line", self.limit)?;
+        if let Some(width) = self.limit.ulp_width {
             tolerances.count_ulp_in(width);
             note_other_widths(&tolerances, width);
         }
-        let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
-        tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
-        tolerances.pairing.extend(self.metrics.rules()?);
+        self.metrics.apply(&mut tolerances)?;
         Ok(tolerances)
+    }
+}
+
+// LEAD: only so that `flags.tolerances` still compiles; write `flags.file.tolerances` and delete it.
+impl std::ops::Deref for LimitFlags {
+    type Target = FileFlag;
+
+    fn deref(&self) -> &FileFlag {
+        &self.file
     }
 }
 

@@ -1,12 +1,17 @@
-//! The flags that pair the metrics of two engines, as `[[pair]]` rules do.
+//! The flags that say which metrics of two engines belong together.
 
 use anyhow::{Context, Result};
 
+use crate::config::Tolerances;
 use crate::config::pairing::Rule;
+use crate::config::tolerances::MayLack;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Limits")]
 pub struct MetricFlags {
+    /// Accept that a candidate lacks these metrics; the summary counts them
+    #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
+    allow_missing: Vec<String>,
     /// Leave these metrics out on both sides; the summary counts them. `*` and `?` are wildcards
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     ignore_metric: Vec<String>,
@@ -16,7 +21,14 @@ pub struct MetricFlags {
 }
 
 impl MetricFlags {
-    pub fn rules(&self) -> Result<Vec<Rule>> {
+    pub fn apply(&self, tolerances: &mut Tolerances) -> Result<()> {
+        let metrics = self.allow_missing.iter().flat_map(|item| item.split_whitespace());
+        tolerances.may_lack.extend(metrics.map(|metric| MayLack::new(metric, None)));
+        tolerances.pairing.extend(self.rules()?);
+        Ok(())
+    }
+
+    fn rules(&self) -> Result<Vec<Rule>> {
         let renamed = self.rename_metric.iter().map(|word| {
             let names =
                 word.split_once('=').filter(|(old, new)| !old.is_empty() && !new.is_empty());

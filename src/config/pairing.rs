@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail, ensure};
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use ulpgate_formats::scores::short_name;
 
 use super::index::{Clues, Indexed, clues_of_regex};
@@ -13,7 +13,7 @@ use super::selects_any;
 
 /// Changes the names of metrics, or the names or shapes of tensors, before they are judged. Rules
 /// apply in the file's order.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Pair")]
 pub struct Entry {
@@ -46,7 +46,7 @@ pub struct Entry {
     _why: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Side {
     Reference,

@@ -1,5 +1,7 @@
 //! `tolerances.toml`: rules that give each metric its limit.
 
+mod keys;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,12 +9,15 @@ use indexmap::IndexMap;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use toml::Spanned;
 use ulpgate_formats::scores::short_name;
 use ulpgate_formats::text;
 use ulpgate_formats::video::Geometry;
 use ulpgate_judge::{Limit, UlpWidth};
 
+use self::keys::Strict;
+pub use self::keys::{check_limit, keys_of, numbers_of};
 use super::index::{Clues, Indexed, clues_of_selector};
 use super::{line_of, pairing, selects, selects_any};
 
@@ -26,15 +31,15 @@ pub struct File {
     _version: u32,
     /// The rule for all that no other rule selects.
     #[schemars(with = "Option<Entry>")]
-    default: Option<Spanned<Entry>>,
+    default: Option<Spanned<Strict>>,
     /// A rule for each feature.
     #[serde(default)]
     #[schemars(with = "IndexMap<String, Entry>")]
-    feature: IndexMap<String, Spanned<Entry>>,
+    feature: IndexMap<String, Spanned<Strict>>,
     /// Rules with selectors. The one with the most selectors wins.
     #[serde(default, rename = "override")]
     #[schemars(with = "Vec<Entry>")]
-    overrides: Vec<Spanned<Entry>>,
+    overrides: Vec<Spanned<Strict>>,
     /// Rules that give two engines' tensors the same names and shapes.
     #[serde(default)]
     #[schemars(with = "Vec<pairing::Entry>")]
@@ -42,7 +47,7 @@ pub struct File {
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[schemars(deny_unknown_fields)]
 struct Entry {
     /// Selects a feature; `*` and `?` are wildcards. Only in an override, like the next four.
     feature: Option<String>,
@@ -54,44 +59,8 @@ struct Entry {
     case: Option<String>,
     /// Selects by a regular expression on the device that either engine reports.
     device: Option<String>,
-    /// The largest absolute difference, in code values for pictures. A value passes if any limit on each value holds.
-    abs: Option<f64>,
-    /// The largest difference as a share of the reference's value.
-    rel: Option<f64>,
-    /// The largest distance in units in the last place.
-    ulp: Option<f64>,
-    /// The format that ulp counts in; by default a tensor's own, and f32 for scores.
-    ulp_width: Option<UlpWidth>,
-    /// The largest sum((b - a)^2) / sum(a^2) over a whole series.
-    nmse: Option<f64>,
-    /// The largest sum(|b - a|) / sum(|a|) over a whole series.
-    rel_l1: Option<f64>,
-    /// With rtol, passes a value if |b - a| <= atol + rtol * |a|, as numpy.allclose does.
-    atol: Option<f64>,
-    /// The relative term beside atol. Either is 0 unless stated.
-    rtol: Option<f64>,
-    /// The largest |b - a| as a share of the RMS of the reference's row.
-    rms: Option<f64>,
-    /// The share of values that may be past the limit on each value.
-    outliers: Option<f64>,
-    /// The largest KL divergence of any row's softmax from the reference's, in nats.
-    kl: Option<f64>,
-    /// How many of each row's greatest values must be in the same places, near-ties aside.
-    top_k: Option<u32>,
-    /// The least share of rows whose top k agree; by default all.
-    top_k_agreement: Option<f64>,
-    /// The gap between two of the reference's values that is a near-tie, in place of the usual one.
-    top_k_tie: Option<f64>,
-    /// The least cosine similarity that any row may have.
-    cosine: Option<f64>,
-    /// For pictures: the least PSNR of any plane of any frame, in decibels.
-    psnr: Option<f64>,
-    /// Whether NaN on both sides agrees.
-    #[serde(default)]
-    allow_nan: bool,
-    /// Whether a difference passes when both sides are within the bound for summing in any order.
-    #[serde(default)]
-    allow_order: bool,
+    #[serde(flatten)]
+    limit: Limit,
     /// The frame area in pixels above which abs grows with the square root of the area.
     grows_above_area: Option<u64>,
     /// The reason for the limit.
@@ -111,6 +80,8 @@ pub struct Selectors {
 }
 
 pub type Specificity = (usize, [bool; 5], [bool; 3]);
+/// Equal for rules that have the same selectors.
+pub type SelectorKey = [Option<String>; 5];
 
 impl Selectors {
     pub fn selects_some(&self) -> bool {
@@ -126,6 +97,10 @@ impl Selectors {
             ("backend", self.backend.as_deref()),
             ("feature", self.feature.as_deref()),
         ]
+    }
+
+    pub fn key(&self) -> SelectorKey {
+        self.stated().map(|(_, value)| value.map(Into::into))
     }
 
     /// Of two rules that select a metric, that with the greater wins.
@@ -243,10 +218,14 @@ pub struct Tolerances {
     rules: Indexed<Rule>,
     pub may_lack: Vec<MayLack>,
     pub pairing: pairing::Rules,
+    /// The file that it was loaded from.
+    pub file: Option<PathBuf>,
     /// Files of limits that the user named and that do not apply, with the reason.
     pub unread: Vec<(PathBuf, &'static str)>,
     /// The width that ULP are shown in under a rule that does not limit them.
     ulp_width: Option<UlpWidth>,
+    /// Whether every rule has `allow_constant`, those yet to be added included.
+    allows_constants: bool,
 }
 
 impl Default for Tolerances {
@@ -263,20 +242,39 @@ impl Tolerances {
             rules,
             may_lack: Vec::new(),
             pairing: Indexed::default(),
+            file: None,
             unread: Vec::new(),
             ulp_width: None,
+            allows_constants: false,
         }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(&text::read_configuration(path)?).with_context(|| path.display().to_string())
+        let parsed = Self::parse(&text::read_configuration(path)?);
+        Ok(Self { file: Some(path.into()), ..parsed.with_context(|| path.display().to_string())? })
+    }
+
+    /// Equal wherever the same rules are stated, on any machine and under any path.
+    pub fn fingerprint(&self) -> String {
+        let rules = self.rules.iter().map(|rule| {
+            let growth = rule.growth.map(|growth| match growth {
+                Growth::AboveArea(area) => json!(area),
+                Growth::By(_) => json!("built in"),
+            });
+            let Rule { selectors, limit, .. } = rule;
+            json!([selectors.key(), selectors.spares_variants, limit, growth, rule.is_forced()])
+        });
+        let may_lack = self.may_lack.iter().map(|leave| json!([leave.metric, leave.backend]));
+        let pairing = self.pairing.iter().map(|rule| json!(rule.entry));
+        json!([Vec::from_iter(rules), Vec::from_iter(may_lack), Vec::from_iter(pairing)])
+            .to_string()
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         let file: File = super::parse(text)?;
-        let rule_of = |entry: &Spanned<Entry>, table: Table<'_>| {
+        let rule_of = |entry: &Spanned<Strict>, table: Table<'_>| {
             let line = || format!("line {}", line_of(text, entry.span().start));
-            entry.get_ref().clone().into_rule(table).with_context(line)
+            entry.get_ref().0.clone().into_rule(table).with_context(line)
         };
         let default = file.default.as_ref().map(|entry| rule_of(entry, Table::Default));
         let mut tolerances = default.transpose()?.map_or_else(Self::default, Self::with_default);
@@ -285,7 +283,7 @@ impl Tolerances {
         for (entry, table) in features.chain(file.overrides.iter().map(|e| (e, Table::Override))) {
             let rule = rule_of(entry, table)?;
             ensure!(
-                seen.insert(format!("{:?}", rule.selectors.stated())),
+                seen.insert(rule.selectors.key()),
                 "line {}: another rule has the same selectors",
                 line_of(text, entry.span().start)
             );
@@ -312,13 +310,18 @@ impl Tolerances {
         if rule.limit.ulp.is_none() {
             rule.limit.ulp_width = self.ulp_width.or(rule.limit.ulp_width);
         }
+        rule.limit.allow_constant |= self.allows_constants;
         self.rules.push(rule);
     }
 
-    /// Puts one limit in place of every rule, if it states any.
+    /// Puts one limit in place of every rule, if it states any. `allow_constant` only adds to them.
     pub fn overrule(&mut self, source: &str, limit: Limit) -> Result<()> {
         check_limit(&limit)?;
-        if (Limit { ulp_width: None, ..limit }) != Limit::exact() {
+        if limit.allow_constant {
+            self.allows_constants = true;
+            self.rules.iter_mut().for_each(|rule| rule.limit.allow_constant = true);
+        }
+        if (Limit { ulp_width: None, allow_constant: false, ..limit }) != Limit::exact() {
             let origin = Origin::CommandLine;
             self.push(Rule { source: source.into(), limit, origin, ..Rule::default() });
         }
@@ -367,43 +370,10 @@ enum Table<'a> {
 
 impl Entry {
     fn into_rule(self, table: Table<'_>) -> Result<Rule> {
-        let Self { abs, rel, ulp, ulp_width, nmse, rel_l1, allow_nan, allow_order, .. } = self;
-        let Self {
-            atol,
-            rtol,
-            rms,
-            outliers,
-            kl,
-            top_k,
-            top_k_agreement,
-            top_k_tie,
-            cosine,
-            psnr,
-            ..
-        } = self;
-        let limit = Limit {
-            abs,
-            rel,
-            ulp,
-            ulp_width,
-            nmse,
-            rel_l1,
-            atol,
-            rtol,
-            rms,
-            outliers,
-            kl,
-            top_k,
-            top_k_agreement,
-            top_k_tie,
-            cosine,
-            psnr,
-            allow_nan,
-            allow_order,
-        };
+        let limit = self.limit;
         check_limit(&limit)?;
         ensure!(
-            self.grows_above_area.is_none_or(|area| area > 0 && abs.is_some()),
+            self.grows_above_area.is_none_or(|area| area > 0 && limit.abs.is_some()),
             "`grows_above_area` must be above 0, and needs `abs`"
         );
         let mut selectors = Selectors {
@@ -427,32 +397,4 @@ impl Entry {
         let growth = self.grows_above_area.map(Growth::AboveArea);
         Ok(Rule { source, selectors, limit, growth, origin: Origin::File })
     }
-}
-
-pub fn check_limit(limit: &Limit) -> Result<()> {
-    const MOST_TOP_K: u32 = 100_000;
-    for (name, value) in limit.numbers() {
-        let Some(value) = value else { continue };
-        let (is_sound, range) = match name {
-            "cosine" => (value > -1.0 && value <= 1.0, "above -1, and at most 1".into()),
-            "top_k_agreement" => (value > 0.0 && value <= 1.0, "a share above 0, at most 1".into()),
-            "outliers" => ((0.0..1.0).contains(&value), "a share from 0, and below 1".into()),
-            "top_k" => ((1.0..=MOST_TOP_K.into()).contains(&value), format!("1 to {MOST_TOP_K}")),
-            _ => {
-                (value.is_finite() && value.is_sign_positive(), "a finite number, 0 or more".into())
-            }
-        };
-        ensure!(is_sound, "`{name}` must be {range}");
-    }
-    ensure!(
-        limit.top_k.is_some() || limit.top_k_agreement.or(limit.top_k_tie).is_none(),
-        "`top_k_agreement` and `top_k_tie` need `top_k`"
-    );
-    ensure!(
-        limit.outliers.is_none()
-            || limit.bounds_values()
-            || !(limit.bounds_series() || limit.psnr.is_some()),
-        "`outliers` needs a limit on each value, such as `atol`; it excuses no whole-series limit"
-    );
-    Ok(())
 }

@@ -39,12 +39,22 @@ macro_rules! float {
         impl sealed::Sealed for $type {
             fn judge([a, b]: [&[Self]; 2], row_length: usize, limit: &Limit) -> Judgement {
                 let shape = [a.len() / row_length, row_length].map(|axis| axis as u64);
-                let mut tally = Tally::new(limit, $width, &shape);
-                for (a, b) in a.chunks(row_length).zip(b.chunks(row_length)) {
-                    tally.begin_row_of(a.iter().map(|&value| f64::from(value)));
-                    tally.add_floats(a, b);
-                }
-                tally.finish()
+                let pass = |levels| {
+                    let tally = Tally::new(limit, $width, &shape);
+                    let mut tally = tally.in_rows(shape[1], [$width; 2], levels);
+                    for (a, b) in a.chunks(row_length).zip(b.chunks(row_length)) {
+                        tally.begin_row_of(a.iter().map(|&value| f64::from(value)));
+                        tally.add_floats(a, b);
+                    }
+                    tally
+                };
+                let tally = pass(None);
+                let levels = tally.mask_search().and_then(|mut search| {
+                    search.add(0, a);
+                    search.add(1, b);
+                    search.finish()
+                });
+                if levels.is_some() { pass(levels) } else { tally }.finish()
             }
         }
     };
@@ -52,8 +62,9 @@ macro_rules! float {
 float!(f32, UlpWidth::F32);
 float!(f64, UlpWidth::F64);
 
-/// Judges `candidate` against `reference` by the gate's own rules. Slices of different lengths are
-/// an error, and two empty ones do not pass.
+/// Judges `candidate` against `reference` by the gate's own rules. Two empty slices do not pass.
+/// Slices of different lengths are an error, and so is an agreement that proves nothing: one with a
+/// reference of zeros, or under a limit that would pass zeros or the reference out of order.
 ///
 /// ```
 /// use ulpgate::{Limit, UlpWidth, judge};
@@ -102,5 +113,9 @@ pub fn judge_rows<T: Float>(
     }
     crate::config::tolerances::check_limit(limit).map_err(|error| Error(error.to_string()))?;
     let found = T::judge([reference, candidate], row_length, limit);
-    found.blind_spot(limit).map_or(Ok(found), |why| Err(Error(why)))
+    let is_empty = found.passed() && found.constant == Some(0.0) && !limit.allow_constant;
+    let zeros =
+        "the reference is all zeros, which proves nothing; set `allow_constant` if it is meant";
+    let why = found.misfit(limit).or_else(|| found.decoys.blindness(limit));
+    why.or(is_empty.then(|| zeros.into())).map_or(Ok(found), |why| Err(Error(why)))
 }

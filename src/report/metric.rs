@@ -1,7 +1,7 @@
 //! What was found in one series of a cell.
 
 use serde::{Deserialize, Serialize};
-use ulpgate_judge::{Limit, Profile, Rounding, RowFindings};
+use ulpgate_judge::{Decoys, Limit, MaskLevels, Profile, Rounding, RowFindings};
 
 use super::{Number, Picture, Status};
 
@@ -85,6 +85,12 @@ pub struct Metric {
     #[serde(default)]
     pub absent: u64,
     pub worst: Option<Worst>,
+    /// What the decoys showed of the limit; `None` in reports of earlier releases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Decoys>,
+    /// The reference's value, if it has only one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub constant: Option<Number>,
     /// Frames, unless it is a tensor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frames: Option<u64>,
@@ -115,6 +121,9 @@ pub struct Metric {
     /// Masks, infinities and allowed NaN that match in place.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub masked: u64,
+    /// Masks that the engines chose themselves, where `selftest` must plant no fault.
+    #[serde(skip)]
+    pub mask_levels: Option<MaskLevels>,
     /// Values that no limit passes: NaN, or a mask or an infinity on one side only.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unmatched: u64,
@@ -130,6 +139,18 @@ pub struct Metric {
 }
 
 impl Metric {
+    /// For a series that must be equal, and is known only by a digest. That rejects any decoy.
+    pub fn held_exactly(self, constant: Option<f64>) -> Self {
+        let has_decoy = self.compared > 0 && constant != Some(0.0);
+        let evidence = Some(if has_decoy { Decoys::Rejected } else { Decoys::NoDecoy });
+        Self { evidence, constant: constant.map(Number), ..self }
+    }
+
+    /// Why it proves nothing, if it is blind: the size of its values, and a limit that would do.
+    pub fn blindness(&self) -> Option<String> {
+        self.evidence?.blindness(&self.limit)
+    }
+
     /// Orders metrics by how much they deserve a look.
     pub fn severity(&self, other: &Self) -> std::cmp::Ordering {
         (self.status.cmp(&other.status))

@@ -1,6 +1,8 @@
 //! ULP distance, limits and verdicts: pure functions, no I/O.
 
+mod decoys;
 mod footprint;
+mod judgement;
 mod limit;
 mod mask;
 mod picture;
@@ -12,12 +14,14 @@ mod tally;
 mod tests;
 mod ulp;
 
+pub use decoys::{Decoy, Decoys, SampleDecoys};
 pub use footprint::{Footprint, Pattern, Region, Side};
+pub use judgement::{Deviation, Judgement};
 pub use limit::Limit;
-pub use mask::Masks;
+pub use mask::{MaskLevels, MaskSearch, Masks};
 pub use picture::{PlaneTally, SampleLimit, psnr};
 pub use profile::Profile;
 pub use rounding::{Cause, Rounding, summation_bound};
 pub use rows::{RowFindings, RowSize};
-pub use tally::{Deviation, Judgement, Tally};
+pub use tally::Tally;
 pub use ulp::{Fp8, UlpWidth, ulp_distance};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::UlpWidth;
@@ -9,63 +10,88 @@ use super::UlpWidth;
 /// A value passes when any of `abs`, `rel`, `ulp`, `rms` and `atol` with `rtol` that is stated
 /// holds. Each stated whole-series limit must hold as well. With no limit at all, values must have
 /// the same bits. A row is a run along a tensor's last axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+// Each field is a key of `tolerances.toml`, a flag and a keyword in Python, and its comment their help.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args,
+)]
 #[serde(default)]
 pub struct Limit {
-    /// The largest `|b - a|`.
+    /// The largest |b - a|, where a is the reference; in code values for pictures.
+    #[arg(long = "tolerance-abs", value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abs: Option<f64>,
-    /// The largest `|b - a| / |a|`, where `a` is the reference.
+    /// The largest |b - a| / |a|.
+    #[arg(long = "tolerance-rel", value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rel: Option<f64>,
-    /// The largest [`ulp_distance`](super::ulp_distance).
+    /// The largest distance in units in the last place.
+    #[arg(long = "tolerance-ulp", value_name = "N")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ulp: Option<f64>,
-    /// The format that `ulp` counts in; by default the values' own, and f32 for scores.
+    /// The format that ULP count in; by default a tensor's own, and f32 for scores.
+    #[arg(long, value_name = "FORMAT")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ulp_width: Option<UlpWidth>,
-    /// The largest `sum((b - a)^2) / sum(a^2)` over a series.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub nmse: Option<f64>,
-    /// The largest `sum(|b - a|) / sum(|a|)` over a series.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rel_l1: Option<f64>,
-    /// With `rtol`, passes a value if `|b - a| <= atol + rtol * |a|`, as `numpy.allclose` does.
+    /// With rtol, passes a value if |b - a| <= atol + rtol * |a|, as numpy.allclose does.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub atol: Option<f64>,
-    /// The relative term beside `atol`. Either is 0 unless stated.
+    /// The relative term beside atol. Either is 0 unless stated.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rtol: Option<f64>,
-    /// The largest `|b - a|` as a share of the RMS of the reference's row.
+    /// The largest |b - a| as a share of the RMS of the reference's row.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rms: Option<f64>,
     /// The share of values that may be past the limit on each value.
+    #[arg(long, value_name = "SHARE")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outliers: Option<f64>,
-    /// The largest KL divergence of any row's softmax from the reference's, in nats.
+    /// The largest sum((b - a)^2) / sum(a^2) over a whole series.
+    #[arg(long, value_name = "X")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nmse: Option<f64>,
+    /// The largest sum(|b - a|) / sum(|a|) over a whole series.
+    #[arg(long, value_name = "X")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rel_l1: Option<f64>,
+    /// The largest KL divergence of any row of logits or probabilities, in nats.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kl: Option<f64>,
     /// How many of each row's greatest values must be in the same places, near-ties aside.
+    #[arg(long, value_name = "K")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k: Option<u32>,
     /// The least share of rows whose top k agree; by default all.
+    #[arg(long, value_name = "SHARE")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k_agreement: Option<f64>,
     /// The gap between two of the reference's values that is a near-tie, in place of the usual one.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k_tie: Option<f64>,
     /// The least cosine similarity that any row may have.
+    #[arg(long, value_name = "X")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cosine: Option<f64>,
-    /// The least PSNR, in decibels, of any plane of any frame. It judges only pictures.
+    /// For pictures: the least PSNR of any plane of any frame, in decibels.
+    #[arg(long, value_name = "DB")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub psnr: Option<f64>,
     /// Whether NaN on both sides agrees.
+    #[arg(skip)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_nan: bool,
     /// Whether a series passes when both sides are within the bound for summing in any order.
+    #[arg(skip)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_order: bool,
+    /// Accepts a reference that is all zeros, or the same constant for every case.
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_constant: bool,
 }
 
 impl Limit {
@@ -118,28 +144,10 @@ impl Limit {
     pub fn and_cosine(self, least: f64) -> Self {
         Self { cosine: Some(least), ..self }
     }
+}
 
-    /// Each number under its key in `tolerances.toml`.
-    pub fn numbers(&self) -> [(&'static str, Option<f64>); 15] {
-        [
-            ("abs", self.abs),
-            ("rel", self.rel),
-            ("ulp", self.ulp),
-            ("atol", self.atol),
-            ("rtol", self.rtol),
-            ("rms", self.rms),
-            ("outliers", self.outliers),
-            ("nmse", self.nmse),
-            ("rel_l1", self.rel_l1),
-            ("kl", self.kl),
-            ("top_k", self.top_k.map(f64::from)),
-            ("top_k_agreement", self.top_k_agreement),
-            ("top_k_tie", self.top_k_tie),
-            ("cosine", self.cosine),
-            ("psnr", self.psnr),
-        ]
-    }
-
+#[doc(hidden)]
+impl Limit {
     fn of_values(&self) -> [Option<f64>; 6] {
         [self.abs, self.rel, self.ulp, self.atol, self.rtol, self.rms]
     }

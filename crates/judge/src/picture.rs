@@ -18,11 +18,11 @@ pub struct SampleLimit {
 impl SampleLimit {
     /// A sample that only `rel`, `ulp` or `rms` would pass fails: they are meant for floats.
     pub fn of(stated: &Limit) -> Self {
-        let Limit { psnr, outliers, .. } = *stated;
+        let Limit { psnr, outliers, allow_constant, .. } = *stated;
         let abs = stated.abs.into_iter().chain(stated.atol).reduce(f64::max);
         let abs = abs.or((stated.bounds_values() && psnr.is_some()).then_some(0.0));
         let most = abs.map_or(if psnr.is_some() { u16::MAX } else { 0 }, |abs| abs as u16);
-        Self { limit: Limit { abs, psnr, outliers, ..Limit::exact() }, most }
+        Self { limit: Limit { abs, psnr, outliers, allow_constant, ..Limit::exact() }, most }
     }
 
     /// Whether it may pass two pictures that are not equal.

@@ -1,10 +1,12 @@
 //! Measures along a tensor's last axis. A row goes by a value at a time and is never held.
 
 mod direction;
+mod probabilities;
 mod softmax;
 mod top;
 
 use self::direction::Direction;
+use self::probabilities::Probabilities;
 use self::softmax::Divergence;
 use self::top::Leaders;
 use super::limit::share;
@@ -29,6 +31,37 @@ pub struct RowFindings {
     pub first_disagreeing: Option<u64>,
     /// The most values that any row has to measure.
     pub longest: u64,
+    /// Of zeros, and of each row in a random order.
+    pub(crate) decoys: [DecoyRows; 2],
+}
+
+/// A decoy's worst row by each measure, and how many of its rows would have another top k.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DecoyRows {
+    pub kl: f64,
+    pub cosine_gap: f64,
+    pub disagreeing: f64,
+}
+
+/// The worst divergences under one reading of the rows.
+#[derive(Default)]
+struct Divergences {
+    candidate: Option<WorstRow>,
+    decoys: [f64; 2],
+}
+
+impl Divergences {
+    fn add(&mut self, [candidate, zeros, order]: [f64; 3], row: u64) {
+        keep(&mut self.candidate, WorstRow { value: candidate, row }, 1.0);
+        self.decoys = [self.decoys[0].max(zeros), self.decoys[1].max(order)];
+    }
+}
+
+/// With a `sign` of -1, less is worse.
+fn keep(worst: &mut Option<WorstRow>, new: WorstRow, sign: f64) {
+    if worst.is_none_or(|worst| sign * new.value > sign * worst.value) {
+        *worst = Some(new);
+    }
 }
 
 pub struct Rows {
@@ -38,7 +71,9 @@ pub struct Rows {
     end: u64,
     count: u64,
     largest_error: f64,
-    divergence: Divergence,
+    as_logits: (Divergence, Divergences),
+    /// While every row of the reference has been probabilities.
+    as_probabilities: Option<(Probabilities, Divergences)>,
     direction: Direction,
     leaders: Option<Leaders>,
     found: RowFindings,
@@ -53,7 +88,8 @@ impl Rows {
             end: 0,
             count: 0,
             largest_error: 0.0,
-            divergence: Divergence::default(),
+            as_logits: Default::default(),
+            as_probabilities: limit.kl.map(|_| (Probabilities::new(coarsest), Default::default())),
             direction: Direction::default(),
             leaders: limit.top_k.map(|k| Leaders::new(k as usize, limit.top_k_tie, coarsest)),
             found: RowFindings::default(),
@@ -69,7 +105,8 @@ impl Rows {
         }
         self.count += 1;
         if self.limit.kl.is_some() {
-            self.divergence.add(a, b);
+            self.as_logits.0.add(a, b);
+            self.as_probabilities.take_if(|(row, _)| !row.add(a, b));
         }
         if self.limit.cosine.is_some() || self.limit.rms.is_some() {
             self.direction.add(a, b);
@@ -88,31 +125,45 @@ impl Rows {
         let (found, row) = (&mut self.found, (self.end - 1) / self.length);
         found.rows += 1;
         found.longest = found.longest.max(count);
-        let keep = |worst: &mut Option<WorstRow>, value: f64, sign: f64| {
-            if worst.is_none_or(|worst| sign * value > sign * worst.value) {
-                *worst = Some(WorstRow { value, row });
-            }
-        };
         let direction = std::mem::take(&mut self.direction);
         if self.limit.kl.is_some() {
-            keep(&mut found.kl, std::mem::take(&mut self.divergence).finish(), 1.0);
+            let (own, worst) = &mut self.as_logits;
+            worst.add(std::mem::take(own).finish(count as f64), row);
+            self.as_probabilities.take_if(|(own, worst)| {
+                own.close_row(count as f64).map(|found| worst.add(found, row)).is_none()
+            });
         }
         if self.limit.cosine.is_some() {
-            keep(&mut found.cosine, direction.cosine(), -1.0);
+            keep(&mut found.cosine, WorstRow { value: direction.cosine(), row }, -1.0);
+            for (decoy, gap) in found.decoys.iter_mut().zip(direction.gaps_of_decoys(count)) {
+                decoy.cosine_gap = decoy.cosine_gap.max(gap);
+            }
         }
         if self.limit.rms.is_some() {
             let error = std::mem::take(&mut self.largest_error);
-            keep(&mut found.rms, share(error, direction.reference_rms(count)), 1.0);
+            let value = share(error, direction.reference_rms(count));
+            keep(&mut found.rms, WorstRow { value, row }, 1.0);
         }
-        if self.leaders.as_mut().is_some_and(|leaders| !leaders.agree_and_clear()) {
-            found.disagreeing += 1;
-            found.first_disagreeing.get_or_insert(row);
+        if let Some([agree, stand_out]) = self.leaders.as_mut().map(Leaders::close_row) {
+            if !agree {
+                found.disagreeing += 1;
+                found.first_disagreeing.get_or_insert(row);
+            }
+            if stand_out {
+                // Zeros choose nothing, but a random order may be lucky.
+                found.decoys[0].disagreeing += 1.0;
+                found.decoys[1].disagreeing += 1.0 - 1.0 / count as f64;
+            }
         }
     }
 
     pub fn finish(mut self) -> RowFindings {
         self.close_row();
-        self.found
+        // Zeros diverge from nothing but a reference of zeros, which may as well be logits.
+        let as_probabilities = self.as_probabilities.filter(|(_, worst)| worst.decoys[0] > 0.0);
+        let worst = as_probabilities.map_or(self.as_logits.1, |(_, worst)| worst);
+        self.found.decoys.iter_mut().zip(worst.decoys).for_each(|(decoy, kl)| decoy.kl = kl);
+        RowFindings { kl: worst.candidate, ..self.found }
     }
 }
 

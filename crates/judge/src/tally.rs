@@ -6,99 +6,16 @@ mod sums;
 #[cfg(test)]
 mod tests;
 
-use self::batch::{BATCH, Columns, Float};
+pub(crate) use self::batch::Float;
+use self::batch::{BATCH, Columns};
 use self::sums::Sums;
+use super::decoys::{Steps, ValueDecoys, WholeSeries};
 use super::limit::{share, shortfall};
+use super::mask::SHALLOWEST;
 use super::rows::{RowFindings, RowSize, Rows};
-use super::{Fp8, Limit, Masks, Profile, UlpWidth, ulp_distance};
-
-/// One pair of values and how far apart they are.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Deviation {
-    /// Its place in the series.
-    pub index: u64,
-    /// The reference's value.
-    pub a: f64,
-    /// The candidate's value.
-    pub b: f64,
-    /// `|b - a|`; infinite if either is not finite, or only one is a mask.
-    pub abs: f64,
-    /// The distance in ULP.
-    pub ulp: f64,
-    /// The share of the limit that it uses; above 1 fails.
-    pub share: f64,
-}
-
-/// What judging a series found.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Judgement {
-    /// Pairs of values that were compared.
-    pub compared: u64,
-    /// Pairs whose bits differ.
-    pub differing: u64,
-    /// Pairs past the limit, unless `outliers` allows them.
-    pub failing: u64,
-    /// The largest absolute deviation.
-    pub max_abs: f64,
-    /// The largest distance in ULP.
-    pub max_ulp: f64,
-    /// The pair that uses most of the limit, if any differ.
-    pub worst: Option<Deviation>,
-    /// The normalised mean squared error, if the limit has `nmse` or `rel_l1`.
-    pub nmse: Option<f64>,
-    /// The relative L1 error, likewise.
-    pub rel_l1: Option<f64>,
-    /// The worst row's KL divergence, if the limit has `kl`.
-    pub kl: Option<f64>,
-    /// The share of rows whose top k agree, if the limit has `top_k`.
-    pub top_k_agreement: Option<f64>,
-    /// The least cosine similarity of any row, if the limit has `cosine`.
-    pub cosine: Option<f64>,
-    /// The largest deviation as a share of its row's RMS, if the limit has `rms`.
-    pub rms: Option<f64>,
-    /// The share of values past the limit on each value, if the limit has `outliers`.
-    pub outliers: Option<f64>,
-    /// Masks, infinities and allowed NaN that match in place. They are in no norm.
-    pub masked: u64,
-    /// Pairs that no limit passes: NaN, or a mask or an infinity that the other side lacks.
-    pub unmatched: u64,
-    /// The largest share used of any part of the limit; above 1 fails.
-    pub share: f64,
-    /// The largest `|b - a| / |a|`.
-    pub max_rel: f64,
-    pub reference_is_zero: bool,
-    /// Beside `nmse`.
-    pub reference_rms: Option<f64>,
-    pub rows: RowFindings,
-    pub profile: Option<Profile>,
-}
-
-impl Judgement {
-    /// Whether anything was compared, and all of it is within the limit.
-    pub fn passed(&self) -> bool {
-        self.compared > 0 && self.share <= 1.0
-    }
-
-    /// Why `limit` cannot judge these values, if so.
-    pub fn blind_spot(&self, limit: &Limit) -> Option<String> {
-        if limit.psnr.is_some() && self.differing > 0 {
-            return Some("its values differ, and a limit of `psnr` judges only pictures".into());
-        }
-        let longest = self.rows.longest;
-        let sees = limit.bounds_values()
-            || limit.nmse.or(limit.rel_l1).is_some()
-            || (limit.kl.or(limit.cosine).is_some() && longest > 1)
-            || limit.top_k.is_some_and(|k| longest > k.into());
-        (limit.bounds_rows() && !sees && self.max_abs > 0.0 && self.share <= 1.0).then(|| {
-            format!(
-                "its values differ, and `{limit}` cannot tell rows of length {longest} apart; \
-                 give it a limit on each value, such as `atol`"
-            )
-        })
-    }
-}
+use super::{
+    Decoys, Deviation, Fp8, Judgement, Limit, MaskLevels, MaskSearch, Masks, Profile, UlpWidth,
+};
 
 pub struct Tally {
     /// `abs` takes in what `rms` allows in the row at hand.
@@ -107,10 +24,15 @@ pub struct Tally {
     masks: Masks,
     rows: Option<Rows>,
     room: Option<Box<Columns>>,
-    width: UlpWidth,
+    steps: Steps,
     shape: Vec<u64>,
-    decimals: Option<u32>,
-    fp8: Option<Fp8>,
+    decoys: ValueDecoys,
+    /// Each side's lowest value that is not known to be a mask, if it is low enough to be one.
+    lowest: [f64; 2],
+    /// The reference's first value that is not measured.
+    first_set_aside: Option<f64>,
+    /// The reference's first integer, and whether any other differs. Doubles cannot tell.
+    integers: Option<(i128, bool)>,
     maps_each_share: bool,
     sums: Option<Sums>,
     skipped: u64,
@@ -125,38 +47,58 @@ impl Tally {
         let tally = Self {
             limit: *limit,
             stated_abs: limit.abs,
-            masks: Masks::new(limit, false),
+            masks: Masks::new(limit, false, None),
             rows: None,
             room: None,
-            width: limit.ulp_width.unwrap_or(own_width),
+            steps: Steps {
+                width: limit.ulp_width.unwrap_or(own_width),
+                fp8: None,
+                coarsest: own_width,
+                decimals: None,
+                are_integers: false,
+            },
             shape: shape.to_vec(),
-            decimals: None,
-            fp8: None,
+            decoys: ValueDecoys::new(limit, shape.iter().product()),
+            lowest: [SHALLOWEST; 2],
+            first_set_aside: None,
+            integers: None,
             maps_each_share: false,
             skipped: 0,
             sums: limit.nmse.or(limit.rel_l1).map(|_| Sums::default()),
-            found: Judgement { reference_is_zero: true, ..Judgement::default() },
+            found: Judgement::default(),
         };
-        tally.in_rows(row_length, [own_width; 2])
+        tally.in_rows(row_length, [own_width; 2], None)
     }
 
-    /// Takes rows of this length, from sides of these types.
-    pub fn in_rows(self, length: u64, types: [UlpWidth; 2]) -> Self {
+    /// Takes rows of this length, from sides of these types and with these masks of their own.
+    pub fn in_rows(self, length: u64, types: [UlpWidth; 2], levels: Option<MaskLevels>) -> Self {
         let [a, b] = types;
         let coarsest = if a.steps_per_binade() < b.steps_per_binade() { a } else { b };
         let has_rows = self.limit.bounds_rows() || self.limit.rms.is_some();
         let rows = has_rows.then(|| Rows::new(&self.limit, length, coarsest));
-        Self { rows, masks: Masks::new(&self.limit, types.contains(&UlpWidth::F16)), ..self }
+        let masks = Masks::new(&self.limit, types.contains(&UlpWidth::F16), levels);
+        Self { rows, masks, steps: Steps { coarsest, ..self.steps }, ..self }
+    }
+
+    /// After the last value: the search for masks of the engines' own, if there may be any. Only a
+    /// whole series shows them, so one that has them is then judged again.
+    pub fn mask_search(&self) -> Option<MaskSearch> {
+        MaskSearch::new(self.lowest, self.masks)
     }
 
     /// Adds some of a row of the reference to its size.
     pub fn size_up(&self, size: &mut RowSize, values: impl IntoIterator<Item = f64>) {
-        values.into_iter().filter(|&value| self.masks.counts(value)).for_each(|a| size.add(a));
+        values.into_iter().filter(|&value| self.masks.counts(0, value)).for_each(|a| size.add(a));
     }
 
     /// Under `rms`, this must come before each row's values.
     pub fn begin_row(&mut self, size: &RowSize) {
-        let allowed = self.limit.rms.map(|rms| rms * size.rms());
+        self.allow(self.limit.rms.map(|rms| rms * size.rms()));
+    }
+
+    /// Lets the values that follow be this far off, whatever else the limit allows.
+    pub fn allow(&mut self, allowed: Option<f64>) {
+        self.decoys.catch_up(&self.limit, &self.steps);
         self.limit.abs = allowed.into_iter().chain(self.stated_abs).reduce(f64::max);
     }
 
@@ -169,6 +111,14 @@ impl Tally {
         }
     }
 
+    /// What follows is pooled from the values so far, and so has no part in the decoys unless there
+    /// were none.
+    pub fn begin_pooled(&mut self) {
+        self.decoys.catch_up(&self.limit, &self.steps);
+        let has_frames = self.found.compared > 0;
+        (self.decoys.is_open, self.decoys.has_order) = (!has_frames, has_frames);
+    }
+
     /// How many values so far were compared, differ, and are past the limit.
     pub fn counts(&self) -> [u64; 3] {
         [self.found.compared, self.found.differing, self.found.failing]
@@ -176,7 +126,7 @@ impl Tally {
 
     /// Judges values as they read when printed to this many decimals.
     pub fn at_decimals(self, decimals: Option<u32>) -> Self {
-        Self { decimals, ..self }
+        Self { steps: Steps { decimals, ..self.steps }, ..self }
     }
 
     /// Has [`Self::add`] enter shares that pass into the profile too.
@@ -186,42 +136,72 @@ impl Tally {
 
     /// Counts ULP in an FP8, unless the limit names a width.
     pub fn in_steps_of(self, fp8: Option<Fp8>) -> Self {
-        Self { fp8: fp8.filter(|_| self.limit.ulp_width.is_none()), ..self }
+        let fp8 = fp8.filter(|_| self.limit.ulp_width.is_none());
+        Self { steps: Steps { fp8, ..self.steps }, ..self }
     }
 
     pub fn add(&mut self, a: f64, b: f64) {
         let (a, b) = (self.as_printed(a), self.as_printed(b));
+        if a.min(b) < SHALLOWEST {
+            self.note_lowest([&[a], &[b]]);
+        }
         let standing = self.masks.standing(a, b);
         if standing.is_set_aside || standing.is_broken {
-            let found = &mut self.found;
-            found.compared += 1;
-            found.differing += u64::from(differ_in_kind(a, b));
-            found.reference_is_zero &= a == 0.0;
-            found.masked += u64::from(standing.is_set_aside);
-            if standing.is_broken {
-                // The first of these is the worst of all.
-                found.worst.take_if(|_| found.unmatched == 0);
-                found.unmatched += 1;
-                self.note(a, b, f64::INFINITY, f64::INFINITY, f64::INFINITY);
-            }
+            self.add_unmeasured(a, b, standing.is_set_aside);
         } else if a.to_bits() == b.to_bits() {
             self.count(a, b, 0.0, false);
         } else {
             // 0.000051 - 0.000001 is a little over 0.00005 in binary.
             let abs = self.as_printed((b - a).abs());
-            let ulp =
-                self.fp8.map_or_else(|| ulp_distance(a, b, self.width), |fp8| fp8.distance(a, b));
-            self.differs(a, b, abs, ulp);
+            self.differs(a, b, abs, self.steps.ulp(a, b));
         }
     }
 
     /// Integers are compared whole, since f64 cannot tell large ones apart. A step is one ULP.
     pub fn add_integers(&mut self, a: i128, b: i128) {
-        let abs = a.abs_diff(b) as f64;
-        if a == b {
-            self.count(a as f64, b as f64, 0.0, false)
+        self.steps.are_integers = true;
+        self.add_whole(a, b, |abs| abs);
+    }
+
+    /// An integer of the reference (side 0) or of the candidate, and the other's float. Neither is
+    /// rounded, and neither is a mask.
+    pub fn add_mixed(&mut self, side: usize, integer: i128, float: f64) {
+        let [a, b] = if side == 0 { [integer as f64, float] } else { [float, integer as f64] };
+        // Two that round to one double are still apart.
+        let ulp = self.steps.ulp(a, b).max(f64::MIN_POSITIVE);
+        if !float.is_finite() {
+            self.add_unmeasured(a, b, false);
+        } else if float.fract() != 0.0 || float.abs() > 1e30 {
+            self.differs(a, b, (b - a).abs(), ulp);
+        } else if side == 0 {
+            self.add_whole(integer, float as i128, |_| ulp);
         } else {
-            self.differs(a as f64, b as f64, abs, abs)
+            self.add_whole(float as i128, integer, |_| ulp);
+        }
+    }
+
+    fn add_whole(&mut self, a: i128, b: i128, ulp: impl FnOnce(f64) -> f64) {
+        let (first, varies) = self.integers.get_or_insert((a, false));
+        *varies |= a != *first;
+        if a == b {
+            self.count(a as f64, a as f64, 0.0, false)
+        } else {
+            let abs = a.abs_diff(b) as f64;
+            self.differs(a as f64, b as f64, abs, ulp(abs))
+        }
+    }
+
+    fn add_unmeasured(&mut self, a: f64, b: f64, agrees: bool) {
+        let found = &mut self.found;
+        found.compared += 1;
+        found.differing += u64::from(differ_in_kind(a, b));
+        found.masked += u64::from(agrees);
+        self.first_set_aside.get_or_insert(a);
+        if !agrees {
+            // The first of these is the worst of all.
+            found.worst.take_if(|_| found.unmatched == 0);
+            found.unmatched += 1;
+            self.note(a, b, f64::INFINITY, f64::INFINITY, f64::INFINITY);
         }
     }
 
@@ -253,7 +233,7 @@ impl Tally {
 
     #[inline(always)]
     fn add_batches<T: Float>(&mut self, a: &[T], b: &[T]) {
-        if self.decimals.is_some() || self.fp8.is_some() {
+        if self.steps.decimals.is_some() || self.steps.fp8.is_some() {
             return a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
         }
         let mut room = self.room.take().unwrap_or_else(|| Box::new(Columns::new()));
@@ -268,8 +248,9 @@ impl Tally {
         self.skipped += 1;
     }
 
-    pub fn finish(self) -> Judgement {
-        let (mut found, limit) = (self.found, self.limit);
+    pub fn finish(mut self) -> Judgement {
+        self.decoys.catch_up(&self.limit, &self.steps);
+        let (mut found, limit) = (std::mem::take(&mut self.found), self.limit);
         let measured = (found.compared - found.masked - found.unmatched).max(1) as f64;
         found.share = found.worst.map_or(0.0, |worst| worst.share);
         if let Some(allowed) = limit.outliers {
@@ -280,12 +261,12 @@ impl Tally {
                 found.failing *= u64::from(found.share > 1.0);
             }
         }
-        if let Some(sums) = self.sums {
+        if let Some(sums) = &self.sums {
             found.nmse = Some(sums.nmse());
             found.rel_l1 = Some(sums.rel_l1());
             found.reference_rms = Some(sums.reference_rms(measured));
         }
-        found.rows = self.rows.map(Rows::finish).unwrap_or_default();
+        found.rows = self.rows.take().map(Rows::finish).unwrap_or_default();
         let RowFindings { rows, kl, cosine, rms, disagreeing, .. } = found.rows;
         [found.kl, found.cosine, found.rms] = [kl, cosine, rms].map(|worst| Some(worst?.value));
         found.top_k_agreement =
@@ -299,11 +280,42 @@ impl Tally {
         let most = most.into_iter().flatten().map(|(used, allowed)| share(used, allowed));
         let least = least.into_iter().flatten().map(|(found, least)| shortfall(found, least));
         found.share = most.chain(least).fold(found.share, f64::max);
-        found
+        (found.decoys, found.constant) = self.evidence(&found);
+        Judgement { mask_levels: self.masks.levels(), ..found }
+    }
+
+    fn evidence(&self, found: &Judgement) -> (Decoys, Option<f64>) {
+        let (has_values, aside) = (!self.decoys.is_empty(), self.first_set_aside);
+        let varies = aside.is_some_and(|it| !it.is_nan()) || self.integers.is_some_and(|it| it.1);
+        let constant = if has_values { self.decoys.constant().filter(|_| !varies) } else { aside };
+        let whole = WholeSeries { limit: &self.limit, rows: &found.rows };
+        let decoys = match has_values.then(|| self.decoys.finish(&whole, &self.steps)) {
+            _ if found.share > 1.0 => Decoys::Rejected,
+            // Masks in place are all that there is to get right, and zeros would lack them.
+            None | Some(Decoys::NoDecoy) if aside.is_some_and(|it| !it.is_nan()) => {
+                Decoys::Rejected
+            }
+            decoys => decoys.unwrap_or_default(),
+        };
+        (decoys, constant)
+    }
+
+    /// Counting is vector code, and nearly always finds nothing.
+    #[inline(always)]
+    fn note_lowest<T: Float>(&mut self, sides: [&[T]; 2]) {
+        for (lowest, values) in self.lowest.iter_mut().zip(sides) {
+            let (masks, record) = (self.masks, *lowest);
+            let values = values.iter().map(|&value| value.into());
+            let lower =
+                values.filter(move |&value: &f64| (value < record) & !masks.is_fixed(value));
+            if lower.clone().count() > 0 {
+                *lowest = lower.fold(record, f64::min);
+            }
+        }
     }
 
     fn as_printed(&self, value: f64) -> f64 {
-        let Some(decimals) = self.decimals else { return value };
+        let Some(decimals) = self.steps.decimals else { return value };
         let scale = 10f64.powi(decimals as i32);
         let nearest = (value * scale).round() / scale;
         // Formatting decides ties as the engine's printf did; most values need none.
@@ -326,7 +338,7 @@ impl Tally {
         }
         self.found.compared += 1;
         self.found.differing += u64::from(differs);
-        self.found.reference_is_zero &= a == 0.0;
+        self.decoys.add(a, b, &self.limit, &self.steps);
         if let Some(sums) = &mut self.sums {
             sums.add(a, b, abs);
         }

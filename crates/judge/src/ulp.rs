@@ -39,6 +39,7 @@ impl UlpWidth {
     }
 
     /// Steps from one power of two to the next.
+    #[doc(hidden)]
     pub fn steps_per_binade(self) -> f64 {
         (1u64 << self.fraction_bits()) as f64
     }
@@ -46,7 +47,12 @@ impl UlpWidth {
 
 impl fmt::Display for UlpWidth {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&format!("{self:?}").to_lowercase())
+        out.write_str(match self {
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        })
     }
 }
 

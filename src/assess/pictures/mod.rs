@@ -5,22 +5,21 @@ mod previews;
 
 use anyhow::{Result, ensure};
 use ulpgate_formats::picture::{Pictures, Plane, RANGE};
-use ulpgate_judge::{Limit, PlaneTally, Profile, SampleLimit, psnr};
+use ulpgate_judge::{Decoys, Limit, PlaneTally, Profile, SampleDecoys, SampleLimit, psnr};
 
 use super::series::Place;
 use crate::report::picture::{self, Picture, Psnr, Sample};
 use crate::report::{Metric, Number, Status, Worst};
 
-/// A metric that is yet to be named, and whether the reference is all zeros.
-pub fn judge([a, b]: [&Pictures; 2], stated: &Limit, names: [&str; 2]) -> Result<(Metric, bool)> {
+/// The metric is yet to be named.
+pub fn judge([a, b]: [&Pictures; 2], stated: &Limit, names: [&str; 2]) -> Result<Metric> {
     check_alike([a, b], names)?;
     let mut search = Search::new(a, SampleLimit::of(stated));
     let [mut from_a, mut from_b] = [a.reader()?, b.reader()?];
-    let mut is_zero = true;
     for number in 0..a.count {
         let (a, b) = rayon::join(|| from_a.frame(number), || from_b.frame(number));
         let frames = [&*a?, b?];
-        is_zero = is_zero && frames[0].iter().all(|&byte| byte == 0);
+        search.try_decoys(frames[0]);
         search.add(number as u64, frames);
     }
     let worst = search.worst.clone();
@@ -36,7 +35,7 @@ pub fn judge([a, b]: [&Pictures; 2], stated: &Limit, names: [&str; 2]) -> Result
         let most = if is_whole { 0 } else { limit.most };
         picture.previews = Some(previews::of(&a.layout, frames, &worst, most)?);
     }
-    Ok((metric, is_zero))
+    Ok(metric)
 }
 
 fn check_alike([a, b]: [&Pictures; 2], [first, second]: [&str; 2]) -> Result<()> {
@@ -75,6 +74,11 @@ pub fn first(pictures: &Pictures) -> Option<(f64, Place)> {
     Some((value.into(), (Some(0), sample.place())))
 }
 
+fn samples_in(pictures: &Pictures) -> u64 {
+    let each: usize = pictures.layout.planes().iter().map(|plane| plane.width * plane.height).sum();
+    each as u64 * pictures.count as u64
+}
+
 /// What the frames so far have shown.
 struct Search<'a> {
     pictures: &'a Pictures,
@@ -83,14 +87,33 @@ struct Search<'a> {
     found: Picture,
     worst: Option<Sample>,
     profile: Option<Profile>,
+    decoys: SampleDecoys,
+    /// The sum of the squared differences.
+    squares: f64,
 }
 
 impl<'a> Search<'a> {
     fn new(pictures: &'a Pictures, limit: SampleLimit) -> Self {
         let tally = |plane: Plane| (plane, PlaneTally::new(plane.width, plane.height, &limit));
-        let planes = pictures.layout.planes().into_iter().map(tally).collect();
+        let planes: Vec<_> = pictures.layout.planes().into_iter().map(tally).collect();
+        let peak = pictures.layout.format.peak();
+        let decoys = SampleDecoys::new(limit, planes.len(), peak, samples_in(pictures));
         let found = Picture { format: pictures.layout.to_string(), ..Picture::default() };
-        Self { pictures, limit, planes, found, worst: None, profile: None }
+        Self { pictures, limit, planes, found, worst: None, profile: None, decoys, squares: 0.0 }
+    }
+
+    fn try_decoys(&mut self, reference: &[u8]) {
+        if !self.decoys.is_open() {
+            return;
+        }
+        let mut row = Vec::new();
+        for (place, (plane, _)) in self.planes.iter().enumerate() {
+            for y in 0..plane.height {
+                plane.read_row(reference, y, &mut row);
+                self.decoys.add_row(place, &row);
+            }
+        }
+        self.decoys.end_frame();
     }
 
     fn add(&mut self, frame: u64, [a, b]: [&[u8]; 2]) {
@@ -122,6 +145,7 @@ impl<'a> Search<'a> {
             }
             let peak = self.pictures.layout.format.peak();
             let decibels = psnr(squares, plane.width * plane.height, peak);
+            self.squares += squares as f64;
             least = least.min(decibels);
             if decibels < found.least_psnr.as_ref().map_or(f64::INFINITY, |least| least.decibels) {
                 found.least_psnr = Some(Psnr { decibels, frame, plane: plane.name.into() });
@@ -137,7 +161,7 @@ impl<'a> Search<'a> {
     }
 
     fn into_metric(self) -> Metric {
-        let Self { pictures, limit, planes, mut found, worst, profile } = self;
+        let Self { pictures, limit, planes, mut found, worst, profile, decoys, squares } = self;
         found.first_failing.take_if(|sample| Some(&*sample) == found.first.as_ref());
         let differing = planes.iter().filter_map(|(plane, tally)| {
             let footprint = tally.footprint()?;
@@ -156,8 +180,7 @@ impl<'a> Search<'a> {
             })
         });
         found.planes = differing.collect();
-        let each: usize = planes.iter().map(|(plane, _)| plane.width * plane.height).sum();
-        let (frames, compared) = (pictures.count as u64, each as u64 * pictures.count as u64);
+        let (frames, compared) = (pictures.count as u64, samples_in(pictures));
         let failing: u64 = found.planes.iter().map(|plane| plane.failing).sum();
         let max_abs = found.planes.iter().map(|plane| plane.max_abs).max().unwrap_or(0);
         let outliers = failing as f64 / compared as f64;
@@ -179,6 +202,8 @@ impl<'a> Search<'a> {
             differing: found.planes.iter().map(|plane| plane.differing).sum(),
             failing: if of_samples > 1.0 { failing } else { 0 },
             worst,
+            evidence: Some(if share <= 1.0 { decoys.finish(squares) } else { Decoys::Rejected }),
+            constant: decoys.constant().map(Number),
             frames: Some(frames),
             outliers: limit.limit.outliers.map(|_| Number(outliers)),
             is_integer: true,

@@ -8,7 +8,7 @@ use ulpgate_judge::Limit;
 
 use super::propose::Proposal;
 use crate::config::Tolerances;
-use crate::config::tolerances::Growth;
+use crate::config::tolerances::{Growth, keys_of, numbers_of};
 
 /// `tolerances` are those of `text`.
 pub fn apply(text: &str, tolerances: &Tolerances, proposals: &[Proposal<'_>]) -> Result<String> {
@@ -51,14 +51,14 @@ fn new_table(proposal: &Proposal<'_>, position: Option<isize>) -> Result<Table> 
         table.extend(selector.map(|selector| (key, value(selector))));
     }
     state(&mut table, proposal, &Limit::exact())?;
-    let Limit { abs, ulp_width, allow_nan, allow_order, .. } = proposal.limit;
+    let Limit { abs, ulp_width, .. } = proposal.limit;
     let why = table.remove("why");
     table.extend(ulp_width.map(|width| ("ulp_width", value(width.to_string()))));
     if let Some(Growth::AboveArea(area)) = proposal.replaces.growth.filter(|_| abs.is_some()) {
         table["grows_above_area"] = value(i64::try_from(area)?);
     }
-    table.extend(allow_nan.then(|| ("allow_nan", value(true))));
-    table.extend(allow_order.then(|| ("allow_order", value(true))));
+    let leaves = keys_of(&proposal.limit).into_iter().filter(|(_, stated)| stated.is_bool());
+    table.extend(leaves.map(|(key, _)| (key, value(true))));
     table.extend(why.map(|why| ("why", why)));
     Ok(table)
 }
@@ -68,11 +68,9 @@ fn state(table: &mut Table, proposal: &Proposal<'_>, stated: &Limit) -> Result<(
     if proposal.limit.abs.is_none() {
         table.remove("grows_above_area");
     }
-    for ((key, new), (_, old)) in proposal.limit.numbers().into_iter().zip(stated.numbers()) {
-        if new.is_none() {
-            table.remove(key);
-        }
-        let Some(new) = new.filter(|_| new != old) else { continue };
+    let [before, after] = [stated, &proposal.limit].map(numbers_of);
+    table.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+    for (key, &new) in after.iter().filter(|&(key, new)| before.get(key) != Some(new)) {
         let is_plain = new == 0.0 || (0.01..1e6).contains(&new);
         let spelt = if is_plain { format!("{new}") } else { format!("{new:e}") };
         set(table, key, spelt.parse().with_context(|| format!("{key} = {spelt}"))?);

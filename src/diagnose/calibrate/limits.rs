@@ -38,13 +38,13 @@ pub fn probe(kind: Kind) -> Limit {
 pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> Vec<Fitted> {
     let (stated, kind) = (rule.limit, covered[0].kind);
     if kind == Kind::Pictures {
-        return vec![for_pictures(covered, headroom)];
+        return vec![for_pictures(stated, covered, headroom)];
     }
     let raised = raised(rule, covered, headroom);
-    let Limit { allow_nan, allow_order, .. } = stated;
+    let Limit { allow_nan, allow_order, allow_constant, .. } = stated;
     let probes: Vec<_> = covered.iter().filter_map(|one| one.probed.as_deref()).collect();
     let fitted = |fit: &dyn Fn(&mut Fitted)| {
-        let limit = Limit { allow_nan, allow_order, ..Limit::exact() };
+        let limit = Limit { allow_nan, allow_order, allow_constant, ..Limit::exact() };
         let mut own = Fitted { limit, found: Vec::new() };
         fit(&mut own);
         own
@@ -66,13 +66,14 @@ pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> V
 
 /// `abs` alone would pass a whole frame that is off by as much as its worst sample, and `psnr`
 /// alone a few samples that are anything.
-fn for_pictures(covered: &[&Measurement<'_>], headroom: f64) -> Fitted {
+fn for_pictures(stated: Limit, covered: &[&Measurement<'_>], headroom: f64) -> Fitted {
     let metrics = || covered.iter().map(|one| one.metric);
     let abs = most(metrics(), |metric| Some(metric.max_abs));
     let least = metrics().filter_map(|it| Some(it.picture.as_ref()?.least_psnr.as_ref()?.decibels));
     let least = least.fold(f64::INFINITY, f64::min);
     let psnr = Some((least - 20.0 * headroom.log10()).floor().max(0.0));
-    let limit = Limit { psnr, ..Limit::exact().or_abs((abs * headroom).floor()) };
+    let each = Limit::exact().or_abs((abs * headroom).floor());
+    let limit = Limit { psnr, allow_constant: stated.allow_constant, ..each };
     Fitted { limit, found: vec![format!("abs {abs}"), format!("psnr {least:.2} dB")] }
 }
 

@@ -13,7 +13,7 @@ use super::limits::Fitted;
 use super::prove::fit;
 use super::scope::{Index, Scope};
 use crate::config::Tolerances;
-use crate::config::tolerances::{Rule, Selectors};
+use crate::config::tolerances::{Rule, SelectorKey, Selectors};
 use crate::report::wording::one_line;
 
 pub struct Proposal<'a> {
@@ -39,16 +39,12 @@ pub struct Proposer<'a> {
     pub scratch: &'a Path,
 }
 
-fn key(selectors: &Selectors) -> String {
-    format!("{:?}", selectors.stated())
-}
-
 /// What has been settled or tried so far.
 #[derive(Default)]
 struct Progress<'a> {
     found: Proposals<'a>,
     is_open: Vec<bool>,
-    proposed: HashSet<String>,
+    proposed: HashSet<SelectorKey>,
     /// Why no limit holds for these measurements together.
     flaws: HashMap<Vec<usize>, String>,
 }
@@ -59,7 +55,7 @@ impl<'a> Proposer<'a> {
     pub fn run(&self) -> Result<Proposals<'a>> {
         let (measured, index) = (self.measured, Index::of(self.measured));
         let rules = self.tolerances.rules().iter();
-        let existing: HashMap<_, _> = rules.map(|rule| (key(&rule.selectors), rule)).collect();
+        let existing: HashMap<_, _> = rules.map(|rule| (rule.selectors.key(), rule)).collect();
         let is_open = measured.iter().map(|one| one.needs_a_limit).collect();
         let (mut state, mut tried) = (Progress { is_open, ..Progress::default() }, HashSet::new());
         // The widest rules come first, so that the narrower ones are made to beat them.
@@ -76,7 +72,7 @@ impl<'a> Proposer<'a> {
                 if is_noisy && selectors.case.is_some() && !is_literal {
                     continue;
                 }
-                let name = key(&selectors);
+                let name = selectors.key();
                 let is_twin = existing.get(&name).is_some_and(|it| it.source != one.judge.source);
                 let is_taken = is_twin || state.proposed.contains(&name);
                 let is_new = !is_taken && tried.insert((name, one.kind, &one.judge.source));
@@ -124,7 +120,7 @@ impl<'a> Proposer<'a> {
                 }
             }
             for scope in parts.into_iter().chain(scopes) {
-                if !state.proposed.contains(&key(&scope.selectors)) {
+                if !state.proposed.contains(&scope.selectors.key()) {
                     let unsuited = |why: String| self.measured[scope.members[0]].unsuited(&why);
                     state.accept(&scope, self.proposal(&scope)?.map_err(unsuited));
                 }
@@ -168,7 +164,7 @@ impl<'a> Proposer<'a> {
 
 impl<'a> Progress<'a> {
     fn accept(&mut self, scope: &Scope, verdict: Result<Proposal<'a>, String>) {
-        self.proposed.insert(key(&scope.selectors));
+        self.proposed.insert(scope.selectors.key());
         scope.members.iter().for_each(|&n| self.is_open[n] = false);
         match verdict {
             Ok(proposal) => self.found.overrides.push(proposal),

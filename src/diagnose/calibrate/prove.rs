@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use ulpgate_formats::output::{Output, Series};
-use ulpgate_judge::Limit;
+use ulpgate_judge::{Decoys, Limit};
 
 use super::Measurement;
 use super::limits::{Fitted, candidates, rounded_up};
@@ -66,6 +66,13 @@ fn flaw(one: &Measurement<'_>, rule: &Rule, scratch: &Path) -> Result<Option<Str
     let Some((pair, metric)) = judged.filter(|(_, metric)| metric.status == Status::Ok) else {
         return Ok(Some(format!("`{}` does not pass it", rule.limit)));
     };
+    // A limit that only a close candidate makes good would be blind on a worse day.
+    if metric.evidence.is_some_and(|found| found.is_blind() || found == Decoys::Closer) {
+        return Ok(Some(format!(
+            "`{}` also passes zeros, or the reference out of order",
+            rule.limit
+        )));
+    }
     // Scores and pictures may hardly move over a clip, and then a swap is no fault.
     let is_of_frames = matches!(one.kind, Kind::Scores | Kind::Pictures);
     let is_wanted =

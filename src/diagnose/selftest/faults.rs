@@ -7,7 +7,7 @@ use ulpgate_formats::output::{Exact, Output, Series};
 
 use super::kind::Kind;
 use super::past_limit::{Grid, reach};
-use super::survey::{Point, Survey};
+use super::survey::{Point, Survey, masks};
 use super::victim::{Spot, Victim, rewritten, value_at};
 use crate::assess::assess;
 use crate::config::Tolerances;
@@ -117,7 +117,7 @@ impl Trial<'_> {
             }
             _ => {}
         }
-        let survey = Survey::of(self.pair)?;
+        let survey = Survey::of(self.pair, self.metric)?;
         let victim = Victim::copy(self.pair[1], scratch)?;
         let kind = Kind::by_survey(&self.subject, self.metric, self.pair[0], &survey);
         let has_rows = matches!(self.pair[0], Series::Tensor(tensor) if tensor.shape.len() > 1);
@@ -136,12 +136,17 @@ impl Trial<'_> {
         else {
             return Ok(Outcome::NotPlanted("it is all zeros"));
         };
-        let series = rewritten([a, b], scratch, |Spot { value, row, is_top }| match fault {
-            Fault::WrongWinner => value + if is_top { -NATS } else { NATS },
-            Fault::LostRow if row == last => 0.0,
-            Fault::LostRow => value,
-            _ => value * WRONG_SCALE,
-        })?;
+        let series = rewritten(
+            [a, b],
+            masks(self.metric),
+            scratch,
+            |Spot { value, row, is_top }| match fault {
+                Fault::WrongWinner => value + if is_top { -NATS } else { NATS },
+                Fault::LostRow if row == last => 0.0,
+                Fault::LostRow => value,
+                _ => value * WRONG_SCALE,
+            },
+        )?;
         let what = match fault {
             Fault::WrongWinner => {
                 format!("each top logit down by {NATS} and the others up by as much")

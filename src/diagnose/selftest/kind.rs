@@ -35,7 +35,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(subject: &Subject<'_>, metric: &Metric, pair: [&Series; 2]) -> Result<Self> {
-        Ok(Self::by_survey(subject, metric, pair[0], &Survey::of(pair)?))
+        Ok(Self::by_survey(subject, metric, pair[0], &Survey::of(pair, metric)?))
     }
 
     pub(super) fn by_survey(

@@ -6,6 +6,7 @@ use ulpgate_formats::scores::Score;
 use ulpgate_judge::{Limit, Masks};
 
 use crate::assess::row_length;
+use crate::report::Metric;
 
 /// A place where the reference has a measurement. Pooled scores count on from the frames.
 #[derive(Clone, Copy)]
@@ -38,15 +39,15 @@ pub struct Survey {
 #[derive(Default)]
 struct Row(u64, f64, f64, f64);
 
-/// As wide as those of any type.
-pub fn masks() -> Masks {
-    Masks::new(&Limit::exact(), true)
+/// Those of any type, and those that the judge found in this series.
+pub fn masks(metric: &Metric) -> Masks {
+    Masks::new(&Limit::exact(), true, metric.mask_levels)
 }
 
 impl Survey {
     /// Of two series that the judge has compared, so of one kind and shape.
-    pub fn of(pair: [&Series; 2]) -> Result<Self> {
-        let (mut survey, mut row, masks) = (Self::default(), Row::default(), masks());
+    pub fn of(pair: [&Series; 2], metric: &Metric) -> Result<Self> {
+        let (mut survey, mut row, masks) = (Self::default(), Row::default(), masks(metric));
         let length = match pair[0] {
             Series::Tensor(tensor) => row_length(tensor).max(1),
             _ => u64::MAX,
@@ -56,7 +57,7 @@ impl Survey {
                 let next = Row(point.index / length, 0.0, 0.0, 0.0);
                 survey.close(std::mem::replace(&mut row, next), length);
             }
-            if masks.counts(point.a) {
+            if masks.counts(0, point.a) {
                 row = Row(row.0, row.1 + 1.0, row.2 + point.a, row.3 + point.a * point.a);
                 survey.add(point, may_swap);
             }

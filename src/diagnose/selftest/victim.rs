@@ -9,8 +9,9 @@ use half::{bf16, f16};
 use ulpgate_formats::output::{PIECE, Scores, Series};
 use ulpgate_formats::scores::Score;
 use ulpgate_formats::tensor::{Element, Tensor, write_safetensors};
+use ulpgate_judge::Masks;
 
-use super::survey::{Point, masks};
+use super::survey::Point;
 use crate::assess::{pieces, row_length};
 
 pub fn value_at(tensor: &Tensor, index: u64) -> Result<f64> {
@@ -116,10 +117,11 @@ pub struct Spot {
 /// A copy of a tensor in which `change` has replaced each measurement. Rows are the reference's.
 pub fn rewritten(
     [reference, tensor]: [&Tensor; 2],
+    masks: Masks,
     scratch: &Path,
     change: impl Fn(Spot) -> f64,
 ) -> Result<Series> {
-    let (path, length, masks) = (scratch.join("rewritten"), row_length(reference).max(1), masks());
+    let (path, length) = (scratch.join("rewritten"), row_length(reference).max(1));
     let write = || -> Result<()> {
         let mut out = BufWriter::new(File::create(&path)?);
         // One reader runs a row ahead, so that no row is held.
@@ -128,13 +130,13 @@ pub fn rewritten(
             let mut top = Some(f64::NEG_INFINITY);
             for piece in pieces(length) {
                 let values = ahead.next(piece)?.to_f64().into_iter();
-                top = values.filter(|&value| masks.counts(value)).chain(top).reduce(f64::max);
+                top = values.filter(|&value| masks.counts(1, value)).chain(top).reduce(f64::max);
             }
             for piece in pieces(length) {
                 for value in reader.next(piece)?.to_f64() {
                     let is_top = top.take_if(|top| *top == value).is_some();
                     let spot = Spot { value, row, is_top };
-                    let new = if masks.counts(value) { change(spot) } else { value };
+                    let new = if masks.counts(1, value) { change(spot) } else { value };
                     encode(tensor.element, new, &mut out)?;
                 }
             }

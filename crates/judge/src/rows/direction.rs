@@ -3,12 +3,13 @@
 /// The squares of values times `factor`, a power of two that follows the largest of them.
 struct Side {
     factor: f64,
+    sum: f64,
     squares: f64,
 }
 
 impl Default for Side {
     fn default() -> Self {
-        Self { factor: f64::MIN_POSITIVE.recip(), squares: 0.0 }
+        Self { factor: f64::MIN_POSITIVE.recip(), sum: 0.0, squares: 0.0 }
     }
 }
 
@@ -19,10 +20,12 @@ impl Side {
         if (value * self.factor).abs() >= 4.0 {
             let factor = libm::scalbn(1.0, -libm::ilogb(value).min(1022));
             let shrink = factor / self.factor;
-            *self = Self { factor, squares: self.squares * shrink * shrink };
+            *self =
+                Self { factor, sum: self.sum * shrink, squares: self.squares * shrink * shrink };
             *products *= shrink;
         }
         let scaled = value * self.factor;
+        self.sum += scaled;
         self.squares += scaled * scaled;
         scaled
     }
@@ -48,6 +51,16 @@ impl Direction {
             (0.0, 0.0) => 1.0,
             (0.0, _) | (_, 0.0) => 0.0,
             (a, b) => (self.products / (a * b).sqrt()).clamp(-1.0, 1.0),
+        }
+    }
+
+    /// How far below 1 the cosine is of zeros, and of the row in a random order.
+    pub fn gaps_of_decoys(&self, count: u64) -> [f64; 2] {
+        let Side { sum, squares, .. } = self.a;
+        match count {
+            _ if squares == 0.0 => [0.0; 2],
+            1 => [1.0, 0.0],
+            _ => [1.0, 1.0 - (sum * sum / squares - 1.0) / (count - 1) as f64],
         }
     }
 

@@ -33,6 +33,9 @@ pub struct Divergence {
     b: Partition,
     /// The sum of `b - a`, weighted by the terms of `a`.
     drift: f64,
+    /// The sum of `a` weighted likewise, and its plain sum.
+    weighted: f64,
+    sum: f64,
 }
 
 impl Divergence {
@@ -41,12 +44,19 @@ impl Divergence {
         let (shrink, weight) = self.a.add(a);
         self.b.add(b);
         self.drift = self.drift * shrink + weight * (b - a);
+        self.weighted = self.weighted * shrink + weight * a;
+        self.sum += a;
     }
 
-    /// In nats.
-    pub fn finish(self) -> f64 {
-        let Self { a, b, drift } = self;
-        let divergence = ((b.top - a.top) - drift / a.sum) + (b.sum / a.sum).ln();
-        if divergence.is_finite() { divergence.max(0.0) } else { f64::INFINITY }
+    /// In nats: that of the candidate, of zeros, and of the row in a random order.
+    pub fn finish(self, count: f64) -> [f64; 3] {
+        let Self { a, b, drift, weighted, sum } = self;
+        let expected = weighted / a.sum;
+        let divergences = [
+            ((b.top - a.top) - drift / a.sum) + (b.sum / a.sum).ln(),
+            (expected - a.top) + (count / a.sum).ln(),
+            (expected - sum / count) * count / (count - 1.0).max(1.0),
+        ];
+        divergences.map(|nats| if nats.is_finite() { nats.max(0.0) } else { f64::INFINITY })
     }
 }

@@ -66,26 +66,29 @@ impl Leaders {
         self.moments = [count + 1.0, sum + a, squares + a * a];
     }
 
-    /// Whether the reference rates the candidate's choices, rank by rank, as highly as its own.
-    pub fn agree_and_clear(&mut self) -> bool {
+    /// Whether the reference rates the candidate's choices, rank by rank, as highly as its own; and
+    /// whether it rates a choice at random lower.
+    pub fn close_row(&mut self) -> [bool; 2] {
         let [count, sum, squares] = std::mem::take(&mut self.moments);
         let deviation = (squares / count - (sum / count).powi(2)).max(0.0).sqrt();
         self.of_reference.sort();
         self.of_candidate.sort();
         self.of_candidate.kept.sort_unstable_by(|x, y| x.1.total_cmp(&y.1));
-        let mut ranks = self.of_reference.kept.iter().zip(&self.of_candidate.kept);
-        let agree = ranks.all(|(&(own, _), &(_, minus_chosen))| {
-            let gap = own + minus_chosen;
-            match self.tie {
-                Some(tie) => gap <= tie,
-                None => {
-                    gap <= NEAR * deviation.min(own.abs())
-                        || crate::ulp_distance(own, -minus_chosen, self.coarsest) <= 1.0
-                }
+        let is_tie = |own: f64, chosen: f64| match self.tie {
+            Some(tie) => own - chosen <= tie,
+            None => {
+                own - chosen <= NEAR * deviation.min(own.abs())
+                    || crate::ulp_distance(own, chosen, self.coarsest) <= 1.0
             }
-        });
+        };
+        let leaders = &self.of_reference.kept;
+        let mut ranks = leaders.iter().zip(&self.of_candidate.kept);
+        let agree = ranks.all(|(&(own, _), &(_, minus_chosen))| is_tie(own, -minus_chosen));
+        let others = count - leaders.len() as f64;
+        let usual = (sum - leaders.iter().map(|leader| leader.0).sum::<f64>()) / others;
+        let stand_out = others > 0.0 && !is_tie(leaders[0].0, usual);
         self.of_reference.clear();
         self.of_candidate.clear();
-        agree
+        [agree, stand_out]
     }
 }

@@ -19,6 +19,7 @@ pub struct Columns {
     bin: [u8; BATCH],
     /// Both sides with zeros for the pairs that are not measured, in either type.
     blanked: Vec<[f64; BATCH]>,
+    is_out: [bool; BATCH],
     quiet: quiet::Room,
 }
 
@@ -35,6 +36,7 @@ impl Columns {
             used: zeros,
             bin,
             blanked,
+            is_out: [false; BATCH],
             quiet: quiet::Room::new(),
         }
     }
@@ -46,6 +48,8 @@ pub trait Float: Pod + Into<f64> {
     fn narrowed(self) -> f32;
     /// The largest of values that are neither negative nor NaN.
     fn largest(values: &[Self]) -> f32;
+    /// The least and the greatest of finite values.
+    fn range(values: &[Self]) -> [f64; 2];
 
     #[inline(always)]
     fn distances(a: &[Self], b: &[Self], width: UlpWidth, out: &mut [f64]) {
@@ -53,7 +57,24 @@ pub trait Float: Pod + Into<f64> {
     }
 }
 
+/// Turns the bits of a float into an integer that sorts as it does, and back.
+macro_rules! range_by_bits {
+    ($float:ty, $integer:ty) => {
+        #[inline(always)]
+        fn range(values: &[Self]) -> [f64; 2] {
+            let key = |bits: $integer| bits ^ ((bits >> (<$integer>::BITS - 1)) & <$integer>::MAX);
+            let (mut least, mut greatest) = (<$integer>::MAX, <$integer>::MIN);
+            for &bits in cast_slice::<$float, $integer>(values) {
+                (least, greatest) = (least.min(key(bits)), greatest.max(key(bits)));
+            }
+            [least, greatest].map(|end| bytemuck::cast::<$integer, $float>(key(end)).into())
+        }
+    };
+}
+
 impl Float for f64 {
+    range_by_bits!(f64, i64);
+
     #[inline(always)]
     fn largest(values: &[Self]) -> f32 {
         largest(values) as f32
@@ -71,6 +92,8 @@ impl Float for f64 {
 }
 
 impl Float for f32 {
+    range_by_bits!(f32, i32);
+
     #[inline(always)]
     fn largest(values: &[Self]) -> f32 {
         f32::from_bits(values.iter().fold(0, |most, value| most.max(value.to_bits())))
@@ -134,11 +157,13 @@ impl Tally {
     pub(super) fn add_batch<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
         let is_f32 = size_of::<T>() == size_of::<f32>();
         if is_f32 && self.add_if_quiet(cast_slice(a), cast_slice(b), &mut room.quiet) {
-            return;
+            return self.decoys.add_all(a, b, &self.limit, &self.steps);
         }
-        let is_plain = |value: &T| Masks::is_plain(value.narrowed());
-        let plain = a.iter().zip(b).fold(true, |all, (a, b)| all & is_plain(a) & is_plain(b));
         let (first, masks) = (self.found.compared + self.skipped, self.masks);
+        let plain = all_are([a, b], Masks::is_small) || {
+            self.note_lowest([a, b]);
+            all_are([a, b], |value| masks.is_plain(value))
+        };
         if let Some(rows) = &mut self.rows {
             for (index, (&a, &b)) in (first..).zip(a.iter().zip(b)) {
                 let (a, b) = (a.into(), b.into());
@@ -148,19 +173,24 @@ impl Tally {
                 }
             }
         }
-        self.found.reference_is_zero =
-            self.found.reference_is_zero && a.iter().all(|&value| value.into() == 0.0);
         let mut blanked = std::mem::take(&mut room.blanked);
         let (of_a, of_b) = blanked.split_at_mut(1);
         let [of_a, of_b] = [of_a, of_b].map(|side| &mut cast_slice_mut(side)[..a.len()]);
         let (a, b) = match plain {
-            true => (a, b),
+            true => {
+                self.decoys.add_all(a, b, &self.limit, &self.steps);
+                (a, b)
+            }
             false => {
                 self.blank_out([a, b], [&mut *of_a, &mut *of_b], room);
                 (&*of_a, &*of_b)
             }
         };
         self.add_measured(a, b, room);
+        if !plain && self.decoys.is_open {
+            let kept = close_gaps([&mut *of_a, &mut *of_b], &room.is_out);
+            self.decoys.add_all(&of_a[..kept], &of_b[..kept], &self.limit, &self.steps);
+        }
         room.blanked = blanked;
     }
 
@@ -169,16 +199,21 @@ impl Tally {
     fn blank_out<T: Float>(&mut self, [a, b]: [&[T]; 2], out: [&mut [T]; 2], room: &mut Columns) {
         let ([out_a, out_b], masks, abs) = (out, self.masks, &mut room.abs[..a.len()]);
         let (mut masked, mut broken, mut differing) = (0u64, 0u64, 0u64);
-        let outs = out_a.iter_mut().zip(out_b).zip(&mut *abs);
-        for (((out_a, out_b), abs), (&a, &b)) in outs.zip(a.iter().zip(b)) {
+        let outs = out_a.iter_mut().zip(out_b).zip(&mut *abs).zip(&mut room.is_out);
+        for ((((out_a, out_b), abs), out), (&a, &b)) in outs.zip(a.iter().zip(b)) {
             let standing = masks.standing(a.into(), b.into());
             let is_out = standing.is_set_aside | standing.is_broken;
+            *out = is_out;
             *out_a = if is_out { T::zeroed() } else { a };
             *out_b = if is_out { T::zeroed() } else { b };
             *abs = if standing.is_broken { f64::INFINITY } else { 0.0 };
             masked += u64::from(standing.is_set_aside);
             broken += u64::from(standing.is_broken);
             differing += u64::from(is_out & differ_in_kind(a.into(), b.into()));
+        }
+        if self.first_set_aside.is_none() {
+            let mut outs = a.iter().zip(room.is_out);
+            self.first_set_aside = outs.find_map(|(&a, is_out)| is_out.then(|| a.into()));
         }
         let (first, found) = (self.found.compared + self.skipped, &mut self.found);
         found.masked += masked;
@@ -216,7 +251,7 @@ impl Tally {
             }
         }
         if differing > 0 {
-            T::distances(a, b, self.width, &mut room.ulp);
+            T::distances(a, b, self.steps.width, &mut room.ulp);
             let max_abs = largest(&room.abs[..a.len()]);
             self.found.max_abs = self.found.max_abs.max(max_abs);
             self.found.max_ulp = self.found.max_ulp.max(largest(&room.ulp[..a.len()]));
@@ -322,6 +357,24 @@ impl Tally {
             map_largest(profile, first, used, true);
         }
     }
+}
+
+#[inline(always)]
+fn all_are<T: Float>([a, b]: [&[T]; 2], test: impl Fn(f32) -> bool) -> bool {
+    a.iter().zip(b).fold(true, |all, (a, b)| all & test(a.narrowed()) & test(b.narrowed()))
+}
+
+/// Moves the pairs that are measured to the front, and counts them.
+#[inline(always)]
+fn close_gaps<T: Float>([a, b]: [&mut [T]; 2], is_out: &[bool]) -> usize {
+    let mut kept = 0;
+    for (at, &is_out) in is_out[..a.len()].iter().enumerate() {
+        if !is_out {
+            (a[kept], b[kept]) = (a[at], b[at]);
+            kept += 1;
+        }
+    }
+    kept
 }
 
 /// Lowers each share to `used / allowed` where that is less. Nothing of nothing is 0.

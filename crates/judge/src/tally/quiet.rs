@@ -30,9 +30,9 @@ impl Tally {
         let (limit, found) = (&self.limit, &mut self.found);
         // After a batch that failed, the pass would likely be wasted.
         let is_failing = std::mem::replace(&mut room.failing, found.failing) < found.failing;
-        let needs_more = self.sums.is_some() || self.rows.is_some() || found.reference_is_zero;
+        let needs_more = self.sums.is_some() || self.rows.is_some();
         let (Some(worst), Some(profile)) = (found.worst, &mut found.profile) else { return false };
-        if is_failing || needs_more || self.width != UlpWidth::F32 {
+        if is_failing || needs_more || self.steps.width != UlpWidth::F32 {
             return false;
         }
         let part = worst.share.min(1.0);
@@ -70,7 +70,7 @@ impl Tally {
             let log2 = ((below.to_bits() >> 23) as i32 - 126).max(0).min(last_bin);
             (*abs, *bin) = (apart, if is_same { SAME } else { log2 as u8 });
         }
-        let is_plain = Masks::is_plain(f32::from_bits(most_size));
+        let is_plain = self.masks.is_plain(f32::from_bits(most_size));
         if quiet as usize != a.len() || !is_plain || f32::from_bits(most_abs) >= abs_record {
             return false;
         }
@@ -79,6 +79,9 @@ impl Tally {
         found.max_ulp = found.max_ulp.max(most_steps.into());
         found.compared += a.len() as u64;
         found.differing += u64::from(differing);
+        if !Masks::is_small(f32::from_bits(most_size)) {
+            self.note_lowest([a, b]);
+        }
         true
     }
 }
