@@ -44,6 +44,11 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
             }
             (Score::Absent, _) => return Err(lack(0, index)),
             (_, Score::Absent) => return Err(lack(1, index)),
+            (Score::Word(word), _) | (_, Score::Word(word)) => {
+                let ((a, b), [first, second]) = (pair, names);
+                ensure!(a == b, "{} is {a} in {first} and {b} in {second}", place(index).1);
+                tally.add(word.stand_in(), word.stand_in());
+            }
             (Score::Null, Score::Null) => {
                 unverified += 1;
                 tally.skip();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use ulpgate_formats::output::{Output, PIECE, Scores, Series};
 use ulpgate_formats::picture::Stream;
-use ulpgate_formats::scores::Score;
+use ulpgate_formats::scores::{Score, Word};
 use ulpgate_formats::tensor::{Tensor, Values};
 use ulpgate_judge::{Limit, SampleLimit};
 
@@ -38,9 +38,16 @@ pub struct Snapshot {
 struct StoredScores {
     #[serde(skip_serializing_if = "Option::is_none")]
     decimals: Option<u32>,
-    frames: BTreeMap<u64, Option<Number>>,
+    frames: BTreeMap<u64, Option<Stored>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pooled: BTreeMap<String, Option<Number>>,
+    pooled: BTreeMap<String, Option<Stored>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Number(Number),
+    Word { exactly: Word },
 }
 
 /// The figures are those of the finite values.
@@ -155,7 +162,8 @@ impl Snapshot {
 impl StoredScores {
     fn of(scores: &Scores) -> Self {
         let stored = |score: &Score| match *score {
-            Score::Number(value) => Some(Some(Number(value))),
+            Score::Number(value) => Some(Some(Stored::Number(Number(value)))),
+            Score::Word(exactly) => Some(Some(Stored::Word { exactly })),
             Score::Null => Some(None),
             Score::Absent => None,
         };
@@ -169,7 +177,11 @@ impl StoredScores {
     }
 
     fn series(&self) -> Series {
-        let score = |stored: &Option<Number>| stored.map_or(Score::Null, |n| Score::Number(n.0));
+        let score = |stored: &Option<Stored>| match *stored {
+            Some(Stored::Number(Number(value))) => Score::Number(value),
+            Some(Stored::Word { exactly }) => Score::Word(exactly),
+            None => Score::Null,
+        };
         Series::Scores(Scores {
             frames: self.frames.keys().copied().collect(),
             values: self.frames.values().map(score).collect(),

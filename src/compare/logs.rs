@@ -36,8 +36,16 @@ pub(super) fn set_aside(logs: &mut [ScoreLog; 2], names: [&str; 2]) -> Vec<Strin
     for side in [0, 1] {
         let [log, other] = logs.get_disjoint_mut([side, 1 - side]).expect("the sides differ");
         let (name, other_name) = (names[side], names[1 - side]);
+        // People write titles above the scores of a spreadsheet.
+        if log.is_per_frame_only {
+            let titles =
+                log.aggregates.extract_if(.., |name, _| !other.aggregates.contains_key(name));
+            log.unjudged.extend(titles.map(|(name, _)| name));
+        }
         if other.is_per_frame_only {
-            if log.pooled.drain(..).count() + log.aggregates.drain(..).count() > 0 {
+            let unshared =
+                log.aggregates.extract_if(.., |name, _| !other.aggregates.contains_key(name));
+            if log.pooled.drain(..).count() + unshared.count() > 0 {
                 warnings.push(format!(
                     "the pooled and aggregate scores of {name} were not judged: the format of \
                      {other_name} has none"
@@ -52,7 +60,7 @@ pub(super) fn set_aside(logs: &mut [ScoreLog; 2], names: [&str; 2]) -> Vec<Strin
         }
         if !log.unjudged.is_empty() {
             let unjudged = listed(&Vec::from_iter(log.unjudged.iter().cloned()));
-            warnings.push(format!("not judged, as they are text or timings in {name}: {unjudged}"));
+            warnings.push(format!("not judged, as they are notes in {name}: {unjudged}"));
         }
     }
     warnings

@@ -30,6 +30,7 @@ fn object<'a>(scores: impl Iterator<Item = (&'a String, Score)>) -> Value {
         Score::Number(number) if number.is_finite() => Some(number.into()),
         // As text, they are valid JSON and still differ from null.
         Score::Number(number) => Some(number.to_string().into()),
+        Score::Word(word) => Some(word.as_str().into()),
         Score::Null => Some(Value::Null),
         Score::Absent => None,
     };
@@ -47,9 +48,11 @@ mod tests {
     #[test]
     fn every_kind_of_score_reads_back() {
         let numbers = [0.1 + 0.2, -0.0, 5e-324, f64::NAN, f64::NEG_INFINITY].map(Number);
-        let values: Vec<_> = numbers.into_iter().chain([Null, Absent]).collect();
-        let pooled = [("max".to_owned(), Number(f64::INFINITY))].into();
-        let scores = Scores { frames: (1..8).collect(), values, pooled, ..Scores::default() };
+        let word = |text| Score::Word(ulpgate_formats::scores::Word::new(text));
+        let (large, text) = (word("-9007199254740993"), word("a text of more than 23 bytes"));
+        let values: Vec<_> = numbers.into_iter().chain([Null, Absent, large]).collect();
+        let pooled = [("max".to_owned(), Number(f64::INFINITY)), ("aggregate".into(), text)].into();
+        let scores = Scores { frames: (1..9).collect(), values, pooled, ..Scores::default() };
         let (name, mut file) = ("a \"b\"".to_owned(), tempfile::NamedTempFile::new().unwrap());
         write(&mut file, &[(&name, &scores)]).unwrap();
         serde_json::from_reader::<_, Value>(file.reopen().unwrap()).unwrap();

@@ -19,11 +19,10 @@ fn pytorchs_own_files_hold_what_numpy_saw() {
     let folder = Folder::new();
     folder.put("new.pt", NEW).put("old.bin", include_bytes!("torch/old.bin"));
     folder.put("expected.npz", EXPECTED).run("compare expected.npz new.pt").exits(0);
-    let ran = folder.run("compare old.bin expected.npz --json-out report.json");
-    ran.exits(0).says("no scores or tensors: step");
+    folder.run("compare old.bin expected.npz --json-out report.json").exits(0);
     let saved =
         ["layers.turned", "layers.cut", "layers.bf16", "layers.ids", "states.0", "states.1.0"];
-    assert_eq!(judged_names(&folder), saved);
+    assert_eq!(judged_names(&folder), [&saved[..], &["step"]].concat());
     folder.put("off.safetensors", safetensors(&[("states.0", &[-2.0, -1.75, -1.5, -1.0])]));
     folder.run("compare off.safetensors new.pt").exits(1).says("element 3");
     folder.put("a/dump.npz", EXPECTED).put("b/dump.bin", NEW).run("compare a b").exits(0);
@@ -98,7 +97,7 @@ fn a_command_may_give_any_of_them() {
         folder.put("ulpgate.toml", format!("version = 1\n{backends}[[case]]\nname = 'c'\n"));
         folder.run("run --no-cache --record kept")
     };
-    gate([("expected.npz", "'npz'"), ("new.pt", "'pt'")]).exits(0).says("tensors: step");
+    gate([("expected.npz", "'npz'"), ("new.pt", "'pt'")]).exits(0);
     folder.run("compare kept/a kept/b").exits(0);
     folder.run("selftest").exits(0);
     let sharded =

@@ -46,8 +46,30 @@ fn a_log_saved_from_a_spreadsheet_gives_the_clean_result() {
     folder.edit("saved.csv", "PSNR_Y", "PSNR Y");
     folder.run("compare a.json saved.csv --tolerances limits.toml").exits(0).says("2 ok");
     folder.put("lost.csv", "Frame,psnr_y,ciede2000\n0,30.100001,#N/A\n1,31.100001,#N/A\n");
-    folder.run("compare lost.csv a.json").exits(1).says("ciede2000 is text in lost.csv");
-    folder.run("compare a.json lost.csv").exits(1).says("missing from lost.csv");
+    folder.run("compare lost.csv a.json").exits(1).says("ciede2000");
+    folder.run("compare a.json lost.csv").exits(1).says("ciede2000");
+    folder.put("also.csv", fs::read(folder.path("lost.csv")).unwrap());
+    folder.run("compare lost.csv also.csv").exits(1).says("nothing was compared");
+}
+
+#[test]
+fn text_and_large_integers_are_equal_or_fail_also_in_baselines_and_recordings() {
+    let folder = Folder::new();
+    let sound = r#"{"host": "one", "converged": true, "frames": [
+        {"frameNum": 0, "metrics": {"edge": 0.5, "sum": 9007199254740993, "type": "I"}},
+        {"frameNum": 1, "metrics": {"edge": 2.5, "sum": 7, "type": "P"}}]}"#;
+    let [a, b] = ["a", "b"].map(|name| copier(name, &format!("{name}.json"), "'json'"));
+    folder.put("ulpgate.toml", format!("version = 1\n{a}{b}[[case]]\nname = 'c'\n"));
+    folder.put("tolerances.toml", "version = 1\n[default]\nrel = 1e-3\n");
+    folder.put("a.json", sound).put("b.json", sound.replace("one", "two")).run("bless").exits(0);
+    folder.run("run --no-cache --record then").exits(0);
+    folder.run("compare then/a then/b").exits(0);
+    for (from, to) in [("993", "992"), ("\"P\"", "\"B\""), ("true", "false")] {
+        let wrong = sound.replace(from, to);
+        folder.put("a.json", sound).put("b.json", &wrong).run("compare a.json b.json").exits(1);
+        folder.put("a.json", &wrong).run("run --no-cache --record now").exits(1).says("baseline");
+        folder.run("compare then now").exits(1);
+    }
 }
 
 #[test]

@@ -181,7 +181,14 @@ fn checksums_are_equal_or_fail_whatever_the_limit() {
     folder.put("a.txt", CRC);
     for (from, to, status, words) in [
         ("\n", "\r\n", 0, "PASSED"),
-        ("0, 1, 1, 1,", "0, 2, 2, 1,", 0, "timestamps"),
+        ("1, 0, 0, 1024,", "1, 512, 512, 1024,", 0, "timestamps"),
+        ("0, 1, 1, 1,", "0, 2, 2, 1,", 1, "times of frame 1 differ"),
+        ("0, 1, 1, 1,", "0, 1, 1, 2,", 1, "durations of frame 1 differ"),
+        ("1/25", "1/50", 1, "durations of frame 0 differ"),
+        ("2048", "2047", 1, "sizes of frame 0 differ"),
+        (", F=0x0", "", 1, "flags of frame 1 differ"),
+        ("audio", "subtitle", 1, "media types differ"),
+        ("#tb 1", "#tb 0", 2, "appears twice"),
         ("0x3bba0753", "0x3bba0754", 1, "the first is frame 1"),
         ("0x1ee8f45a", "0x00000000", 1, "stream 1: the Adler-32 checksum differs"),
         ("64x48", "48x64", 1, "sizes or formats differ"),
@@ -191,6 +198,23 @@ fn checksums_are_equal_or_fail_whatever_the_limit() {
     ] {
         folder.put("b.txt", CRC.replace(from, to));
         folder.run("compare a.txt b.txt --tolerance-abs 9").exits(status).says(words);
+    }
+}
+
+#[test]
+fn one_stream_in_two_containers_is_the_same() {
+    let list = |clock: &str, aspect: &str, times: [u32; 3]| {
+        let row = |(sum, pts)| format!("0, {pts}, {pts}, 0, 9, 0x0000000{sum}\n");
+        let rows: String = times.into_iter().enumerate().map(row).collect();
+        format!("#tb 0: {clock}\n#sar 0: {aspect}\n{rows}")
+    };
+    let folder = Folder::new();
+    folder.put("a.txt", list("1/1000", "1/1", [0, 33, 67]));
+    for (aspect, last, status) in
+        [("2/2", 132_006, 0), ("0/1", 132_006, 0), ("4/3", 132_006, 1), ("1/1", 135_009, 1)]
+    {
+        folder.put("b.txt", list("1/90000", aspect, [126_000, 129_003, last]));
+        folder.run("compare a.txt b.txt").exits(status);
     }
 }
 

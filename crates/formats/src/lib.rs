@@ -3,6 +3,8 @@
 pub mod digest;
 pub mod files;
 pub mod gguf;
+mod memory;
+mod notes;
 pub mod output;
 pub mod picture;
 mod pixel_format;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use tempfile::TempDir;
 
-use crate::digest::{Hash, Hasher};
+use crate::digest::{self, Hash, Hasher};
 use crate::picture::{self, Checksums, Pictures, Stream};
-use crate::scores::{Score, ScoreLog};
+use crate::scores::{AGGREGATE, Score, ScoreLog};
 use crate::tensor::{self, Dump, Tensor, Values};
 
 /// How many elements of a tensor are in memory at a time.
@@ -47,7 +47,7 @@ pub struct Output {
     pub version: Option<String>,
     /// Why nothing shows that it ran where it was asked to, and how to confirm that.
     pub doubt: Option<String>,
-    /// The names of what else its file holds, such as text.
+    /// The names of its file's notes on the run, such as timings and versions. They are no results.
     pub unjudged: Vec<String>,
     /// What pairing rules may call a tensor with no name, if not by the case's name.
     pub alias: Option<String>,
@@ -63,8 +63,7 @@ impl Output {
         };
         let mut all: IndexMap<String, Scores> = log.metrics.into_iter().map(of_metric).collect();
         let aggregates = log.aggregates.into_iter();
-        let aggregates =
-            aggregates.map(|(name, score)| (name, [("aggregate".into(), score)].into()));
+        let aggregates = aggregates.map(|(name, score)| (name, [(AGGREGATE.into(), score)].into()));
         for (name, pooled) in log.pooled.into_iter().chain(aggregates) {
             let scores =
                 all.entry(name).or_insert_with(|| Scores { decimals, ..Scores::default() });
@@ -152,6 +151,9 @@ impl Series {
                     match score {
                         Score::Number(value) if value.is_nan() => hasher.update(b"n"),
                         Score::Number(value) => hasher.update(b"=").update(&value.to_le_bytes()),
+                        Score::Word(word) => {
+                            hasher.update(b"w").update(digest::of_bytes(word.as_str()).as_bytes())
+                        }
                         Score::Null => hasher.update(b"0"),
                         Score::Absent => hasher.update(b"-"),
                     };

@@ -22,4 +22,5 @@ torch.save(state | fp8, here / "new.pt")
 plain = {f"layers.{name}": tensor for name, tensor in layers.items()} | {"states.0": grid[0, 0]}
 arrays = {name: tensor.double().numpy() for name, tensor in (plain | fp8).items()}
 arrays["states.1.0"] = wave.numpy()
+arrays["step"] = numpy.int64(state["step"])
 numpy.savez_compressed(here / "expected.npz", allow_pickle=False, **arrays)

@@ -15,6 +15,14 @@ use crate::text;
 /// What `framecrc` computes, in spite of its name.
 const ADLER: &str = "Adler-32";
 const OURS: &str = "BLAKE3";
+/// The keys of the header that describe a stream's content, beside its size and codec.
+const STATED: [(&str, &str); 5] = [
+    ("media_type", "media type"),
+    ("sar", "pixel aspect"),
+    ("sample_rate", "sample rate"),
+    ("channel_layout", "channel mask"),
+    ("channel_layout_name", "channel layout"),
+];
 
 /// The streams of one list.
 #[derive(Debug)]
@@ -34,15 +42,43 @@ pub struct Stream {
     /// Each frame's bytes, if it is raw video, whose pixel format the list does not name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sizes: Vec<u64>,
-    /// Each frame's timestamps, duration, flags and side data.
-    #[serde(skip)]
-    pub timing: Vec<Box<str>>,
+    /// What else the header says of the content, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stated: BTreeMap<String, String>,
+    /// The seconds in a tick of its timestamps, as a ratio.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_base: Option<String>,
+    /// The checksum of the codec's global header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extradata: Option<String>,
+    /// One for each of `sums`, or none in an old baseline.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packets: Vec<Packet>,
     /// The list that it is from.
     #[serde(skip)]
     pub path: PathBuf,
 }
 
+/// What a frame's row says beside its checksum. Decoding times and side data are left out, since
+/// each container makes up its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Packet {
+    /// In ticks, like `duration`.
+    pub pts: Option<i64>,
+    pub duration: i64,
+    pub size: u64,
+    /// Unless they are those of a plain key frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flags: Option<Box<str>>,
+}
+
 impl Stream {
+    /// The seconds in a tick.
+    pub fn tick(&self) -> Option<f64> {
+        super::ratio(self.time_base.as_ref()?).filter(|tick| tick.is_normal())
+    }
+
     /// Pictures in a size that can be kept and reviewed.
     pub fn of(pictures: &Pictures) -> Result<Self> {
         let mut reader = pictures.reader()?;
@@ -81,15 +117,14 @@ impl Checksums {
 
 struct Frame<'a> {
     stream: u32,
-    size: u64,
     sum: &'a str,
-    timing: String,
+    packet: Packet,
 }
 
 impl<'a> Frame<'a> {
     fn parse(line: &'a str) -> Result<Self> {
         let fields: Vec<_> = line.split(',').map(str::trim).collect();
-        let [stream, dts, pts, duration, size, sum, rest @ ..] = &fields[..] else {
+        let [stream, _dts, pts, duration, size, sum, rest @ ..] = &fields[..] else {
             bail!(
                 "it has {} fields of a frame's 6, so it is cut short or no such list",
                 fields.len()
@@ -98,13 +133,19 @@ impl<'a> Frame<'a> {
         let digits = sum.strip_prefix("0x").unwrap_or(sum);
         let is_a_sum = !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         ensure!(is_a_sum, "{sum:.40?} is no checksum");
+        let ticks = |text: &str| text.parse().with_context(|| format!("{text:.40?} is no time"));
         Ok(Self {
             stream: stream
                 .parse()
                 .with_context(|| format!("{stream:.40?} is no stream's number"))?,
-            size: size.parse().with_context(|| format!("{size:.40?} is no size"))?,
             sum,
-            timing: [&[*dts, pts, duration], rest].concat().join(","),
+            packet: Packet {
+                // The least integer is FFmpeg's mark for none.
+                pts: Some(ticks(pts)?).filter(|&pts| pts != i64::MIN),
+                duration: ticks(duration)?,
+                size: size.parse().with_context(|| format!("{size:.40?} is no size"))?,
+                flags: rest.iter().find_map(|field| field.strip_prefix("F=")).map(Into::into),
+            },
         })
     }
 }
@@ -114,15 +155,22 @@ fn parse(input: impl BufRead) -> Result<Checksums> {
     let mut digits = None;
     let mut add = |line: &str| {
         if let Some(comment) = line.strip_prefix('#') {
-            let (key, value) = comment.split_once(':').unwrap_or_default();
-            comments.insert(key.to_owned(), value.trim().to_owned());
+            // `framemd5` puts a comma after `extradata 0`.
+            let (key, value) = comment.split_once([':', ',']).unwrap_or_default();
+            let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
+            let earlier = comments.insert(key.to_owned(), value.clone());
+            let is_of_a_stream = key.ends_with(|last: char| last.is_ascii_digit());
+            ensure!(
+                !is_of_a_stream || earlier.is_none_or(|earlier| earlier == value),
+                "#{key:.40} appears twice, with two values"
+            );
             // A stream that lost all its frames must not go unseen.
             if let Some(number) = key.strip_prefix("tb ").and_then(|it| it.parse::<u32>().ok()) {
                 streams.entry(number).or_default();
             }
             return Ok(());
         }
-        let Frame { stream, size, sum, timing } = Frame::parse(line)?;
+        let Frame { stream, sum, packet } = Frame::parse(line)?;
         let usual = *digits.get_or_insert(sum.len());
         ensure!(
             sum.len() == usual,
@@ -130,8 +178,8 @@ fn parse(input: impl BufRead) -> Result<Checksums> {
         );
         let stream = streams.entry(stream).or_default();
         stream.sums.push(sum.to_ascii_lowercase().into());
-        stream.sizes.push(size);
-        stream.timing.push(timing.into());
+        stream.sizes.push(packet.size);
+        stream.packets.push(packet);
         Ok(())
     };
     for (line, number) in input.lines().zip(1u64..) {
@@ -156,6 +204,13 @@ fn parse(input: impl BufRead) -> Result<Checksums> {
         if stated("codec_id") != Some("rawvideo") {
             stream.sizes.clear();
         }
+        // A count of channels is what FFmpeg says where a container names no layout.
+        let known = |(key, name): (&str, &str)| {
+            Some((name.into(), stated(key).filter(|it| !it.ends_with(" channels"))?.into()))
+        };
+        stream.stated = STATED.into_iter().filter_map(known).collect();
+        stream.time_base = stated("tb").map(Into::into);
+        stream.extradata = stated("extradata").map(Into::into);
         let is_video = stated("media_type").is_none_or(|kind| kind == "video");
         let is_first = is_video && !std::mem::replace(&mut has_video, true);
         Ok((if is_first { NAME.into() } else { format!("stream {number}") }, stream))

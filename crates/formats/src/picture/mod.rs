@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::checksums::{Checksums, Stream};
+pub use self::checksums::{Checksums, Packet, Stream};
 pub use self::layout::{Layout, Plane};
 pub use super::pixel_format::PixelFormat;
 use super::positioned::PositionedFile;
-use super::y4m;
+use super::{memory, y4m};
 
 /// The name of the series that pictures make.
 pub const NAME: &str = "picture";
@@ -23,7 +23,7 @@ pub const NAME: &str = "picture";
 pub struct Pictures {
     pub path: PathBuf,
     pub layout: Layout,
-    /// What else a Y4M header states, by the name of the tag.
+    /// What else its header states of how to show it, by name.
     pub tags: BTreeMap<&'static str, String>,
     pub count: usize,
     storage: Storage,
@@ -40,13 +40,31 @@ enum Storage {
 
 /// The Y4M tag that FFmpeg counts as a part of the pixel format.
 pub const RANGE: &str = "colour range";
+const SITING: &str = "chroma siting";
 const TAGS: [(&str, &str); 5] = [
     ("F", "frame rate"),
-    ("I", "interlacing"),
+    ("I", "field order"),
     ("A", "pixel aspect"),
-    ("C420", "chroma siting"),
+    ("C420", SITING),
     ("XCOLORRANGE=", RANGE),
 ];
+
+/// Fails if two headers state one property differently. A ratio may be in any terms, and one with
+/// a zero, like `?`, states nothing.
+pub fn check_stated(what: &str, [a, b]: [&str; 2], [first, second]: [&str; 2]) -> Result<()> {
+    let is_alike = match ratio(a).zip(ratio(b)) {
+        // 2997:100 is 30000:1001 as some programs round it.
+        Some((a, b)) => !a.is_normal() || !b.is_normal() || (a / b - 1.0).abs() < 1e-5,
+        None => a == b || a == "?" || b == "?",
+    };
+    ensure!(is_alike, "the {what}s differ: {first} has {a:.60} and {second} has {b:.60}");
+    Ok(())
+}
+
+fn ratio(text: &str) -> Option<f64> {
+    let (above, below) = text.split_once([':', '/'])?;
+    Some(above.trim().parse::<f64>().ok()? / below.trim().parse::<f64>().ok()?)
+}
 
 /// Whether a file begins as Y4M or PNG does.
 pub fn has_signature(path: &Path) -> Result<bool> {
@@ -73,6 +91,7 @@ impl Pictures {
             (layout, offsets.len(), Storage::Y4m(offsets.into()))
         } else if png::is_at(file, 0)? {
             let (layout, offsets) = png::index(file)?;
+            tags = png::colours(file.path())?;
             (layout, offsets.len(), Storage::Png(offsets.into()))
         } else {
             let Layout { width, height, format } =
@@ -92,6 +111,15 @@ impl Pictures {
         let stated = stated.unwrap_or(&layout);
         ensure!(*stated == layout, "its header says {layout}, not {stated}");
         Ok(Self { path: file.path().into(), layout, tags, count, storage })
+    }
+
+    /// Fails if the headers say that equal samples are not to be shown alike.
+    pub fn check_shown_alike(&self, other: &Self, names: [&str; 2]) -> Result<()> {
+        // Decoders that give the same samples do not agree on what to write there.
+        let telling = self.tags.iter().filter(|(name, _)| **name != SITING);
+        telling
+            .filter_map(|(name, own)| Some((name, own, other.tags.get(name)?)))
+            .try_for_each(|(name, own, other)| check_stated(name, [own, other], names))
     }
 
     /// The usual ending of such a file.
@@ -118,7 +146,8 @@ impl Reader<'_> {
     /// A frame's bytes as its layout describes them, until the next is read.
     pub fn frame(&mut self, number: usize) -> Result<&mut [u8]> {
         let Pictures { path, layout, storage, .. } = self.pictures;
-        self.frame.resize(layout.frame_bytes(), 0);
+        memory::resize(&mut self.frame, layout.frame_bytes())
+            .with_context(|| format!("{}: a frame of {layout}", path.display()))?;
         let start = number as u64 * self.frame.len() as u64;
         match storage {
             Storage::Raw => self.file.read_exact_at(&mut self.frame, start)?,
@@ -127,5 +156,32 @@ impl Reader<'_> {
                 .with_context(|| format!("{}: frame {number}", path.display()))?,
         }
         Ok(&mut self.frame)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_must_agree_in_what_both_state() {
+        let open = |tags: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("YUV4MPEG2 W1 H1 {tags}\nFRAME\nyuv")).unwrap();
+            Pictures::open(file.path(), None).unwrap()
+        };
+        let usual = open("F30000:1001 Ip A1:1 C420jpeg XCOLORRANGE=FULL");
+        let check = |tags| usual.check_shown_alike(&open(tags), ["a", "b"]);
+        for tags in ["", "F2997:100 I? A0:0 C420mpeg2", "A2:2"] {
+            check(tags).unwrap();
+        }
+        for (tags, cause) in [
+            ("F30:1", "frame rates"),
+            ("It", "field orders"),
+            ("A4:3", "pixel aspects"),
+            ("XCOLORRANGE=LIMITED", "colour ranges"),
+        ] {
+            assert!(check(tags).unwrap_err().to_string().contains(cause), "{tags}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! PNG images, alone or one after another.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -46,6 +47,18 @@ pub(super) fn index(file: &PositionedFile) -> Result<(Layout, Vec<u64>)> {
         file.size()
     );
     Ok((layout, offsets))
+}
+
+/// What the first image says of the colours that its samples stand for.
+pub(super) fn colours(path: &Path) -> Result<BTreeMap<&'static str, String>> {
+    let image = open(path, 0)?;
+    let info = image.info();
+    let gamma = info.gamma().map(|gamma| format!("{:.3}", gamma.into_value()));
+    let space = info.coding_independent_code_points.map(|points| {
+        format!("primaries {}, transfer {}", points.color_primaries, points.transfer_function)
+    });
+    let stated = [("gamma", gamma), ("colour space", space)].into_iter();
+    Ok(stated.filter_map(|(name, value)| Some((name, value?))).collect())
 }
 
 fn open(path: &Path, offset: u64) -> Result<Reader<BufReader<File>>> {

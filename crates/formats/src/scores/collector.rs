@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
-use super::{Score, ScoreLog, short_name};
+use super::{AGGREGATE, Score, ScoreLog, Word, short_name};
+use crate::notes;
 
 pub const DECIMAL_COMMA: &str =
     "the log has decimal commas; run the program that wrote it with LC_ALL=C";
@@ -33,8 +34,15 @@ impl Collector {
     pub fn score(&mut self, metric: &str, text: &str) -> Result<()> {
         let score = match self.parse(metric, text) {
             Err(_) if !is_meant_as_number(text) => {
-                self.words.entry(short_name(metric).into_owned()).or_insert_with(|| text.into());
-                return Ok(());
+                let name = short_name(metric);
+                if !self.words.contains_key(&*name) {
+                    self.words.insert(name.to_string(), text.into());
+                }
+                if notes::is_note(metric, text) {
+                    self.log.unjudged.insert(name.into());
+                    return Ok(());
+                }
+                if stands_for_nothing(text) { Score::Null } else { Score::Word(Word::new(text)) }
             }
             parsed => parsed?,
         };
@@ -45,6 +53,8 @@ impl Collector {
         let earlier_frames = self.log.frames.len();
         let series = &mut self.log.metrics[column];
         ensure!(series.len() <= earlier_frames, "{metric} appears twice in one frame");
+        let more = earlier_frames + 1 - series.len();
+        series.try_reserve(more).context("there is not enough memory for its scores")?;
         series.resize(earlier_frames, Score::Absent);
         series.push(score);
         self.likely_column = column + 1;
@@ -85,7 +95,13 @@ impl Collector {
     }
 
     pub fn pooled(&mut self, metric: &str, method: &str, text: &str) -> Result<()> {
-        let score = self.parse(metric, text)?;
+        let score = match self.parse(metric, text) {
+            // A recording keeps text of the whole clip here.
+            Err(_) if method == AGGREGATE && !is_meant_as_number(text) => {
+                Score::Word(Word::new(text))
+            }
+            parsed => parsed?,
+        };
         let methods = self.log.pooled.entry(short_name(metric).into_owned()).or_default();
         let earlier = methods.insert(method.to_owned(), score);
         ensure!(earlier.is_none(), "the pooled {method} of {metric} appears twice");
@@ -106,13 +122,24 @@ impl Collector {
         Ok(())
     }
 
+    /// Text of the whole clip. XML may repeat an element, and all of them count.
+    pub fn aggregate_text(&mut self, name: &str, text: &str) -> Result<()> {
+        let whole = match self.log.aggregates.get(name) {
+            None => text.into(),
+            Some(Score::Word(earlier)) => format!("{earlier}|{text}"),
+            Some(_) => bail!("the aggregate {name} appears twice"),
+        };
+        self.log.aggregates.insert(name.into(), Score::Word(Word::new(&whole)));
+        Ok(())
+    }
+
     fn parse(&mut self, metric: &str, text: &str) -> Result<Score> {
         match text.parse::<f64>() {
             Ok(value) => {
                 if !self.seen_longer && value.is_finite() {
                     self.note_precision(text, value);
                 }
-                Ok(Score::Number(value))
+                Score::exactly(text, value).with_context(|| metric.to_owned())
             }
             Err(_) if text.eq_ignore_ascii_case("null") => Ok(Score::Null),
             // Microsoft's C library prints `-nan(ind)` and `nan(snan)`.
@@ -151,11 +178,19 @@ impl Collector {
         let mut log = self.log;
         for (name, words) in self.words {
             // Among numbers, a word is a score that went wrong.
+            let is_number = |score: &Score| match score {
+                Score::Number(_) => true,
+                Score::Word(word) => is_meant_as_number(word.as_str()),
+                Score::Null | Score::Absent => false,
+            };
             ensure!(
-                !log.metrics.contains_key(&name),
+                !log.metrics.get(&name).is_some_and(|scores| scores.iter().any(is_number)),
                 "{name} is {words:.40?}, which is not a number, though it holds numbers elsewhere"
             );
-            log.unjudged.insert(name);
+        }
+        for name in log.aggregates.keys() {
+            let is_pooled = log.pooled.get(name).is_some_and(|it| it.contains_key(AGGREGATE));
+            ensure!(!is_pooled, "the aggregate {name} appears twice");
         }
         log.decimals = (self.seen_rounded && !self.seen_longer).then_some(6);
         for series in log.metrics.values_mut() {
@@ -174,6 +209,14 @@ impl Collector {
         }
         Ok(log)
     }
+}
+
+/// Whether `text` is what a program or a spreadsheet puts where it has no score. Two of them that
+/// are equal show nothing.
+fn stands_for_nothing(text: &str) -> bool {
+    let known = ["", "-", "n/a", "na", "#n/a", "none", "error", "undefined"];
+    known.iter().any(|known| text.eq_ignore_ascii_case(known))
+        || (text.starts_with('#') && text.ends_with(['!', '?']))
 }
 
 /// Whether `text` is a number, or one spoilt by separators or a unit, as against words.

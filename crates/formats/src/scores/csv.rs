@@ -7,6 +7,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::ScoreLog;
 use super::collector::{Collector, DECIMAL_COMMA, is_meant_as_number};
+use crate::notes;
 
 /// How far into the file the header is looked for, past titles and empty rows.
 const HEADER_WITHIN: u64 = 1 << 16;
@@ -18,8 +19,9 @@ pub fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
         "it is not a vmaf score log: not JSON, XML or subtitles, and not CSV with a column named Frame",
     )?;
     let mut reader = dialect(delimiter).from_reader(start.as_slice().chain(input));
-    let header = reader.records().nth(titles).context("the header is missing")??;
-    let mut table = Table::new(header, delimiter);
+    let mut titles = reader.records().take(titles + 1).collect::<Result<Vec<_>, _>>()?;
+    let mut table = Table::new(titles.pop().context("the header is missing")?, delimiter);
+    titles.iter().try_for_each(|title| table.add_title(title))?;
     let mut row = StringRecord::new();
     while reader.read_record(&mut row)? {
         let line = row.position().map_or(0, csv::Position::line);
@@ -83,6 +85,20 @@ impl Table {
         }
     }
 
+    /// A row above the header may give scores of the whole clip, as `mean,82.3` does.
+    fn add_title(&mut self, row: &StringRecord) -> Result<()> {
+        let name = row.get(0).unwrap_or_default().trim();
+        for (column, cell) in row.iter().map(str::trim).enumerate().skip(1) {
+            let number = self.marks.as_mut().and_then(|marks| marks.with_point(cell));
+            let number = number.as_deref().unwrap_or(cell);
+            if number.parse::<f64>().is_ok() && !notes::is_note(name, number) {
+                let place = if column == 1 { String::new() } else { format!(".{column}") };
+                self.found.stray(&format!("{name}{place}"), number)?;
+            }
+        }
+        Ok(())
+    }
+
     fn add(&mut self, row: &StringRecord) -> Result<()> {
         if row.iter().all(is_blank) {
             return Ok(());
@@ -101,9 +117,9 @@ impl Table {
             match self.header.get(column).unwrap_or("") {
                 _ if column == self.frame_column || cell.is_empty() => {}
                 // The row numbers that pandas and R put first.
-                "" if column == 0 => {}
-                "" if !is_meant_as_number(cell) => {
-                    self.found.log.unjudged.insert(format!("column {}", column + 1));
+                "" if column == 0 && cell.parse::<u64>().is_ok() => {}
+                "" if column == 0 || !is_meant_as_number(cell) => {
+                    self.found.score(&format!("column {}", column + 1), cell)?;
                 }
                 "" if self.marks.is_none() => {
                     bail!("the row has more cells than the header, as when {DECIMAL_COMMA}")

@@ -1,5 +1,6 @@
 //! `vmaf --json`, and the JSON of libvmaf 1 and of `run_vmaf`.
 
+use std::collections::HashSet;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
@@ -11,15 +12,15 @@ use super::{FeatureBackend, ScoreLog};
 pub fn parse(input: impl BufRead) -> Result<ScoreLog> {
     let mut lexer = Lexer::new(input);
     let mut found = Collector::default();
-    let mut has_frames = false;
+    let mut keys = HashSet::new();
     lexer
         .object(|lexer, key| {
-            has_frames |= key == "frames";
+            ensure!(keys.insert(key.to_owned()), "the key {key:.40?} appears twice");
             section(lexer, key, &mut found)
         })
         .and_then(|()| lexer.end())
         .with_context(|| format!("line {}", lexer.line))?;
-    ensure!(has_frames, "it has no \"frames\", so it is not a vmaf score log");
+    ensure!(keys.contains("frames"), "it has no \"frames\", so it is not a vmaf score log");
     found.finish()
 }
 

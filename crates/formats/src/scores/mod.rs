@@ -5,6 +5,7 @@ mod collector;
 mod csv;
 mod json;
 mod lexer;
+mod score;
 mod stats;
 mod strays;
 mod sub;
@@ -19,20 +20,14 @@ pub use alias::short_name;
 use anyhow::{Context, Result, bail};
 use indexmap::{IndexMap, IndexSet};
 
+pub use self::score::{Score, Word};
 use super::text;
 
 /// The largest score log.
 pub const LOG_LIMIT: u64 = 2 << 30;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Score {
-    /// NaN and the infinities included, where the log spells them out.
-    Number(f64),
-    /// How libvmaf's JSON writes NaN and the infinities alike.
-    Null,
-    /// This frame has no such metric.
-    Absent,
-}
+/// The method under which an aggregate is listed among pooled scores.
+pub const AGGREGATE: &str = "aggregate";
 
 /// Where the engine says that it ran one extractor.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,11 +45,11 @@ pub struct ScoreLog {
     /// By metric, then by method: `min`, `max`, `mean` and so on.
     pub pooled: IndexMap<String, IndexMap<String, Score>>,
     pub aggregates: IndexMap<String, Score>,
-    /// Whether the format has no place for those two, as against this log lacking them.
+    /// Whether the format has no usual place for those two, as against this log lacking them.
     pub is_per_frame_only: bool,
     /// Whether the format pools only some metrics, and by one method: libvmaf 1 and `run_vmaf`.
     pub is_pooled_one_way: bool,
-    /// What it holds that is no score: columns of text, and timings.
+    /// The names of its notes on the run, such as timings and dates. They are no results.
     pub unjudged: IndexSet<String>,
     /// The decimals that the scores were rounded to; `None` at full precision.
     pub decimals: Option<u32>,

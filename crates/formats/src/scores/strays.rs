@@ -1,32 +1,18 @@
-//! What a log holds outside the places where libvmaf 2 and later put scores. Any number there
-//! may be a score, so it is judged unless its name says otherwise.
+//! What a log holds outside the places where libvmaf 2 and later put scores. Anything there
+//! may be a result, so it is judged unless its name says otherwise.
 
 use anyhow::{Result, ensure};
 
 use super::collector::{Collector, is_meant_as_number};
+use crate::notes;
 
 /// A name repeats those of all that it is nested in, so without a limit memory could grow with
 /// the square of the log's size.
 const LONGEST_NAME: usize = 512;
 
 /// What libvmaf itself writes about a run.
-const ABOUT_THE_RUN: [&str; 5] = ["fps", "ExecFps", "execFps", "timeTaken", "numOfFrames"];
-
-/// Words in the names of numbers that differ between any two runs.
-const OF_THE_MACHINE: [&str; 12] = [
-    "fps",
-    "time",
-    "timing",
-    "timings",
-    "timestamp",
-    "elapsed",
-    "duration",
-    "seconds",
-    "latency",
-    "throughput",
-    "threads",
-    "pid",
-];
+const ABOUT_THE_RUN: [&str; 6] =
+    ["fps", "ExecFps", "execFps", "timeTaken", "numOfFrames", "poolMethod"];
 
 impl Collector {
     /// A value of the frame being read, beside its metrics or in their stead.
@@ -36,8 +22,18 @@ impl Collector {
 
     /// A value of the whole clip.
     pub fn stray(&mut self, name: &str, text: &str) -> Result<()> {
-        if ABOUT_THE_RUN.contains(&name) || !is_meant_as_number(text) || self.leaves_out(name)? {
+        if ABOUT_THE_RUN.contains(&name) || self.leaves_out(name)? {
             return Ok(());
+        }
+        if !is_meant_as_number(text) {
+            // libvmaf 1 lists the names of its metrics.
+            let is_listed = name.strip_prefix("metrics.").is_some_and(is_meant_as_number);
+            return match text {
+                _ if is_listed || notes::is_note(name, text) => Ok(()),
+                // Bare, it would read back from a recording as a score that is not finite.
+                _ if text.eq_ignore_ascii_case("null") => self.aggregate_text(name, "(null)"),
+                _ => self.aggregate_text(name, text),
+            };
         }
         match of_version_1(name) {
             Some(metric) => self.pooled_one_way(&metric, text),
@@ -59,8 +55,7 @@ impl Collector {
             name.len() <= LONGEST_NAME,
             "the name {name:.40?} is past the limit of {LONGEST_NAME} bytes"
         );
-        let is_listed = |word: &str| OF_THE_MACHINE.iter().any(|of| word.eq_ignore_ascii_case(of));
-        let is_timing = name.split(|c: char| !c.is_alphanumeric()).any(is_listed);
+        let is_timing = notes::is_timing(name);
         if is_timing {
             self.log.unjudged.insert(name.into());
         }

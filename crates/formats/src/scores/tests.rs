@@ -41,6 +41,10 @@ fn refused(text: &str, cause: &str) {
     assert!(message.contains(cause), "{message}");
 }
 
+fn word(text: &str) -> Score {
+    Score::Word(Word::new(text))
+}
+
 fn csv_of(scores: &[&str]) -> String {
     let rows = scores.iter().enumerate().map(|(frame, score)| format!("{frame},{score}\n"));
     format!("Frame,m\n{}", rows.collect::<String>())
@@ -97,25 +101,28 @@ fn a_number_in_an_unknown_place_is_a_score() {
             <frame frameNum="0" type="I"><more edge="2"/><a>1</a></frame></VMAF>"#,
     ] {
         let found = log(text);
-        assert_eq!(found.aggregates, IndexMap::from([("mine.best".to_owned(), Number(3.0))]));
+        assert_eq!(
+            found.aggregates,
+            IndexMap::from([("mine.best".into(), Number(3.0)), ("mine.by".to_owned(), word("me"))])
+        );
+        assert_eq!(found.metrics["type"], [word("I")]);
         assert_eq!(found.metrics["more.edge"], [Number(2.0)]);
         assert_eq!(found.metrics["a"], [Number(1.0)]);
-        assert_eq!(Vec::from_iter(found.unjudged), ["wall_time", "type"]);
+        assert_eq!(Vec::from_iter(found.unjudged), ["wall_time"]);
     }
     assert_eq!(log(r#"{"frames": [], "ci": [1, 2]}"#).aggregates["ci.1"], Number(2.0));
     refused(&format!(r#"{{"frames": [], "{}": [1]}}"#, "n".repeat(600)), "past the limit");
 }
 
 #[test]
-fn words_are_listed_unless_they_stand_among_numbers() {
+fn notes_are_listed_and_words_among_numbers_are_refused() {
     let clean = log(CSV);
     for (saved, name) in [
         (
             "Frame,psnr_y,cambi,Remarks\n0,7.676808,-0.002910,\"low, see 2.\"\n2,60,0.0069,\n",
             "Remarks",
         ),
-        ("Frame;When;psnr_y;cambi\n0;2024-01-02;7,676808;-0,00291\n2;ca. now;60;0,0069\n", "When"),
-        ("Frame,psnr_y,cambi,\n0,7.676808,-0.002910,odd\n2,60,0.0069,\n", "column 4"),
+        ("Frame;When;psnr_y;cambi\n0;2024-01-02;7,676808;-0,00291\n2;10:30:00;60;0,0069\n", "When"),
     ] {
         assert_eq!(log(saved), ScoreLog { unjudged: [name.into()].into(), ..clean.clone() });
     }
@@ -124,6 +131,33 @@ fn words_are_listed_unless_they_stand_among_numbers() {
     }
     for spoilt in ["41.2 dB", "45%", "\"1,234.5\"", "\u{2212}1.5"] {
         refused(&csv_of(&[spoilt]), "not a number");
+    }
+}
+
+#[test]
+fn text_is_a_result_wherever_it_stands() {
+    let found = log("mean,82.5\n,Frame,kind,lost\nx,0,I,#N/A,odd\n");
+    assert_eq!(found.aggregates["mean"], Number(82.5));
+    let first: Vec<_> = found.metrics.values().map(|scores| scores[0]).collect();
+    assert_eq!(first, [word("x"), word("I"), Null, word("odd")]);
+    let found = log(r#"{"frames": [], "converged": false, "best": null, "host": "a"}"#);
+    assert_eq!(Vec::from_iter(found.aggregates.into_values()), [word("false"), word("(null)")]);
+    let found = log("<VMAF><a>x &amp; y</a><a>z</a><b><![CDATA[1.5]]></b></VMAF>");
+    assert_eq!(Vec::from_iter(found.aggregates.into_values()), [word("x & y|z"), Number(1.5)]);
+    let long = |end: &str| Word::new(&format!("a{}{end}", "é".repeat(40)));
+    assert!(long("1") != long("2") && long("1") == Word::new(long("1").as_str()));
+}
+
+#[test]
+fn large_integers_keep_every_digit() {
+    for text in [JSON, XML, CSV, SUB] {
+        let first = |number| log(&text.replace("-0.002910", number)).metrics["cambi"][0];
+        assert_eq!(first("9007199254740992"), Number(2f64.powi(53)));
+        assert_eq!(first("9007199254740993"), word("9007199254740993"));
+        assert_eq!(first("-018446744073709551615.00"), word("-18446744073709551615"));
+        assert_eq!(first("9.007199254740993e15"), Number(2f64.powi(53)));
+        assert_eq!(first("100000000000000000000000"), Number(1e23));
+        refused(&text.replace("-0.002910", "100000000000000000000001"), "limit of 22 digits");
     }
 }
 
@@ -197,6 +231,10 @@ fn what_is_doubled_or_foreign_is_refused() {
     }
     refused(&JSON.repeat(2), "more text follows");
     refused(&XML.repeat(2), "more text follows");
+    refused(&format!("{XML} vmaf: 3"), "more text follows");
+    refused(r#"{"frames": [], "device": "a", "device": "b"}"#, "appears twice");
+    refused(r#"<VMAF><frame frameNum="0" frameNum="1"/></VMAF>"#, "appears twice");
+    refused(&JSON.replace("apsnr", "psnr").replace("\"min", "\"aggregate"), "appears twice");
     for foreign in ["{\"cells\": []}", "<html></html>", "a,b\n1,2\n"] {
         refused(foreign, "not a vmaf score log");
     }

@@ -3,6 +3,7 @@
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail, ensure};
+use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
@@ -26,12 +27,23 @@ fn document(reader: &mut Reader<impl BufRead>, found: &mut Collector) -> Result<
     let mut has_root = false;
     // A frame ends with its element, which may hold more of its scores.
     let mut frame = None;
+    // Since the last tag. It comes in pieces, around references and CDATA sections.
+    let mut text = String::new();
     loop {
         buffer.clear();
         let event = match reader.read_event_into(&mut buffer) {
             Err(quick_xml::Error::Syntax(cause)) => bail!("the log is cut short: {cause}"),
             other => other?,
         };
+        if matches!(event, Event::Start(_) | Event::Empty(_) | Event::End(_) | Event::Eof) {
+            match (open.last(), std::mem::take(&mut text).trim()) {
+                (_, "") => {}
+                (None, _) => ensure!(!has_root, "more text follows the end of the log"),
+                _ if matches!(event, Event::Eof) => {}
+                (Some(name), text) if frame.is_some() => found.stray_in_frame(name, text)?,
+                (Some(name), text) => found.stray(name, text)?,
+            }
+        }
         if let Event::Start(tag) | Event::Empty(tag) = &event {
             let name = tag.name().0;
             if open.is_empty() {
@@ -56,11 +68,9 @@ fn document(reader: &mut Reader<impl BufRead>, found: &mut Collector) -> Result<
                 let closes_frame = open.pop().is_some_and(|name| name == "frame");
                 frame.take_if(|_| closes_frame).map_or(Ok(()), |at| found.end_frame(&at))?;
             }
-            Event::Text(text) => match (open.last(), text.trim()) {
-                (None, _) | (_, "") => {}
-                (Some(name), text) if frame.is_some() => found.stray_in_frame(name, text)?,
-                (Some(name), text) => found.stray(name, text)?,
-            },
+            Event::Text(piece) => text.push_str(&piece),
+            Event::CData(piece) => text.push_str(&piece),
+            Event::GeneralRef(name) => text.push_str(&unescape(&format!("&{};", &*name))?),
             Event::Eof if has_root && open.is_empty() => return Ok(()),
             Event::Eof => bail!("the log is cut short: it ends before its root element does"),
             _ => {}
@@ -107,9 +117,12 @@ fn attributes(
     mut each: impl FnMut(&str, &str) -> Result<()>,
 ) -> Result<()> {
     // The collector refuses a doubled name, in less time than the parser's own check takes.
+    let mut has_exception = false;
     for attribute in tag.attributes().with_checks(false) {
         let attribute = attribute?;
-        if attribute.key.0 != except {
+        if attribute.key.0 == except {
+            ensure!(!std::mem::replace(&mut has_exception, true), "{except} appears twice");
+        } else {
             each(attribute.key.0, attribute.normalized_value(XmlVersion::Explicit1_0)?.trim())?;
         }
     }

@@ -1,19 +1,60 @@
 //! The members of a zip archive, each held to its checksum.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use zip::read::ZipArchiveMetadata;
 use zip::{CompressionMethod, ZipArchive};
+
+const SAVED_TWICE: &str = "it holds more than one archive's bytes; save once to each file";
 
 pub(super) type Archive = ZipArchive<BufReader<File>>;
 
 pub(super) fn open(path: &Path) -> Result<Archive> {
-    ZipArchive::new(BufReader::new(File::open(path)?))
-        .context("it is cut short, or not a zip archive")
+    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))
+        .context("it is cut short, or not a zip archive")?;
+    check_directory(path, archive.central_directory_start())?;
+    let starts = (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.header_start()));
+    let first = starts.collect::<Result<Vec<_>>>()?.into_iter().min();
+    ensure!(first.unwrap_or(archive.central_directory_start()) == 0, SAVED_TWICE);
+    Ok(archive)
+}
+
+/// Of two members with one name the library shows the last, and it passes over all that follows
+/// the directory. Offsets and sizes are those of PKWARE's APPNOTE, section 4.3.
+fn check_directory(path: &Path, start: u64) -> Result<()> {
+    let mut input = BufReader::new(File::open(path)?);
+    input.seek(SeekFrom::Start(start))?;
+    let mut next = |length: usize| {
+        let mut bytes = vec![0; length];
+        input.read_exact(&mut bytes).map(|()| bytes).context("its list of members is cut short")
+    };
+    let short = |bytes: &[u8], at: usize| usize::from(bytes[at]) | usize::from(bytes[at + 1]) << 8;
+    let mut names = HashSet::new();
+    loop {
+        match &next(4)?[..] {
+            b"PK\x01\x02" => {
+                let entry = next(42)?;
+                let name = next(short(&entry, 24))?;
+                next(short(&entry, 26) + short(&entry, 28))?;
+                if let Some(name) = names.replace(name) {
+                    bail!("the member {} appears twice", String::from_utf8_lossy(&name));
+                }
+            }
+            b"PK\x06\x06" => _ = next(8).and_then(|size| next(short(&size, 0)))?,
+            b"PK\x06\x07" => _ = next(16)?,
+            b"PK\x05\x06" => {
+                next(18).and_then(|end| next(short(&end, 16)))?;
+                ensure!(next(1).is_err(), SAVED_TWICE);
+                return Ok(());
+            }
+            _ => bail!("its list of members is damaged"),
+        }
+    }
 }
 
 #[derive(Clone)]

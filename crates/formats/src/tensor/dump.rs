@@ -12,7 +12,7 @@ use crate::positioned::PositionedFile;
 #[derive(Debug, Default)]
 pub struct Dump {
     pub tensors: Vec<Tensor>,
-    /// The names of what else it holds, such as a checkpoint's step count.
+    /// The names of its notes on the run, such as timings and versions. They are no results.
     pub unjudged: Vec<String>,
 }
 

@@ -13,6 +13,7 @@ mod strided;
 #[cfg(test)]
 mod tests;
 mod torch;
+mod unique;
 mod view;
 
 use std::fmt;

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::unique::Unique;
 use super::{Dtype, Tensor, check_size, sort_naturally};
 use crate::positioned::PositionedFile;
 
@@ -33,7 +33,8 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
     ensure!(length <= LONGEST_HEADER, "its header is past the limit of {LONGEST_HEADER} bytes");
     let start = 8 + length;
     ensure!(start <= file.size(), "it is cut short inside its header");
-    let mut header = vec![0; length as usize];
+    let mut header = Vec::new();
+    crate::memory::resize(&mut header, length as usize)?;
     file.read_exact_at(&mut header, 8)?;
     let (mut entries, is_ordered) = entries(&header).context("its header is not valid")?;
     entries.sort_by_key(|(_, entry)| entry.data_offsets);
@@ -60,7 +61,7 @@ pub(super) fn open(file: &PositionedFile) -> Result<Vec<Tensor>> {
 
 /// With whether their order is meant.
 fn entries(header: &[u8]) -> Result<(Vec<(String, Entry)>, bool)> {
-    let mut all: IndexMap<String, &RawValue> = serde_json::from_slice(header)?;
+    let Unique::<&RawValue>(mut all) = serde_json::from_slice(header)?;
     let is_ordered = all.shift_remove(METADATA).is_some_and(|text| text.get() == ORDERED);
     let entry = |(name, text): (String, &RawValue)| {
         let entry = serde_json::from_str(text.get()).with_context(|| format!("tensor {name}"))?;

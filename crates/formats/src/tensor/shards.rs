@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::unique::Unique;
 use super::{Dump, Tensor, sort_naturally};
 use crate::text;
 
@@ -16,7 +17,7 @@ const LARGEST_INDEX: u64 = 100 << 20;
 #[derive(Deserialize)]
 pub struct Shards {
     /// Each tensor's file.
-    weight_map: IndexMap<String, PathBuf>,
+    weight_map: Unique<PathBuf>,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -33,7 +34,7 @@ impl Shards {
         let input = BufReader::new(text::open(index, LARGEST_INDEX)?);
         let parse = || {
             let shards: Self = serde_json::from_reader(input).context("it is no valid index")?;
-            for file in shards.weight_map.values() {
+            for file in shards.weight_map.0.values() {
                 let is_within = file.components().all(|part| matches!(part, Component::Normal(_)));
                 ensure!(is_within, "the shard {} is outside its folder", file.display());
             }
@@ -43,7 +44,7 @@ impl Shards {
     }
 
     pub fn files(&self) -> BTreeSet<PathBuf> {
-        self.weight_map.values().map(|file| self.folder.join(file)).collect()
+        self.weight_map.0.values().map(|file| self.folder.join(file)).collect()
     }
 
     /// Every tensor that the index or a shard names. A lost shard costs only its own.
@@ -62,7 +63,7 @@ impl Shards {
                 entry.or_insert(tensor);
             }
         }
-        for (name, file) in &self.weight_map {
+        for (name, file) in &self.weight_map.0 {
             let file = self.folder.join(file);
             let cause = match faults.get(&file) {
                 Some(cause) => anyhow!("{cause}"),

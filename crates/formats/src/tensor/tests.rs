@@ -205,6 +205,22 @@ fn what_cannot_be_read_is_named() {
 }
 
 #[test]
+fn nothing_hides_behind_a_doubled_name_or_a_second_archive() {
+    let array = npy("'|u1'", "()", &[7]);
+    let sound = npz(CompressionMethod::Stored, &[("a.npy", &array), ("b.npy", &array)]);
+    let mut doubled = sound.clone();
+    for at in (0..sound.len()).filter(|&at| sound[at..].starts_with(b"b.npy")) {
+        doubled[at] = b'a';
+    }
+    refused(&doubled, "a.npy appears twice");
+    refused(&sound.repeat(2), "more than one archive");
+    refused(&[&sound[..], &array].concat(), "more than one archive");
+    let entry =
+        |dtype| format!(r#""a": {{"dtype": "{dtype}", "shape": [], "data_offsets": [0, 1]}}"#);
+    refused(&safetensors(&format!("{{{}, {}}}", entry("I8"), entry("U8")), &[0]), "appears twice");
+}
+
+#[test]
 fn a_member_that_fails_its_checksum_is_refused() {
     let array = npy("'|u1'", "(4096,)", &[7; 4096]);
     for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {

@@ -145,7 +145,9 @@ impl Clip {
 
     pub fn write_y4m(&self, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "{}", y4m_header(&self.geometry))?;
-        let mut samples = vec![0; self.geometry.frame_bytes()];
+        let mut samples = Vec::new();
+        crate::memory::resize(&mut samples, self.geometry.frame_bytes())
+            .with_context(|| format!("{}: a frame of {}", self.origin.display(), self.geometry))?;
         for frame in 0..self.frame_count() {
             self.read_stored(frame, 0, &mut samples)?;
             writeln!(out, "FRAME")?;

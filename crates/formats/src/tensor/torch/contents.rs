@@ -1,14 +1,18 @@
-//! Finds the tensors in what was saved, and names them by their keys and places.
+//! Finds the values in what was saved, and names them by their keys and places.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::pickle::{Id, MOST_OBJECTS, Object, Pickle};
+use super::plain;
+use crate::notes;
 use crate::tensor::{Dtype, Dump, NAMELESS, Place, Tensor};
 
 const DEEPEST_NESTING: usize = 64;
 const LONGEST_NAME: usize = 512;
+const MOST_PARTS_OF_A_KEY: usize = 64;
 const MOST_AXES: usize = 64;
 const MOST_ENTRIES: usize = 1 << 18;
 /// Views can repeat a storage without end, so the work that a small file asks for has a limit.
@@ -20,7 +24,8 @@ const ODD: &str = "it is not described as torch.save describes a tensor";
 type Storages<'a> = dyn FnMut(&str) -> Result<Tensor> + 'a;
 
 pub(super) fn list(pickle: &Pickle, path: &Path, storages: &mut Storages<'_>) -> Result<Dump> {
-    let mut walk = Walk { pickle, path, storages, visits: 0, dump: Dump::default() };
+    let mut walk =
+        Walk { pickle, path, storages, visits: 0, is_private: false, dump: Dump::default() };
     walk.visit(pickle.root, "", 0)?;
     let values = walk.dump.tensors.iter().map(Tensor::len).fold(0, u64::saturating_add);
     let most = VALUES_ALWAYS_ALLOWED.max(path.metadata()?.len() * MOST_VALUES_PER_BYTE);
@@ -63,6 +68,8 @@ struct Walk<'a, 'b> {
     path: &'a Path,
     storages: &'a mut Storages<'b>,
     visits: usize,
+    /// Within an attribute such as `_metadata`, in which a library keeps its own books.
+    is_private: bool,
     dump: Dump,
 }
 
@@ -78,65 +85,119 @@ impl Walk<'_, '_> {
         );
         let pickle = self.pickle;
         let own_name = if depth == 0 { NAMELESS } else { name };
-        let tensor = match pickle.get(id) {
-            Object::None => return Ok(()),
-            Object::Sequence(items) => return self.sequence(items, name, depth),
-            Object::Dict(items) => return self.dict(items, name, depth),
-            Object::Call { function, arguments, items } => {
-                let function = pickle.text(*function).unwrap_or("an object");
-                match (function, pickle.sequence(*arguments).unwrap_or_default()) {
+        match pickle.get(id) {
+            Object::None => {}
+            Object::Sequence(items) => self.sequence(items, name, depth)?,
+            Object::Dict(items) => self.dict(items, name, depth, false)?,
+            &Object::Call { function, arguments, ref items } => {
+                let function = pickle.text(function).unwrap_or("an object");
+                match (function, pickle.sequence(arguments).unwrap_or_default()) {
                     ("collections.OrderedDict", []) | ("collections.defaultdict", [] | [_]) => {
-                        return self.dict(items, name, depth);
+                        self.dict(items, name, depth, false)?;
                     }
-                    ("torch.Size" | "torch.device" | "_codecs.encode", _) => None,
-                    (function, arguments) => Some(self.tensor(own_name, function, arguments, 0)),
+                    ("torch.device", _) => self.dump.unjudged.push(own_name.into()),
+                    // The second is how protocol 2 spells bytes.
+                    ("torch.Size", &[content]) | ("_codecs.encode", &[content, _]) => {
+                        self.visit(content, own_name, depth + 1)?;
+                    }
+                    (function, arguments) => {
+                        let mut states = Vec::new();
+                        let tensor = self.tensor(own_name, function, arguments, &mut states);
+                        self.add(own_name, tensor);
+                        self.attributes(&states, name, depth)?;
+                    }
                 }
             }
-            Object::Persistent(_) => Some(Err(anyhow::anyhow!("it is a storage, and no tensor"))),
-            _ => None,
-        };
-        match tensor.map(|found| found.with_context(|| self.path.display().to_string())) {
-            Some(Ok(tensor)) => self.dump.tensors.push(tensor),
-            Some(Err(cause)) => self.dump.tensors.push(Tensor::unreadable(own_name, cause)),
-            None => self.dump.unjudged.push(own_name.into()),
+            Object::Persistent(_) => {
+                self.add(own_name, Err(anyhow::anyhow!("it is a storage, and no tensor")));
+            }
+            Object::Text(text) => self.text(own_name, text.clone()),
+            Object::Global(global) => self.text(own_name, global.clone().into()),
+            Object::Bytes(bytes) => self.plain(plain::bytes(own_name, bytes.clone())),
+            Object::Int(whole) => {
+                let digits = || plain::bytes(own_name, Arc::new(whole.to_string()));
+                self.plain(plain::numbers(pickle, own_name, &[id], &[]).unwrap_or_else(digits));
+            }
+            Object::Float(_) => {
+                self.plain(plain::numbers(pickle, own_name, &[id], &[]).context(ODD)?);
+            }
         }
-        Ok(())
+        self.attributes(pickle.states(id), name, depth)
+    }
+
+    fn add(&mut self, name: &str, found: Result<Tensor>) {
+        let found = found.with_context(|| self.path.display().to_string());
+        self.dump.tensors.push(found.unwrap_or_else(|cause| Tensor::unreadable(name, cause)));
+    }
+
+    /// Unlike a tensor, a plain value may be a note on the run.
+    fn plain(&mut self, value: Tensor) {
+        let is_note = notes::is_timing(&value.name) || value.name.ends_with("version");
+        match (self.is_private, is_note) {
+            (true, _) => {}
+            (false, true) => self.dump.unjudged.push(value.name),
+            (false, false) => self.dump.tensors.push(value),
+        }
+    }
+
+    fn text(&mut self, name: &str, text: Arc<String>) {
+        match !self.is_private && notes::is_note(name, &text) {
+            true => self.dump.unjudged.push(name.into()),
+            false => self.plain(plain::bytes(name, text)),
+        }
     }
 
     fn sequence(&mut self, items: &[Id], name: &str, depth: usize) -> Result<()> {
-        let is_plain = |&id: &Id| {
-            matches!(self.pickle.get(id), Object::Int(_) | Object::Text(_) | Object::Other)
-        };
-        // A list of token ids is named once.
-        if depth > 0 && !items.is_empty() && items.iter().all(is_plain) {
+        let (own_name, length) = (if depth == 0 { NAMELESS } else { name }, items.len() as u64);
+        // A list of token ids is one tensor.
+        let numbers = plain::numbers(self.pickle, own_name, items, &[length]);
+        if let Some(numbers) = numbers.filter(|_| length > 0) {
             self.visits += items.len();
-            self.dump.unjudged.push(name.into());
+            self.plain(numbers);
             return Ok(());
         }
         let mut places = items.iter().enumerate();
         places.try_for_each(|(at, &item)| self.visit(item, &joined(name, &at), depth + 1))
     }
 
-    fn dict(&mut self, items: &[Id], name: &str, depth: usize) -> Result<()> {
+    fn dict(&mut self, items: &[Id], name: &str, depth: usize, of_attributes: bool) -> Result<()> {
         let (pairs, []) = items.as_chunks() else { bail!("a key has no value") };
-        for (at, &[key, value]) in pairs.iter().enumerate() {
-            let name = match self.pickle.get(key) {
-                Object::Text(text) => joined(name, text),
-                Object::Int(number) => joined(name, number),
-                _ => joined(name, &format!("#{at}")),
-            };
-            self.visit(value, &name, depth + 1)?;
+        let was_private = self.is_private;
+        for &[key, value] in pairs {
+            let mut room = MOST_PARTS_OF_A_KEY;
+            let key = plain::key(self.pickle, key, &mut room).with_context(|| {
+                format!("a key in {name:?} has no name; use text, numbers or tuples of them")
+            })?;
+            self.is_private = was_private || (of_attributes && key.starts_with('_'));
+            self.visit(value, &joined(name, &key), depth + 1)?;
+        }
+        self.is_private = was_private;
+        Ok(())
+    }
+
+    /// An object's state is a dict of its attributes, or a pair of them if it has slots.
+    fn attributes(&mut self, states: &[Id], name: &str, depth: usize) -> Result<()> {
+        let pickle = self.pickle;
+        for state in states {
+            for &part in pickle.sequence(*state).unwrap_or(std::slice::from_ref(state)) {
+                self.visits += 1;
+                match pickle.get(part) {
+                    Object::None => {}
+                    Object::Dict(items) => self.dict(items, name, depth, true)?,
+                    _ => self.visit(part, &joined(name, &"state"), depth + 1)?,
+                }
+            }
         }
         Ok(())
     }
 
-    /// `wraps` counts the parameters and subclasses around it.
+    /// `states` gains the attributes of the parameters and subclasses around it.
     fn tensor(
         &mut self,
         name: &str,
         function: &str,
         arguments: &[Id],
-        wraps: u8,
+        states: &mut Vec<Id>,
     ) -> Result<Tensor> {
         let pickle = self.pickle;
         let (function, arguments) = match (function.strip_prefix("torch."), arguments) {
@@ -150,14 +211,19 @@ impl Walk<'_, '_> {
                 let dtype = pickle.text(*dtype).context(ODD)?.trim_start_matches("torch.");
                 return self.view(name, arguments, Some(dtype.parse()?), flags);
             }
+            // A plain parameter's last argument is its hooks, of which none are saved.
             (
                 Some("_utils._rebuild_parameter" | "_utils._rebuild_parameter_with_state"),
-                [data, ..],
-            ) => match pickle.get(*data) {
-                Object::Call { function, arguments, .. } => (*function, *arguments),
-                _ => bail!(ODD),
-            },
-            (Some("_tensor._rebuild_from_type_v2"), &[function, _class, arguments, _state]) => {
+                &[data, .., state],
+            ) => {
+                let Object::Call { function, arguments, .. } = *pickle.get(data) else {
+                    bail!(ODD)
+                };
+                states.push(state);
+                (function, arguments)
+            }
+            (Some("_tensor._rebuild_from_type_v2"), &[function, _class, arguments, state]) => {
+                states.push(state);
                 (function, arguments)
             }
             _ => bail!(
@@ -165,9 +231,9 @@ impl Walk<'_, '_> {
                  save dense tensors in plain dicts and lists"
             ),
         };
-        ensure!(wraps < 4, ODD);
+        ensure!(states.len() <= 4, ODD);
         let inner = pickle.text(function).zip(pickle.sequence(arguments)).context(ODD)?;
-        self.tensor(name, inner.0, inner.1, wraps + 1)
+        self.tensor(name, inner.0, inner.1, states)
     }
 
     /// `of` begins with the storage, the offset, the shape and the strides.

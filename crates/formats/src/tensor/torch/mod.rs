@@ -2,6 +2,7 @@
 
 mod contents;
 mod pickle;
+mod plain;
 #[cfg(test)]
 mod tests;
 
@@ -37,7 +38,9 @@ pub(super) fn open(mut archive: Archive, folder: &str, path: &Path) -> Result<Du
         let index = index.with_context(|| format!("the archive lacks {name}"))?;
         Member::of(&mut archive, index, path).map(as_bytes)
     };
-    let pickle = Pickle::read(&whole(&bytes_of("data.pkl")?)?[..])?;
+    let mut rest = &whole(&bytes_of("data.pkl")?)?[..];
+    let pickle = Pickle::read(&mut rest)?;
+    ensure!(rest.is_empty(), "{} bytes follow its pickle", rest.len());
     let order = bytes_of("byteorder").ok().map(|order| whole(&order)).transpose()?;
     let big_endian = order.is_some_and(|order| order == b"big");
     // Views of one storage share its check.

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, Read, Take};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -18,10 +19,13 @@ pub type Id = u32;
 #[derive(Debug)]
 pub enum Object {
     None,
-    Int(i64),
-    Text(String),
-    /// A float, a large integer or bytes.
-    Other,
+    /// Booleans too.
+    Int(i128),
+    Float(f64),
+    /// Shared, since any number of entries may hold one text.
+    Text(Arc<String>),
+    /// Also an integer too large for `Int`.
+    Bytes(Arc<Vec<u8>>),
     /// A tuple, list or set.
     Sequence(Vec<Id>),
     /// Keys and values in turn.
@@ -40,6 +44,8 @@ pub enum Object {
 
 pub struct Pickle {
     objects: Vec<Object>,
+    /// What each object's attributes were set from.
+    states: HashMap<Id, Vec<Id>>,
     pub root: Id,
 }
 
@@ -49,13 +55,18 @@ impl Pickle {
         let mut machine = Machine {
             input: input.take(LARGEST),
             objects: Vec::new(),
+            states: HashMap::new(),
             stack: Vec::new(),
             marks: Vec::new(),
             memo: HashMap::new(),
         };
         loop {
             match machine.number(1)? as u8 {
-                b'.' => return Ok(Self { root: machine.pop()?, objects: machine.objects }),
+                b'.' => {
+                    let root = machine.pop()?;
+                    ensure!(machine.stack.is_empty(), BROKEN);
+                    return Ok(Self { root, objects: machine.objects, states: machine.states });
+                }
                 opcode => machine.step(opcode)?,
             }
             let held = [machine.objects.len(), machine.stack.len(), machine.marks.len()];
@@ -74,13 +85,21 @@ impl Pickle {
         if let Object::Sequence(items) = self.get(id) { Some(items) } else { None }
     }
 
+    pub fn states(&self, id: Id) -> &[Id] {
+        self.states.get(&id).map_or(&[], Vec::as_slice)
+    }
+
     pub fn count(&self, id: Id) -> Option<u64> {
         if let Object::Int(number) = *self.get(id) { number.try_into().ok() } else { None }
     }
 
     /// Of a string or a global.
     pub fn text(&self, id: Id) -> Option<&str> {
-        if let Object::Text(text) | Object::Global(text) = self.get(id) { Some(text) } else { None }
+        match self.get(id) {
+            Object::Text(text) => Some(text),
+            Object::Global(name) => Some(name),
+            _ => None,
+        }
     }
 
     pub fn persistent(&self) -> impl Iterator<Item = Id> {
@@ -94,6 +113,7 @@ impl Pickle {
 struct Machine<R> {
     input: Take<R>,
     objects: Vec<Object>,
+    states: HashMap<Id, Vec<Id>>,
     stack: Vec<Id>,
     /// The height of the stack at each open mark.
     marks: Vec<usize>,
@@ -105,19 +125,19 @@ impl<R: BufRead> Machine<R> {
         let made = match opcode {
             b'N' => Object::None,
             0x88 | 0x89 => Object::Int((opcode == 0x88).into()), // NEWTRUE, NEWFALSE
-            b'K' => Object::Int(self.number(1)? as i64),
-            b'M' => Object::Int(self.number(2)? as i64),
+            b'K' => Object::Int(self.number(1)?.into()),
+            b'M' => Object::Int(self.number(2)?.into()),
             b'J' => Object::Int((self.number(4)? as i32).into()),
             0x8a => long(&self.counted(1)?), // LONG1
             0x8b => long(&self.counted(4)?), // LONG4
-            b'G' => self.number(8).map(|_| Object::Other)?,
+            b'G' => Object::Float(f64::from_bits(self.number(8)?.swap_bytes())),
             b'U' | 0x8c => self.text(1)?, // SHORT_BINUNICODE
             b'T' | b'X' => self.text(4)?,
             0x8d => self.text(8)?, // BINUNICODE8
-            b'C' => self.counted(1).map(|_| Object::Other)?,
-            b'B' => self.counted(4).map(|_| Object::Other)?,
-            0x8e | 0x96 => self.counted(8).map(|_| Object::Other)?, // BINBYTES8, BYTEARRAY8
-            b')' | b']' | 0x8f => Object::Sequence(Vec::new()),     // EMPTY_SET
+            b'C' => Object::Bytes(self.counted(1)?.into()),
+            b'B' => Object::Bytes(self.counted(4)?.into()),
+            0x8e | 0x96 => Object::Bytes(self.counted(8)?.into()), // BINBYTES8, BYTEARRAY8
+            b')' | b']' | 0x8f => Object::Sequence(Vec::new()),    // EMPTY_SET
             b't' | b'l' | 0x91 => Object::Sequence(self.pop_marked()?), // FROZENSET
             0x85..=0x87 => Object::Sequence(self.pop_last(usize::from(opcode) - 0x84)?), // TUPLE1-3
             b'}' => Object::Dict(Vec::new()),
@@ -140,8 +160,11 @@ impl<R: BufRead> Machine<R> {
             0x80 => _ = self.number(1)?, // PROTO
             0x95 => _ = self.number(8)?, // FRAME
             b'(' => self.marks.push(self.stack.len()),
-            // BUILD sets attributes, and those of a tensor or a dict hold no values of it.
-            b'0' | b'b' => _ = self.pop()?,
+            b'b' => {
+                let (state, object) = (self.pop()?, self.top()?);
+                self.states.entry(object).or_default().push(state);
+            }
+            b'0' => _ = self.pop()?,
             b'1' => _ = self.pop_marked()?,
             b'2' => self.stack.push(self.top()?),
             b'q' => self.number(1).and_then(|key| self.remember(key))?,
@@ -221,7 +244,7 @@ impl<R: BufRead> Machine<R> {
     }
 
     fn text(&mut self, width: usize) -> Result<Object> {
-        Ok(Object::Text(String::from_utf8_lossy(&self.counted(width)?).into_owned()))
+        Ok(Object::Text(String::from_utf8_lossy(&self.counted(width)?).into_owned().into()))
     }
 
     fn line(&mut self) -> Result<String> {
@@ -234,7 +257,7 @@ impl<R: BufRead> Machine<R> {
 
 /// From little-endian two's complement of any length.
 fn long(bytes: &[u8]) -> Object {
-    let sign = -i64::from(bytes.last().is_some_and(|&top| top >= 0x80));
-    let number = || bytes.iter().rfold(sign, |number, &byte| number << 8 | i64::from(byte));
-    if bytes.len() <= 8 { Object::Int(number()) } else { Object::Other }
+    let sign = -i128::from(bytes.last().is_some_and(|&top| top >= 0x80));
+    let number = || bytes.iter().rfold(sign, |number, &byte| number << 8 | i128::from(byte));
+    if bytes.len() <= 16 { Object::Int(number()) } else { Object::Bytes(bytes.to_vec().into()) }
 }

@@ -57,6 +57,36 @@ fn views_of_one_storage_are_read_through_their_strides() {
 }
 
 #[test]
+fn plain_values_attributes_and_odd_keys_are_all_read() {
+    use crate::tensor::Element::{F32, F64, I64, U8, U64};
+    let float = |value: f64| [&b"G"[..], &value.to_be_bytes()].concat();
+    let items = [
+        [b"K\0", &text("k")[..], b"\x86", &view(5, &[], &[])].concat(),
+        [text("loss"), float(0.5), text("rate"), float(0.1)].concat(),
+        [&text("ids")[..], b"](K\x01K\x02e", &text("word"), &text("hi")].concat(),
+        [&text("seed")[..], b"\x8a\x09", &[0xff; 8], b"\0"].concat(),
+        [text("elapsed"), float(2.0), text("device"), text("cuda")].concat(),
+    ];
+    let attributes = [text("hidden"), view(6, &[], &[]), text("_metadata"), long(1)].concat();
+    let body = [b"ccollections\nOrderedDict\n)R(", &items.concat()[..], b"u}(", &attributes, b"ub"];
+    let found = contents(&saved(&body.concat()), 3).unwrap();
+    let found: Vec<_> = found.iter().map(|it| (&*it.0, it.2, &*it.3)).collect();
+    let expected: [(_, _, &[f64]); 7] = [
+        ("0.k", U8, &[5.0]),
+        ("loss", F32, &[0.5]),
+        ("rate", F64, &[0.1]),
+        ("ids", I64, &[1.0, 2.0]),
+        ("word", U8, &[104.0, 105.0]),
+        ("seed", U64, &[u64::MAX as f64]),
+        ("hidden", U8, &[6.0]),
+    ];
+    assert_eq!(found, expected);
+    refused(&saved(&[b"}(K\x01K\x01", &text("1")[..], b"K\x02u"].concat()), "1 appears twice");
+    refused(&saved(b"}}K\x01s"), "has no name");
+    refused(&saved(b"K\x01.K\x02"), "follow its pickle");
+}
+
+#[test]
 fn a_view_outside_its_storage_is_refused() {
     refused(&saved(&view(9, &[4], &[1])), "past the end of its storage");
     refused(&saved(&view(0, &[2, 2], &[11, 1])), "past the end of its storage");

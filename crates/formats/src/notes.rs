@@ -1,0 +1,65 @@
+//! Tells a file's notes on its run, which differ between any two runs, from its results.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const OF_TIMINGS: &str = "duration elapsed fps latency pid seconds threads throughput time \
+    timestamp timing timings";
+const OF_THE_SETUP: &str = "arch args argv asset backend backends build cmd command comment comments commit \
+    compiler cpu created date description device devices dir directory driver engine executor file \
+    filename folder generator git gpu host hostname identifier input isa machine mode model \
+    models note notes os path platform remark remarks revision run runtime simd title tool user uuid version \
+    versions xmlns";
+/// These outweigh a word before them: `time_domain_error` is no timing.
+const OF_RESULTS: &str = "answer checksum class diff domain error label loss mse output \
+    prediction result score snr step steps text";
+
+pub fn is_timing(name: &str) -> bool {
+    is_named_by(name, &[OF_TIMINGS])
+}
+
+/// Whether text is a date or a path, or has the name of a note.
+pub fn is_note(name: &str, text: &str) -> bool {
+    static DATE_OR_PATH: LazyLock<Regex> = LazyLock::new(|| {
+        let date = "[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{1,2}:[0-9]{2}:[0-9]{2}";
+        Regex::new(&format!(r"^(?:{date}|\.{{0,2}}/[^/]+/|[A-Za-z]:\\)")).expect("it is valid")
+    });
+    DATE_OR_PATH.is_match(text) || is_named_by(name, &[OF_TIMINGS, OF_THE_SETUP])
+}
+
+/// In each part of a dotted name, the last word that is in any list decides.
+fn is_named_by(name: &str, lists: &[&str]) -> bool {
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[A-Z]?[a-z]+|[A-Z]+").expect("it is valid"));
+    let has = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
+    let decide = |word: &str| match lists.iter().any(|list| has(list, word)) {
+        true => Some(true),
+        false => has(OF_RESULTS, word).then_some(false),
+    };
+    name.split('.').any(|part| {
+        let words = || WORD.find_iter(part).map(|word| word.as_str());
+        // What follows `per` is only a unit.
+        let before_unit = words().take_while(|word| !has("per", word));
+        before_unit.filter_map(decide).last().or_else(|| words().filter_map(decide).last())
+            == Some(true)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_telling_word_decides() {
+        for name in ["elapsed_s", "wallTime", "timings.score", "score_time", "time_per_step"] {
+            assert!(is_timing(name), "{name}");
+        }
+        for name in ["time_domain_error", "timeStep", "lifetime", "model"] {
+            assert!(!is_timing(name), "{name}");
+        }
+        assert!(is_note("output_path", "a") && is_note("executorId", "a"));
+        assert!(is_note("at", "2024-01-02T03:04") && is_note("out", "/tmp/a.json"));
+        assert!(!is_note("model_output", "a") && !is_note("type", "I"));
+    }
+}
