@@ -1,12 +1,18 @@
 //! Numbers that an engine prints, found by regular expressions.
 
+mod cuts;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use regex::{Regex, RegexBuilder};
 use ulpgate_formats::output::{Output, Series};
 use ulpgate_formats::scores::{Score, ScoreLog};
+
+use self::cuts::Taken;
 
 /// The group that numbers a match. Without it, matches count from 0.
 const FRAME: &str = "frame";
@@ -42,13 +48,14 @@ impl Capture {
     }
 
     pub fn read(&self, text: &str) -> Result<ScoreLog> {
-        let mut metrics: IndexMap<&str, BTreeMap<u64, f64>> = IndexMap::new();
-        let mut spans = BTreeMap::new();
+        let mut metrics: IndexMap<&str, BTreeMap<u64, Score>> = IndexMap::new();
+        let (mut spans, mut taken) = (BTreeMap::new(), Taken::new(text));
         for regex in &self.0 {
             let groups = metrics_of(regex);
             ensure!(regex.is_match(text), "nothing that it printed matches `{regex}`");
             for found in regex.captures_iter(text) {
-                let frame = found.name(FRAME).map(|frame| frame.as_str().trim().parse::<u64>());
+                let frame = found.name(FRAME).inspect(|frame| _ = taken.add(frame.range()));
+                let frame = frame.map(|frame| frame.as_str().trim().parse::<u64>());
                 let frame = frame.transpose().context("a captured frame is not a whole number")?;
                 for (name, number) in
                     groups.iter().filter_map(|&(n, name)| Some((name, found.get(n)?)))
@@ -60,18 +67,21 @@ impl Capture {
                         series.insert(frame, value).is_none(),
                         "{name} has frame {frame} twice"
                     );
-                    spans.insert(number.start(), number.end());
+                    let span = taken.add(number.range());
+                    spans.insert(span.start, (span.end, regex.as_str()));
                 }
             }
         }
-        refuse_cut_numbers(text, &spans)?;
+        for (&start, &(end, pattern)) in &spans {
+            taken.check_whole(start..end, pattern)?;
+        }
         let frames: BTreeSet<u64> = metrics.values().flat_map(BTreeMap::keys).copied().collect();
-        let column = |(name, series): (&str, BTreeMap<u64, f64>)| {
-            let score = |frame| series.get(frame).map_or(Score::Absent, |&v| Score::Number(v));
+        let column = |(name, series): (&str, BTreeMap<u64, Score>)| {
+            let score = |frame| series.get(frame).copied().unwrap_or(Score::Absent);
             (name.to_owned(), frames.iter().map(score).collect())
         };
         let metrics = metrics.into_iter().map(column).collect();
-        let decimals = common_decimals(spans.iter().map(|(&start, &end)| text[start..end].trim()));
+        let decimals = common_decimals(spans.iter().map(|(&start, &(end, _))| &text[start..end]));
         Ok(ScoreLog {
             metrics,
             decimals,
@@ -96,33 +106,17 @@ fn metrics_of(regex: &Regex) -> Vec<(usize, &str)> {
     }
 }
 
-fn parse(number: &str) -> Result<f64> {
+fn parse(number: &str) -> Result<Score> {
     // Microsoft's C library prints `-nan(ind)`.
     let number = number.trim().trim_end_matches("(ind)");
-    number.parse().ok().with_context(|| match number.replacen(',', ".", 1).parse::<f64>() {
-        Ok(_) => format!("`{number}` has a decimal comma; make the engine print in the C locale"),
-        Err(_) => format!("`{number:.40}` is not a number"),
-    })
-}
-
-/// A pattern that stops inside a number would judge 76,667 as 76, and 1.5e-7 as 1.5.
-fn refuse_cut_numbers(text: &str, spans: &BTreeMap<usize, usize>) -> Result<()> {
-    for (&start, &end) in spans {
-        let (number, rest) = (&text[start..end], &text.as_bytes()[end..]);
-        let is_whole = !number.contains(['.', 'e', 'E']);
-        let cause = match rest {
-            [b',', b'0'..=b'9', ..] if is_whole && !spans.contains_key(&(end + 1)) => {
-                "what looks like a decimal comma"
+    let nearest =
+        number.parse().ok().with_context(|| match number.replacen(',', ".", 1).parse::<f64>() {
+            Ok(_) => {
+                format!("`{number}` has a decimal comma; make the engine print in the C locale")
             }
-            [b'.', b'0'..=b'9', ..] if is_whole => "its decimals",
-            [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => {
-                "its exponent"
-            }
-            _ => continue,
-        };
-        bail!("the pattern takes `{number}` and stops before {cause}");
-    }
-    Ok(())
+            Err(_) => format!("`{number:.40}` is not a number"),
+        })?;
+    Score::exactly(number, nearest)
 }
 
 /// The decimals of a fixed format such as `%.2f`, if all finite numbers are in one.
