@@ -1,5 +1,6 @@
 //! Tells a file's notes on its run, which differ between any two runs, from its results.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -15,8 +16,15 @@ const OF_THE_SETUP: &str = "arch args argv asset backend backends build cmd comm
 const OF_RESULTS: &str = "answer checksum class diff domain error label loss mse output \
     prediction result score snr step steps text";
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Timing,
+    Setup,
+    Result,
+}
+
 pub fn is_timing(name: &str) -> bool {
-    is_named_by(name, &[OF_TIMINGS])
+    kinds(name).any(|kind| kind == Kind::Timing)
 }
 
 /// Whether text is a date or a path, or has the name of a note.
@@ -25,25 +33,38 @@ pub fn is_note(name: &str, text: &str) -> bool {
         let date = "[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{1,2}:[0-9]{2}:[0-9]{2}";
         Regex::new(&format!(r"^(?:{date}|\.{{0,2}}/[^/]+/|[A-Za-z]:\\)")).expect("it is valid")
     });
-    DATE_OR_PATH.is_match(text) || is_named_by(name, &[OF_TIMINGS, OF_THE_SETUP])
+    DATE_OR_PATH.is_match(text) || kinds(name).any(|kind| kind != Kind::Result)
 }
 
-/// In each part of a dotted name, the last word that is in any list decides.
-fn is_named_by(name: &str, lists: &[&str]) -> bool {
+/// In each part of a dotted name, the last word that is listed decides.
+fn kinds(name: &str) -> impl Iterator<Item = Kind> {
+    name.split('.')
+        .filter(|part| part.bytes().any(|byte| byte.is_ascii_alphabetic()))
+        .filter_map(kind_of)
+}
+
+fn kind_of(part: &str) -> Option<Kind> {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("[A-Z]?[a-z]+|[A-Z]+").expect("it is valid"));
-    let has = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
-    let decide = |word: &str| match lists.iter().any(|list| has(list, word)) {
-        true => Some(true),
-        false => has(OF_RESULTS, word).then_some(false),
-    };
-    name.split('.').any(|part| {
-        let words = || WORD.find_iter(part).map(|word| word.as_str());
-        // What follows `per` is only a unit.
-        let before_unit = words().take_while(|word| !has("per", word));
-        before_unit.filter_map(decide).last().or_else(|| words().filter_map(decide).last())
-            == Some(true)
-    })
+    static KINDS: LazyLock<HashMap<&str, Kind>> = LazyLock::new(|| {
+        let lists =
+            [(OF_TIMINGS, Kind::Timing), (OF_THE_SETUP, Kind::Setup), (OF_RESULTS, Kind::Result)];
+        lists
+            .iter()
+            .flat_map(|&(list, kind)| list.split(' ').map(move |word| (word, kind)))
+            .collect()
+    });
+    let mut found = None;
+    for word in WORD.find_iter(part).map(|word| word.as_str().to_ascii_lowercase()) {
+        found = match (found, KINDS.get(&*word)) {
+            // What follows is only a unit.
+            (Some(_), _) if word == "per" => break,
+            // As in `time_gpu`.
+            (Some(Kind::Timing), Some(Kind::Setup)) | (_, None) => found,
+            (_, Some(&kind)) => Some(kind),
+        };
+    }
+    found
 }
 
 #[cfg(test)]
@@ -52,7 +73,9 @@ mod tests {
 
     #[test]
     fn the_last_telling_word_decides() {
-        for name in ["elapsed_s", "wallTime", "timings.score", "score_time", "time_per_step"] {
+        for name in
+            ["elapsed_s", "wallTime", "timings.score", "score_time", "time_per_step", "time_gpu"]
+        {
             assert!(is_timing(name), "{name}");
         }
         for name in ["time_domain_error", "timeStep", "lifetime", "model"] {
