@@ -12,15 +12,13 @@ mod assess;
 mod baseline;
 mod build;
 mod case;
-mod cli;
+mod commands;
 mod compare;
 mod config;
 mod diagnose;
 mod doctor;
 mod engine;
-#[allow(missing_docs)]
 mod files;
-#[allow(missing_docs)]
 mod fixtures;
 mod gate;
 mod library;
@@ -31,19 +29,7 @@ mod record;
 mod report;
 mod test_runner;
 
+pub use commands::command_line;
+pub use library::tensors::{Verdict, judge_tensors};
 pub use library::{Error, Float, Tests, judge, judge_rows};
 pub use ulpgate_judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
-
-/// What this package's own programs and tests share. It changes without notice.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::cli::main;
-    pub use crate::files::{cache_dir, digest, write_atomically};
-    pub use crate::library::tensors::{Verdict, judge_tensors};
-
-    pub mod fixtures {
-        pub use crate::fixtures::*;
-    }
-
-    pub use ulpgate_formats as formats;
-}

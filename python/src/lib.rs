@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use ulpgate::internal::judge_tensors;
+use ulpgate::judge_tensors;
 use ulpgate_formats::tensor::{Dtype, Tensor};
 
 /// As `_arrays.py` describes an array. Strides count elements.
@@ -65,7 +65,7 @@ fn judge(
         Ok(judge_tensors(case, sides, tolerances.as_deref(), &limit)?)
     });
     let verdict = verdict.map_err(|error| PyValueError::new_err(error.to_string()))?;
-    Ok((verdict.passed, verdict.explanation, verdict.text, verdict.report.to_string()))
+    Ok((verdict.passed, verdict.explanation, verdict.text, verdict.report))
 }
 
 #[pymodule]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ulpgate_formats::output::Output;
 
 use crate::case::Feature;
-use crate::report::{Cell, Finding, Skip, Status, Stop};
+use crate::report::{Cell, Finding, Skip, Stop, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -58,12 +58,11 @@ pub fn verdict<const SIDES: usize>(
     let Ok(outputs) = outputs.try_into() else {
         return Ok(without_outputs(blank, feature, &sides));
     };
-    let Cell { case, is_of_twins, .. } = blank;
-    let mut cell = Cell { case, is_of_twins, ..compare(outputs)? };
+    let mut cell = Cell { id: blank.id, ..compare(outputs)? };
     let is_unverified = cell.metrics.iter().any(|metric| metric.unverified > 0);
-    if cell.finding == Some(Finding::NothingCompared) && is_unverified && feature.is_implied {
+    if cell.finding() == Some(Finding::NothingCompared) && is_unverified && feature.is_implied {
         // Such as the infinite ciede of two equal clips, which nobody asked for.
-        (cell.status, cell.skip) = (Status::Skip, Some(Skip::Unmeasurable));
+        cell.verdict = Verdict::Skip(Skip::Unmeasurable);
     }
     for (name, outcome) in sides {
         if let Outcome::Measured(Measured { runs, runs_differing: odd @ 1.., .. }) = outcome {
@@ -71,14 +70,14 @@ pub fn verdict<const SIDES: usize>(
                 "{name} is nondeterministic: {odd} of {runs} runs differed from the others"
             );
             let finding = Finding::Nondeterministic;
-            cell.stops.push(Stop { backend: name.into(), finding, status: None });
-            cell = cell.ended(Status::Fail, Some(finding), note);
+            cell = cell.failed(finding, note);
+            cell.detail(|it| it.stops.push(Stop { backend: name.into(), finding, status: None }));
         }
     }
     Ok(cell)
 }
 
-fn without_outputs(mut cell: Cell, feature: &Feature, sides: &[(&str, &Outcome)]) -> Cell {
+fn without_outputs(cell: Cell, feature: &Feature, sides: &[(&str, &Outcome)]) -> Cell {
     let failed = sides.iter().filter_map(|&(name, outcome)| Some((name, outcome.failure()?)));
     let failed: Vec<_> = failed.collect();
     let has_no_value = |(_, outcome): &(_, &Outcome)| match outcome {
@@ -100,13 +99,16 @@ fn without_outputs(mut cell: Cell, feature: &Feature, sides: &[(&str, &Outcome)]
         }
         _ => {}
     }
-    for &(name, Failure { finding, status, what, printed, .. }) in &failed {
-        cell.engine_output = Some(printed.clone()).filter(|printed| !printed.is_empty());
-        cell.stops.push(Stop { backend: name.into(), finding: *finding, status: *status });
-        cell.remark(format!("{name} {what}").trim_start());
-    }
     // Of two failures, a refusal is the lesser.
-    let graver = cell.stops.iter().map(|stop| stop.finding).find(|&it| it != Finding::Refused);
+    let graver = failed.iter().map(|(_, it)| it.finding).find(|&it| it != Finding::Refused);
     let refusal = if failed.len() > 1 { Finding::BothRefused } else { Finding::Refused };
-    Cell { status: Status::Error, finding: Some(graver.unwrap_or(refusal)), ..cell }
+    let mut cell = cell.error(graver.unwrap_or(refusal), "");
+    for &(name, Failure { finding, status, what, printed, .. }) in &failed {
+        cell.remark(format!("{name} {what}").trim_start());
+        cell.detail(|failure| {
+            failure.engine_output = Some(printed.clone()).filter(|printed| !printed.is_empty());
+            failure.stops.push(Stop { backend: name.into(), finding: *finding, status: *status });
+        });
+    }
+    cell
 }

@@ -52,8 +52,8 @@ impl<'a> Pairer<'a> {
     }
 
     pub fn note_in(&self, cell: &mut Cell) {
-        cell.pairing = self.used.iter().map(|&source| source.into()).collect();
-        cell.ignored = self.ignored.iter().cloned().collect();
+        cell.rules.pairing = self.used.iter().map(|&source| source.into()).collect();
+        cell.unjudged.ignored = self.ignored.iter().cloned().collect();
     }
 
     /// Exact results are named and shaped like the reference's output.

@@ -8,15 +8,16 @@ use anyhow::{Context, Result, ensure};
 use ulpgate_formats::output::Output;
 
 use super::rebuild::suite_in;
-use super::unjudged;
 use super::worktree::Worktree;
+use super::{id_of, unjudged};
 use crate::assess::{Outcome, assess, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Choices};
 use crate::files::console::say;
-use crate::gate::{Executor, Gate, Observer, Reproducer, Run, UnitRuns, Workspace};
-use crate::plan::{Ledger, Pairing, Plan, Suite, Unit, entry};
-use crate::report::{Cell, Finding, Report, Status};
+use crate::gate::{Entry, Executor, Gate, Ledger, Observer, Run, UnitRuns};
+use crate::plan::{Pairing, Suite, Unit, Work, entry};
+use crate::report::evidence::Between;
+use crate::report::{Cell, CellId, Finding, Sides, Verdict};
 
 /// Each unit also runs at the revision while today's outputs still exist, so that tensors too are
 /// judged value by value.
@@ -27,13 +28,10 @@ pub struct Revision<'a> {
     suite: Suite,
     warnings: Vec<String>,
     worktree: Worktree,
-    today: &'a Suite,
-    repeat: usize,
-    workspace: Workspace,
-    reproduce: Option<Reproducer<'a>>,
+    today: Gate<'a>,
     pairing: Pairing,
-    /// Whether each pair's cell disagreed then, by its name.
-    earlier: Mutex<HashMap<String, Option<bool>>>,
+    /// How many failures are new, were there already, and are mended.
+    changes: Mutex<[usize; 3]>,
     /// Whether a reference has shown that it runs the revision's code, by its name.
     is_its_own: Mutex<BTreeMap<String, bool>>,
 }
@@ -83,12 +81,9 @@ impl<'a> Revision<'a> {
             suite,
             warnings,
             worktree,
-            today,
-            repeat: gate.repeat,
-            workspace: gate.workspace.clone(),
-            reproduce: gate.reproduce,
+            today: gate.clone(),
             pairing,
-            earlier: Mutex::default(),
+            changes: Mutex::default(),
             is_its_own: Mutex::default(),
         })
     }
@@ -104,11 +99,19 @@ impl<'a> Revision<'a> {
         let sides = [(names[0], &then.outcomes[index]), (names[1], &run.outcomes[index])];
         let mut cell = verdict(unjudged(case, feature, names), feature, sides, |[a, b]| {
             let subject = subject(case, feature, names, [None, Some(b)]);
-            Ok(assess(&subject, [a, b], &self.today.tolerances, || Ok(None)))
+            Ok(assess(&subject, [a, b], &self.today.suite.tolerances, || Ok(None)))
         })?;
-        let command = self.reproduce.filter(|_| cell.status.fails());
-        let command = command.map(|command| command(case, &feature.name, [names[1]; 2]));
-        cell.reproduce = command.map(|it| format!("{it} --against {}", self.worktree.commit));
+        let earlier = self.suite.backends.iter().find(|then| then.name == backend.name);
+        let had_it = || earlier.is_some_and(|then| !then.engine.lacks(feature));
+        if feature.lacked_by.contains(&backend.name) && had_it() {
+            cell = cell.error(Finding::BadOutput, format!("it had it at {}", self.name));
+        }
+        self.today.add_reproducer(&mut cell, case, Some(&feature.name), [names[1]; 2]);
+        cell.detail(|failure| {
+            let commit = &self.worktree.commit;
+            failure.reproduce =
+                failure.reproduce.take().map(|it| format!("{it} --against {commit}"));
+        });
         Ok(cell)
     }
 
@@ -119,11 +122,11 @@ impl<'a> Revision<'a> {
         let known = || self.is_its_own.lock().expect("nothing panics here");
         let mut is_its_own = backend.launch.program != now.launch.program;
         if !is_its_own && known().get(name) != Some(&true) {
-            let nowhere = self.workspace.folder("nowhere")?;
+            let nowhere = self.today.workspace.folder("nowhere")?;
             let mut blind = Backend::clone(backend);
             blind.launch.cwd = Some(nowhere.path().into());
             blind.launch.library_path.retain(|path| !self.worktree.holds(path));
-            let (case, workspace, threads) = (then.case, &self.workspace, backend.threads);
+            let (case, workspace, threads) = (then.case, &self.today.workspace, backend.threads);
             let again =
                 Executor { backend: &blind, case, workspace, threads, repeat: 1, cache: None };
             let digests = |run: &Run| -> Result<Vec<_>> {
@@ -140,48 +143,36 @@ impl<'a> Revision<'a> {
     }
 
     /// Says of each pair's cell how it has changed. No verdict changes.
-    fn date_failures(&self, report: &mut Report, earlier: &HashMap<String, Option<bool>>) {
-        let (name, [mut new, mut old, mut mended]) = (&self.name, [0; 3]);
-        for cell in &mut report.cells {
-            let then = earlier.get(&cell.name()).copied();
-            let (count, note) = match (then, disagrees(cell)) {
-                (Some(Some(true)), Some(true)) => {
-                    (&mut old, format!("it already failed at {name}"))
-                }
-                (Some(Some(true)), Some(false)) => {
-                    (&mut mended, format!("mended: it failed at {name}"))
-                }
-                (Some(Some(false)), Some(true)) => {
-                    (&mut new, format!("new failure: it passed at {name}"))
-                }
-                (Some(None), Some(true)) => {
-                    (&mut new, format!("new failure: it did not run at {name}"))
-                }
+    fn date_failures(&self, cells: &mut [Cell], then: &[Cell]) {
+        let earlier: HashMap<_, _> = then.iter().map(|cell| (&cell.id, disagrees(cell))).collect();
+        for cell in cells {
+            let (kind, note) = match (earlier.get(&cell.id), disagrees(cell)) {
+                (Some(Some(false)), Some(true)) => (0, "new failure: it passed"),
+                (Some(None), Some(true)) => (0, "new failure: it did not run"),
+                (Some(Some(true)), Some(true)) => (1, "it already failed"),
+                (Some(Some(true)), Some(false)) => (2, "mended: it failed"),
                 _ => continue,
             };
-            *count += 1;
-            cell.remark(note);
-        }
-        if new + old + mended > 0 {
-            report.warnings.push(format!(
-                "failures since {name}: {new} new, {old} already there, {mended} mended"
-            ));
+            self.changes.lock().expect("nothing panics here")[kind] += 1;
+            cell.remark(format!("{note} at {}", self.name));
         }
     }
 }
 
 impl Observer for Revision<'_> {
-    fn plan(&self, plan: &Plan, ledger: &mut Ledger) {
-        for Unit { case, backends } in &plan.units {
-            let backend = &self.today.backends[backends[0]];
+    fn entries(&self, work: &Work) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for Unit { case, backends } in &work.units {
+            let backend = &self.today.suite.backends[backends[0]];
             for feature in case.features.iter().filter(|feature| runs(backend, feature)) {
-                let cell = unjudged(case, feature, [&self.name_of(backend), &backend.name]);
-                ledger.entries.push(entry(&cell, case, feature, &[backend]));
+                let id = id_of(case, feature, [&self.name_of(backend), &backend.name]);
+                entries.push(entry(id, Between::Revisions, case, feature, &[backend]));
             }
         }
+        entries
     }
 
-    fn see(&self, now: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+    fn see(&self, now: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()> {
         let (moves, reference) = (Mutex::new(Vec::new()), now.runs[0].0);
         let compare = |then: &UnitRuns<'_>| {
             self.note_whose_code_ran(then, reference)?;
@@ -190,34 +181,40 @@ impl Observer for Revision<'_> {
                 let cell = self.cell(&then.runs[0].1, now, index)?;
                 moves.lock().expect("nothing panics here").push(cell);
             }
-            Ok(Vec::new())
+            Ok(())
         };
         let place = |name: &str| self.suite.backends.iter().position(|then| then.name == name);
         let backends = now.runs.iter().filter_map(|(backend, _)| place(&backend.name)).collect();
-        let plan = Plan::of_units(vec![Unit { case: now.case.clone(), backends }], self.pairing);
-        let (repeat, workspace) = (self.repeat, self.workspace.clone());
+        let work = Work::of_units(vec![Unit { case: now.case.clone(), backends }], self.pairing);
+        let (repeat, workspace) = (self.today.repeat, self.today.workspace.clone());
         let observers = vec![&compare as _];
         let then =
-            Gate { repeat, cores: 1, workspace, observers, ..Gate::new(&self.suite) }.run(&plan)?;
-        let verdicts = then.cells.iter().map(|cell| (cell.name(), disagrees(cell)));
-        self.earlier.lock().expect("nothing panics here").extend(verdicts);
-        Ok(moves.into_inner().expect("none panicked"))
+            Gate { repeat, cores: 1, workspace, observers, ..Gate::new(&self.suite) }.run(&work)?;
+        self.date_failures(cells, &then.cells);
+        cells.extend(moves.into_inner().expect("none panicked"));
+        Ok(())
     }
 
-    fn conclude(&self, report: &mut Report) -> Result<()> {
-        report.set("--against", &self.worktree.commit);
-        self.date_failures(report, &self.earlier.lock().expect("none panicked"));
-        report.warnings.extend(self.warnings.iter().cloned());
+    fn conclude(&self, ledger: &mut Ledger) -> Result<()> {
+        ledger.about.set("--against", &self.worktree.commit);
+        let (name, [new, old, mended]) = (&self.name, *self.changes.lock().expect("none panicked"));
+        if new + old + mended > 0 {
+            let counts = format!("{new} new, {old} already there, {mended} mended");
+            ledger.about.warn(format!("failures since {name}: {counts}"));
+        }
+        ledger.about.warnings.extend(self.warnings.iter().cloned());
         let known = self.is_its_own.lock().expect("none panicked");
-        for backend in self.today.backends.iter().filter(|it| known.get(&it.name) == Some(&false)) {
+        for backend in
+            self.today.suite.backends.iter().filter(|it| known.get(&it.name) == Some(&false))
+        {
             let note = format!(
                 "today was compared with today: {} is the same program at {}, and reads nothing of \
                  that revision; name it by a path from the manifest, with a `build` that makes it",
                 backend.launch.program.display(),
                 self.name
             );
-            let cell = Cell::new("", "--against", [&self.name_of(backend), ""]);
-            report.cells.push(cell.ended(Status::Error, Some(Finding::WrongBackend), note));
+            let id = CellId::new("", "--against", Sides::One(self.name_of(backend)));
+            ledger.fold(Cell::new(id).error(Finding::WrongBackend, note));
         }
         Ok(())
     }
@@ -229,8 +226,9 @@ fn runs(backend: &Backend, feature: &Feature) -> bool {
 
 /// Whether the sides disagree, declared or not; `None` if they did not meet.
 fn disagrees(cell: &Cell) -> Option<bool> {
-    match cell.status {
-        Status::Skip => cell.known_failure.as_ref().map(|_| true),
-        status => Some(status.fails() && cell.finding != Some(Finding::UnexpectedPass)),
+    match cell.verdict {
+        Verdict::Skip(_) => None,
+        Verdict::Ok(_) => Some(false),
+        _ => Some(cell.finding() != Some(Finding::UnexpectedPass)),
     }
 }

@@ -10,18 +10,19 @@ use ulpgate_judge::Limit;
 
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
-use super::{BASELINE, own_part, unjudged};
+use super::{BASELINE, id_of, own_part, unjudged};
 use crate::assess::{subject, verdict};
 use crate::case::{Case, Digests, Feature};
 use crate::config::manifest::CaseEntry;
 use crate::config::tolerances::Rule;
 use crate::config::{Manifest, Tolerances};
 use crate::files::write_bytes;
-use crate::gate::{Gate, Observer, UnitRuns};
-use crate::plan::{Ledger, Plan, Suite, Unit, entry};
+use crate::gate::{Closed, Entry, Gate, Observer, UnitRuns};
+use crate::plan::{Selection, Suite, Unit, Work, entry};
 use crate::process;
+use crate::report::evidence::Between;
 use crate::report::wording::details;
-use crate::report::{AskedKind, Cell, Status};
+use crate::report::{Cell, CellId, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -32,6 +33,17 @@ pub enum Change {
     Skipped,
     /// The result is not fit to be a baseline, so nothing was written.
     Refused,
+}
+
+impl Change {
+    pub const ALL: [(Self, &str); 6] = [
+        (Self::New, "new"),
+        (Self::Moved, "moved"),
+        (Self::Unchanged, "unchanged"),
+        (Self::Removed, "removed"),
+        (Self::Skipped, "skipped"),
+        (Self::Refused, "refused"),
+    ];
 }
 
 /// What became of one baseline.
@@ -69,24 +81,27 @@ pub fn spare_candidates(manifest: &mut Manifest) {
 
 /// Runs each unit's reference, at least twice, and stores the results that are sound. Nothing is
 /// written until all has run, so a run that is stopped changes nothing.
-pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
+pub fn bless(gate: Gate<'_>, work: &Work) -> Result<(Closed, Vec<Blessing>)> {
     let (suite, store) = (gate.suite, Store::of(&gate.suite.manifest));
     let scribe = Scribe { suite, store, inputs: Digests::default(), drafts: Mutex::default() };
-    let mut of_references = plan.clone();
-    of_references.wishes.retain(|wish| wish.kind != AskedKind::Backend);
+    // What a run lacks as a whole is for `run` to say, which has the other backends too.
+    let selection = work.selection.clone().map(|it| Selection { is_narrowed: true, ..it });
+    let mut of_references = Work { selection, has_baselines: false, ..work.clone() };
     for unit in &mut of_references.units {
         unit.backends.truncate(1);
         unit.case.features.iter_mut().for_each(|feature| feature.twin = None);
     }
     let gate = Gate { repeat: gate.repeat.max(2), observers: vec![&scribe], ..gate };
-    let report = gate.run(&of_references)?;
+    let mut report = gate.run(&of_references)?;
     ensure!(!process::interrupted(), "interrupted");
     let mut drafts = scribe.drafts.lock().expect("none panicked");
-    let unsound: HashSet<_> =
-        report.failures().filter_map(|cell| Some((&cell.case, cell.within.as_ref()?))).collect();
+    let unsound: HashSet<_> = report
+        .failures()
+        .filter_map(|cell| Some((&cell.id.case, cell.id.within.as_ref()?)))
+        .collect();
     let blessing = |cell: &Cell| {
-        let told = match (cell.status, drafts.remove(&cell.name())) {
-            (Status::Ok, _) if unsound.contains(&(&cell.case, &cell.feature)) => {
+        let told = match (cell.status(), drafts.remove(&cell.id)) {
+            (Status::Ok, _) if unsound.contains(&(&cell.id.case, &cell.id.feature)) => {
                 (Change::Refused, vec!["a check within it failed".into()])
             }
             (Status::Ok, Some(Draft { told: told @ (Change::Unchanged, _), .. })) => told,
@@ -98,18 +113,24 @@ pub fn bless(gate: Gate<'_>, plan: &Plan) -> Result<Vec<Blessing>> {
             (Status::Skip, _) => (Change::Skipped, details(cell)),
             _ => (Change::Refused, details(cell)),
         };
-        Blessing::new(&cell.case, &cell.feature, told)
+        Blessing::new(&cell.id.case, &cell.id.feature, told)
     };
-    let is_told =
-        |cell: &&Cell| cell.together.is_empty() && (cell.within.is_none() || cell.status.fails());
-    Ok(report.cells.iter().filter(is_told).map(blessing).collect())
+    let is_told = |cell: &&Cell| {
+        let is_joint = cell.failure().is_some_and(|failure| !failure.together.is_empty());
+        !is_joint && (cell.id.within.is_none() || cell.fails())
+    };
+    let blessings: Vec<_> = report.cells.iter().filter(is_told).map(blessing).collect();
+    for refused in blessings.iter().filter(|it| it.change == Change::Refused) {
+        report.fail(&refused.name, "it was not blessed");
+    }
+    Ok((report, blessings))
 }
 
-/// Removes the baselines of cases and features that are gone. `plan` must be unfiltered.
-pub fn remove_unplanned(suite: &Suite, plan: &Plan) -> Result<Vec<Blessing>> {
+/// Removes the baselines of cases and features that are gone. `work` must be unfiltered.
+pub fn remove_unplanned(suite: &Suite, work: &Work) -> Result<Vec<Blessing>> {
     let store = Store::of(&suite.manifest);
     let (mut folders, mut planned) = (HashSet::new(), HashSet::new());
-    for case in plan.units.iter().map(|unit| &unit.case) {
+    for case in work.units.iter().map(|unit| &unit.case) {
         folders.insert(store.folder_of(&case.name));
         planned.extend(case.features.iter().map(|feature| store.path(case, feature)));
     }
@@ -141,33 +162,34 @@ struct Scribe<'a> {
     suite: &'a Suite,
     store: Store,
     inputs: Digests,
-    /// By the name of their cell.
-    drafts: Mutex<HashMap<String, Draft>>,
+    drafts: Mutex<HashMap<CellId, Draft>>,
 }
 
 impl Observer for Scribe<'_> {
-    fn plan(&self, plan: &Plan, ledger: &mut Ledger) {
-        for Unit { case, backends } in &plan.units {
+    fn entries(&self, work: &Work) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for Unit { case, backends } in &work.units {
             let backend = &self.suite.backends[backends[0]];
-            ledger.entries.extend(case.features.iter().map(|feature| {
-                entry(
-                    &unjudged(case, feature, [BASELINE, &backend.name]),
-                    case,
-                    feature,
-                    &[backend],
-                )
+            entries.extend(case.features.iter().map(|feature| {
+                let id = id_of(case, feature, [BASELINE, &backend.name]);
+                entry(id, Between::Baseline, case, feature, &[backend])
             }));
         }
+        entries
     }
 
-    fn see(&self, UnitRuns { case, runs }: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+    fn see(&self, UnitRuns { case, runs }: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()> {
         let (name, run) = (&*runs[0].0.name, &runs[0].1);
         let cell = |(feature, outcome)| {
             let (blank, side) =
                 (unjudged(case, feature, [BASELINE, name]), run.gravest(feature, outcome));
             verdict(blank, feature, [(name, side)], |[now]| self.draft(case, feature, name, now))
         };
-        case.features.iter().zip(&run.outcomes).map(cell).collect()
+        case.features
+            .iter()
+            .zip(&run.outcomes)
+            .map(cell)
+            .try_for_each(|it| it.map(|it| cells.push(it)))
     }
 }
 
@@ -196,9 +218,9 @@ impl Scribe<'_> {
                 (Change::Moved, details(&moved))
             }
         };
-        let name = unjudged(case, feature, subject.backends).name();
+        let id = id_of(case, feature, subject.backends);
         let draft = Draft { path: self.store.path(case, feature), text, told };
-        self.drafts.lock().expect("nothing panics here").insert(name, draft);
+        self.drafts.lock().expect("nothing panics here").insert(id, draft);
         Ok(against_itself)
     }
 }

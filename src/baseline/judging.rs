@@ -5,28 +5,55 @@ use ulpgate_formats::output::Output;
 
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
-use super::{BASELINE, own_part, unjudged};
+use super::{BASELINE, id_of, own_part, unjudged};
 use crate::assess::{apply_known, subject, verdict};
 use crate::case::{Case, Digests, Feature};
 use crate::engine::Backend;
-use crate::gate::{Gate, Observer, Reproducer, UnitRuns};
-use crate::plan::{Entry, Ledger, Plan, Suite, Wish, entry};
-use crate::report::{AskedKind, Cell, Fate, Finding, Report, Skip, Status};
+use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, UnitRuns};
+use crate::plan::{Suite, Work, entry};
+use crate::report::evidence::Between;
+use crate::report::{AskedKind, Cell, Finding, Skip, Standing, Status};
 
 /// Judges a run against the manifest's baselines, if it has any.
 pub struct Baselines<'a> {
     suite: &'a Suite,
     store: Store,
     inputs: Digests,
-    reproduce: Option<Reproducer<'a>>,
+    gate: Gate<'a>,
     is_wanted: bool,
 }
 
 impl<'a> Baselines<'a> {
-    pub fn new(gate: &Gate<'a>, is_wanted: bool) -> Self {
-        let Gate { suite, reproduce, .. } = *gate;
+    pub fn new(gate: &Gate<'a>, work: &Work) -> Self {
+        let (suite, is_wanted) = (gate.suite, work.has_baselines);
         let store = Store::of(&suite.manifest);
-        Self { suite, store, inputs: Digests::default(), reproduce, is_wanted }
+        Self { suite, store, inputs: Digests::default(), gate: gate.clone(), is_wanted }
+    }
+
+    /// A folder that the manifest names must be there.
+    pub fn ask(&self, plan: &mut Plan<'_>) {
+        let why = "the manifest names this folder of baselines, and it is not there; \
+                   `ulpgate bless` makes it, and --no-baselines goes without";
+        self.named().iter().for_each(|name| plan.await_answer(AskedKind::File, name, why));
+    }
+
+    fn named(&self) -> Option<String> {
+        Some(
+            self.suite
+                .manifest
+                .baselines
+                .as_ref()
+                .filter(|_| self.is_wanted)?
+                .display()
+                .to_string(),
+        )
+    }
+
+    /// Whether a backend only stands in for the blessed one, which the user or this machine leaves
+    /// out. A backend that has taken its place for good, as by a new name, answers for it in full.
+    fn stands_in(&self, stored: &Baseline, case: &Case, backend: &str) -> bool {
+        let is_still_meant = self.suite.manifest.backends.contains_key(&stored.backend);
+        stored.backend != backend && is_still_meant && case.runs_on(&stored.backend)
     }
 
     fn are_judged(&self) -> bool {
@@ -36,18 +63,19 @@ impl<'a> Baselines<'a> {
     fn entry(&self, case: &Case, feature: &Feature, backends: &[&Backend]) -> Option<Entry> {
         let stored = self.store.read(case, feature).ok()?;
         let backend = backends[answering(stored.as_ref(), backends.iter().copied())];
-        let cell = unjudged(case, feature, [BASELINE, &backend.name]);
-        let of_a_pair = entry(&cell, case, feature, &[backend]);
-        let Some(stored) = stored else { return (backends.len() == 1).then_some(of_a_pair) };
+        let id = id_of(case, feature, [BASELINE, &backend.name]);
+        let Some(stored) = stored else {
+            return (backends.len() == 1)
+                .then(|| entry(id, Between::Baseline, case, feature, &[backend]));
+        };
         // What had a result once may not go unmeasured now.
-        let absence = backend.skipped.as_ref().map(|absence| absence.skip);
-        let stands_in = stored.backend != backend.name;
-        let is_known = stands_in && !self.suite.known_failures(&cell, &case.name).is_empty();
-        let own = Entry { case: case.name.clone(), ..Entry::of(&cell) }.allowing(absence);
-        Some(
-            own.allowing(stands_in.then_some(Skip::DigestOnly))
-                .allowing(is_known.then_some(Skip::KnownFailure)),
-        )
+        let entry = Entry::new(id, Proof::of_backends(Between::Baseline, case, &[backend]));
+        let entry = entry.of_family(&case.name, &feature.family);
+        let entry = entry.allowing(backend.skipped.as_ref().map(|absence| absence.skip));
+        Some(match self.stands_in(&stored, case, &backend.name) {
+            true => self.suite.with_known_failures(entry.allowing([Skip::DigestOnly])),
+            false => entry,
+        })
     }
 
     fn cell(&self, unit: &UnitRuns<'_>, index: usize) -> Result<Option<Cell>> {
@@ -70,7 +98,7 @@ impl<'a> Baselines<'a> {
                     Ok(results.judge(&results, &subject, &self.suite.tolerances, true))
                 };
                 match judged(&itself)? {
-                    cell if cell.status != Status::Skip && outcome.output().is_some() => {
+                    cell if cell.status() != Status::Skip && outcome.output().is_some() => {
                         let path = self.store.path(case, feature);
                         let why =
                             format!("its baseline is missing: there is no {}", path.display());
@@ -82,11 +110,9 @@ impl<'a> Baselines<'a> {
                 }
             }
         };
-        if cell.status.fails() {
-            cell.reproduce = self.reproduce.map(|command| command(case, &feature.name, [name; 2]));
-        }
+        self.gate.add_reproducer(&mut cell, case, Some(&feature.name), [name; 2]);
         // A backend that stands in for the blessed one brings its known failures along.
-        let stands_in = blessed.is_some_and(|blessed| blessed.backend != name);
+        let stands_in = blessed.is_some_and(|blessed| self.stands_in(blessed, case, name));
         Ok(Some(if stands_in { apply_known(cell, &case.name, self.suite) } else { cell }))
     }
 
@@ -103,15 +129,15 @@ impl<'a> Baselines<'a> {
             return Ok(unusable(unjudged(case, feature, [BASELINE, backend]), why));
         }
         // Another backend is held to the limits that it has against the blessed one.
-        let is_same = stored.backend == backend;
-        let names = [if is_same { BASELINE } else { &stored.backend }, backend];
+        let is_same = !self.stands_in(stored, case, backend);
+        let names = [if stored.backend == backend { BASELINE } else { &stored.backend }, backend];
         let subject = subject(case, feature, names, [None, Some(now)]);
         let now = Snapshot::of(&own_part(now, feature))?;
-        let judged = stored.results.judge(&now, &subject, &self.suite.tolerances, is_same);
-        let mut cell = Cell { backend_a: BASELINE.into(), ..judged };
-        if !is_same {
+        let mut cell = stored.results.judge(&now, &subject, &self.suite.tolerances, is_same);
+        if stored.backend != backend {
             cell.remark(format!("the baseline is from {}, which did not run", stored.backend));
-        } else if cell.status.fails() {
+        }
+        if is_same && cell.fails() {
             cell.remark("if the change is meant, `ulpgate bless` records it");
         }
         Ok(cell)
@@ -119,34 +145,28 @@ impl<'a> Baselines<'a> {
 }
 
 impl Observer for Baselines<'_> {
-    fn plan(&self, plan: &Plan, ledger: &mut Ledger) {
-        if let Some(named) = self.suite.manifest.baselines.as_ref().filter(|_| self.is_wanted) {
-            let wish = Wish::new(AskedKind::File, named.display().to_string());
-            let why = "the manifest names this folder of baselines, and it is not there; \
-                       `ulpgate bless` makes it, and --no-baselines goes without";
-            let fate = if self.are_judged() { Fate::Judged } else { Fate::Undone };
-            ledger.wishes.push(wish.settled(fate, why));
-        }
-        for unit in plan.units.iter().filter(|_| self.are_judged()) {
+    fn entries(&self, work: &Work) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for unit in work.units.iter().filter(|_| self.are_judged()) {
             let backends: Vec<_> = unit.backends.iter().map(|&n| &self.suite.backends[n]).collect();
             let features = unit.case.features.iter();
-            ledger.entries.extend(features.filter_map(|it| self.entry(&unit.case, it, &backends)));
+            entries.extend(features.filter_map(|it| self.entry(&unit.case, it, &backends)));
         }
+        entries
     }
 
-    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+    fn see(&self, unit: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()> {
         let features = if self.are_judged() { unit.case.features.len() } else { 0 };
-        (0..features).filter_map(|index| self.cell(unit, index).transpose()).collect()
+        (0..features).try_for_each(|index| self.cell(unit, index).map(|cell| cells.extend(cell)))
     }
 
-    fn conclude(&self, report: &mut Report) -> Result<()> {
-        report.set("the judging of baselines", if self.are_judged() { "on" } else { "off" });
-        if !self.is_wanted {
-            report.warn("no baselines were judged (--no-baselines)".into());
-        }
+    fn conclude(&self, ledger: &mut Ledger) -> Result<()> {
+        let found = self.named().filter(|_| self.are_judged());
+        found.iter().for_each(|name| ledger.answer(AskedKind::File, name, Standing::Judged));
+        ledger.about.set("the judging of baselines", if self.are_judged() { "on" } else { "off" });
         let orphans = if self.are_judged() { self.store.orphans(self.suite)? } else { Vec::new() };
         if let Some((_, first)) = orphans.first() {
-            report.warn(format!(
+            ledger.about.warn(format!(
                 "{} baselines are of cases that the suite no longer has, such as `{}`; \
                  `ulpgate bless` removes them",
                 orphans.len(),
@@ -165,5 +185,5 @@ fn answering<'a>(stored: Option<&Baseline>, mut all: impl Iterator<Item = &'a Ba
 
 fn unusable(cell: Cell, why: &str) -> Cell {
     let note = format!("{why}; `ulpgate bless` records a new one");
-    cell.ended(Status::Error, Some(Finding::NothingCompared), note)
+    cell.error(Finding::NothingCompared, note)
 }

@@ -10,7 +10,7 @@ use ulpgate_formats::output::{Output, PIECE, Scores, Series};
 use ulpgate_formats::picture::Stream;
 use ulpgate_formats::scores::{Score, Word};
 use ulpgate_formats::tensor::{Tensor, Values};
-use ulpgate_judge::{Limit, SampleLimit};
+use ulpgate_judge::{Limit, SampleLimit, Tally, UlpWidth};
 
 use crate::assess::{assess, blank};
 use crate::config::Tolerances;
@@ -98,7 +98,7 @@ impl Snapshot {
     ) -> Cell {
         let outputs = [self, now].map(Self::all_but_tensors);
         let mut cell = match outputs[0].series.is_empty() {
-            true => Cell { status: Status::Ok, ..blank(subject, tolerances) },
+            true => blank(subject, tolerances).agreed(),
             false => assess(subject, outputs.each_ref(), tolerances, || Ok(None)),
         };
         let may_differ = |metric: &Metric| {
@@ -107,27 +107,29 @@ impl Snapshot {
             was_of_pictures
                 && SampleLimit::of(&tolerances.rule_for(subject, &metric.name).limit).has_room()
         };
-        if cell.status == Status::Fail && !is_same_backend && cell.metrics.iter().all(may_differ) {
+        if cell.status() == Status::Fail && !is_same_backend && cell.metrics.iter().all(may_differ)
+        {
             let why =
                 "its pictures differ, and a digest cannot show whether that is within the limit";
             return blank(subject, tolerances).skipped(Skip::DigestOnly, why);
         }
-        let (mut metrics, mut faults) = (std::mem::take(&mut cell.metrics), Vec::new());
+        let mut faults = Vec::new();
         for (name, then) in &self.tensors {
             let limit = tolerances.rule_for(subject, name).limit;
             match then.fault_in(now.tensors.get(name), &limit, is_same_backend) {
                 Some(fault) => faults.push((name, fault)),
-                None => metrics.push(then.unchanged(name)),
+                None => cell.metrics.push(then.unchanged(name, limit)),
             }
         }
-        cell.set_metrics(metrics);
         faults.sort_by_key(|(_, (status, ..))| std::cmp::Reverse(*status));
         for (name, (status, finding, what)) in faults.iter().take(TENSORS_SHOWN) {
-            if *status > cell.status {
-                (cell.status, cell.finding) = (*status, *finding);
-                cell.skip = (*status == Status::Skip).then_some(Skip::DigestOnly);
-            }
-            cell.remark(format!("{name} {what}"));
+            let note = format!("{name} {what}");
+            cell = match status {
+                _ if *status <= cell.status() => cell.noting(note),
+                Status::Error => cell.error(*finding, note),
+                Status::Fail => cell.failed(*finding, note),
+                _ => cell.skipped(Skip::DigestOnly, note),
+            };
         }
         if faults.len() > TENSORS_SHOWN {
             cell.remark(format!("and {} more tensors", faults.len() - TENSORS_SHOWN));
@@ -138,14 +140,7 @@ impl Snapshot {
                 "not judged, as they are new: {} tensors from {first} on",
                 new.clone().count()
             ));
-            cell.extra_metrics.extend(new.cloned());
-        }
-        if cell.status == Status::Ok && cell.metrics.iter().all(|metric| metric.compared == 0) {
-            return cell.ended(
-                Status::Error,
-                Some(Finding::NothingCompared),
-                "nothing was compared",
-            );
+            cell.unjudged.extra.extend(new.cloned());
         }
         cell
     }
@@ -226,34 +221,52 @@ impl Summary {
         now: Option<&Self>,
         limit: &Limit,
         is_same_backend: bool,
-    ) -> Option<(Status, Option<Finding>, String)> {
+    ) -> Option<(Status, Finding, String)> {
         let Some(now) = now else {
-            return Some((Status::Error, Some(Finding::BadOutput), "is missing now".into()));
+            return Some((Status::Error, Finding::BadOutput, "is missing now".into()));
         };
         let may_differ = limit.is_stated() || limit.allow_order;
         let is_alike =
             (&self.shape, self.nan, self.infinite) == (&now.shape, now.nan, now.infinite);
         let moved = || format!("has other bits: it was {self} and is {now}");
         if now.nan > 0 && !limit.allow_nan {
-            Some((Status::Fail, Some(Finding::NonFinite), format!("holds {} NaN", now.nan)))
+            Some((Status::Fail, Finding::NonFinite, format!("holds {} NaN", now.nan)))
         } else if is_alike && self.digest == now.digest {
             None
-        } else if is_alike && may_differ && !is_same_backend {
+        } else if is_alike && may_differ && !is_same_backend && self.may_be_within(now, limit) {
             let why = "and a digest cannot show whether that is within the limit";
-            Some((Status::Skip, None, format!("{}, {why}", moved())))
+            Some((Status::Skip, Finding::Drift, format!("{}, {why}", moved())))
         } else {
-            Some((Status::Fail, Some(Finding::Drift), moved()))
+            Some((Status::Fail, Finding::Drift, moved()))
         }
     }
 
-    fn unchanged(&self, name: &str) -> Metric {
+    /// If each value is within its limit, so are the least and the greatest.
+    fn may_be_within(&self, now: &Self, limit: &Limit) -> bool {
+        let is_of_each = limit.bounds_values() && limit.rms.or(limit.outliers).is_none();
+        let Limit { abs, rel, atol, rtol, .. } = *limit;
+        // Without the tensor's type, ULP can only be counted in the coarsest.
+        let (ulp, ulp_width) = (limit.ulp, limit.ulp_width.or(Some(UlpWidth::Bf16)));
+        let of_each = Limit { abs, rel, atol, rtol, ulp, ulp_width, ..Limit::exact() };
+        let [then, now] = [self, now].map(|it| [it.min.0, it.max.0]);
+        // Masks may differ from one backend to another.
+        let is_plain = then.iter().chain(&now).all(|value| value.abs() < 1e3);
+        let mut tally = Tally::new(&of_each, UlpWidth::F64, &[2]);
+        tally.add_floats(&then, &now);
+        !is_of_each || !is_plain || limit.allow_order || tally.finish().share <= 2.0
+    }
+
+    fn unchanged(&self, name: &str, rule: Limit) -> Metric {
+        let constant = (self.min == self.max).then_some(self.min.0);
         Metric {
             name: name.into(),
             status: Status::Ok,
             rule: "digest".into(),
+            limit: Limit { allow_constant: rule.allow_constant, ..Limit::exact() },
             compared: self.shape.iter().fold(1, |count, &axis| count.saturating_mul(axis)),
             ..Metric::default()
         }
+        .held_exactly(constant)
     }
 }
 

@@ -22,8 +22,6 @@ use sources::Sources;
 pub use store::{Store, device_code_folder};
 use toolchain::Toolchain;
 
-// LEAD: import it from `crate::engine`.
-pub use crate::engine::ggml;
 use crate::files::console::{self, detail};
 use crate::process::{Finished, Launch};
 

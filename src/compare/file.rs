@@ -10,39 +10,41 @@ use ulpgate_formats::scores::ScoreLog;
 use ulpgate_formats::tensor::Dump;
 
 use super::content::{Content, Stated, is_named_like_frames, is_nameless};
-use super::{Comparison, logs};
+use super::{Comparison, Request, entry_of, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
 use crate::engine::libvmaf;
-use crate::report::{BackendInfo, Cell};
+use crate::gate::Closed;
+use crate::report::{BackendInfo, Cell, CellId, Sides, Skip};
+
+impl Request<'_> {
+    pub(super) fn two_files(self, paths: [&Path; 2], names: [&str; 2]) -> Result<Closed> {
+        let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
+        self.run(vec![(entry_of(&case, names, Some(paths)), ())], false, |comparison, ()| {
+            // Raw frames are most likely laid out as those that they are compared with.
+            let is_needed = paths.into_iter().any(is_named_like_frames);
+            let known =
+                paths.iter().find_map(|path| Pictures::open(path, None).ok().filter(|_| is_needed));
+            let known = known.map(|pictures| pictures.layout);
+            let stated =
+                self.stated().map(|it| Stated { frames: it.frames.or(known.as_ref()), ..it });
+            let [a, b] = Content::read_both(paths, stated);
+            let contents = [a?, b?];
+            for (content, name) in contents.iter().zip(names) {
+                if let Content::Log(log) = content {
+                    let build = log.version.as_ref().map(|version| format!("version {version}"));
+                    let (name, device) = (name.into(), log.device.clone());
+                    let side = BackendInfo { name, device, build, ..BackendInfo::default() };
+                    comparison.ledger.about.backends.push(side);
+                }
+            }
+            comparison.contents(&case, contents, names, [None, None]);
+            Ok(())
+        })
+    }
+}
 
 impl Comparison<'_> {
-    pub(super) fn two_files(&mut self, paths: [&Path; 2], names: [&str; 2]) -> Result<()> {
-        // Raw frames are most likely laid out as those that they are compared with.
-        let is_needed = paths.into_iter().any(is_named_like_frames);
-        let known =
-            paths.iter().find_map(|path| Pictures::open(path, None).ok().filter(|_| is_needed));
-        let known = known.map(|pictures| pictures.layout);
-        let stated = self.stated.map(|it| Stated { frames: it.frames.or(known.as_ref()), ..it });
-        let [a, b] = Content::read_both(paths, stated);
-        let contents = [a?, b?];
-        for (content, name) in contents.iter().zip(names) {
-            if let Content::Log(log) = content {
-                let build = log.version.as_ref().map(|version| format!("version {version}"));
-                let device = log.device.clone();
-                self.sides.push(BackendInfo {
-                    name: name.into(),
-                    device,
-                    build,
-                    ..BackendInfo::default()
-                });
-            }
-        }
-        let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
-        self.contents(&case, contents, names, [None, None]);
-        Ok(())
-    }
-
     /// `stems` are what pairing rules may call a tensor with no name.
     pub(super) fn contents(
         &mut self,
@@ -63,7 +65,7 @@ impl Comparison<'_> {
             [Content::Pictures(a), Content::Pictures(b)] => [*a, *b],
             [a, b] => {
                 let note = format!("it is {} on one side and {} on the other", a.kind(), b.kind());
-                return self.error(Cell::new(case, feature, names), note);
+                return self.error(CellId::new(case, feature, Sides::pair(names)), note);
             }
         };
         let subject = subject(case, feature, names);
@@ -90,13 +92,7 @@ impl Comparison<'_> {
         logs::spell_alike(&mut logs, |metric| {
             metric == MODEL_FAMILY || extractors.iter().any(|known| libvmaf::claims(known, metric))
         });
-        logs::set_aside(&mut logs, names).into_iter().for_each(|warning| self.warn(warning));
-        for metric in logs[0].unjudged.iter().filter(|&name| logs[1].metrics.contains_key(name)) {
-            let note = format!("{metric} is text in {} and numbers in {}", names[0], names[1]);
-            if self.wants(&[metric]) {
-                self.error(Cell::new(case, metric, names), note);
-            }
-        }
+        self.ledger.about.warnings.extend(logs::set_aside(&mut logs, names));
         // Its warning has named them.
         logs.iter_mut().for_each(|log| log.unjudged.clear());
         let features = match logs[0].feature {
@@ -104,23 +100,25 @@ impl Comparison<'_> {
             None => by_feature(logs.map(Output::of_log), &extractors),
         };
         if features.values().all(|[a, _]| a.series.is_empty()) {
-            return self.error(Cell::new(case, case, names), format!("{} has no scores", names[0]));
+            return self.error(
+                CellId::new(case, case, Sides::pair(names)),
+                format!("{} has no scores", names[0]),
+            );
         }
         for (feature, mut outputs) in features {
             if !self.narrow(&subject(case, &feature, names), &mut outputs, self.tolerances) {
                 continue;
             }
-            // What the user named must be compared; the rest of B's own is only listed.
-            if outputs[0].series.is_empty() && self.features.is_empty() {
-                let extra = outputs[1].series.keys().cloned().collect::<Vec<_>>().join(", ");
-                self.warn(format!("not judged, as only {} has them: {extra}", names[1]));
-            } else {
-                self.cells.push(self.judge(
-                    subject(case, &feature, names),
-                    &outputs,
-                    self.tolerances,
-                ));
-            }
+            let cell = self.judge(subject(case, &feature, names), &outputs, self.tolerances);
+            let is_only_in_b = outputs[0].series.is_empty() && self.features.is_empty();
+            let cell = match cell.unjudged.unpaired.is_empty() {
+                _ if !is_only_in_b => cell,
+                true => Cell { note: String::new(), ..cell }
+                    .skipped(Skip::Ignored, format!("only {} has it", names[1])),
+                // The ledger says what is wrong with that.
+                false => Cell { note: String::new(), ..cell }.agreed(),
+            };
+            self.add(cell);
         }
     }
 }

@@ -8,6 +8,7 @@ use ulpgate_formats::gguf::Model;
 use ulpgate_formats::tensor::Shards;
 use walkdir::WalkDir;
 
+use crate::engine::tensors::is_named_like_tensors;
 use crate::files::has_extension;
 
 #[derive(Clone)]
@@ -29,7 +30,10 @@ pub(super) fn files_in(root: &Path, hidden: &mut BTreeSet<String>) -> Result<Vec
     let entries = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
     let mut files = Vec::new();
     let is_shown = |entry: &walkdir::DirEntry| {
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let name = entry.file_name().as_encoded_bytes();
+        // A module with no name gives `.weight.npy`. macOS puts `._NAME` beside any file.
+        let is_an_output = is_named_like_tensors(entry.path()) && !name.starts_with(b"._");
+        let is_hidden = name.starts_with(b".") && !is_an_output;
         hidden.extend(entry.path().strip_prefix(root).ok().filter(|_| is_hidden).map(slashed));
         !is_hidden
     };

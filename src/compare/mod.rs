@@ -10,9 +10,8 @@ mod recording;
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ulpgate_formats::output::Output;
 use ulpgate_formats::picture::Layout;
 use ulpgate_formats::scores::short_name;
@@ -24,17 +23,16 @@ use crate::assess::{assess, scope};
 use crate::config::pairing::Trail;
 use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
-use crate::gate::{Audited, audit};
-use crate::plan::{Entry, Ledger, Wish, limits};
-use crate::report::picture::keep_few_previews;
-use crate::report::{AskedKind, BackendInfo, Cell, Fate, Finding, Report, Skip, Status};
+use crate::files::is_same_file;
+use crate::gate::{Closed, Entry, Ledger, Plan, Proof, Scope};
+use crate::report::{AskedKind, Cell, CellId, Finding, Sides, Skip, Standing, Unjudged};
 
 #[derive(Default)]
 pub struct Choices {
     /// The features, metrics or tensors to judge; empty, it selects all.
     pub features: Vec<String>,
     /// The files of two folders to leave out.
-    pub ignored: Vec<glob::Pattern>,
+    pub ignored: Vec<globset::GlobMatcher>,
     /// For each side, what its files with no header hold.
     pub raw: [Option<Raw>; 2],
     /// The layout of raw frames.
@@ -42,29 +40,28 @@ pub struct Choices {
 }
 
 /// Judges `b` against `a`: two files, two folders of them, or two recordings.
-pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Audited> {
-    let started = Instant::now();
-    let mut comparison = Comparison::new(tolerances, choices);
-    let real = |path: &Path| {
-        dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))
-    };
-    if real(a)? == real(b)? {
-        comparison.warn(format!("{} is being compared with itself", a.display()));
+pub fn compare([a, b]: [&Path; 2], tolerances: &Tolerances, choices: &Choices) -> Result<Closed> {
+    for path in [a, b] {
+        path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     }
-    let (paths, names) = ([a, b], names_of([a, b]));
+    let [first, second] = [a, b].map(Path::display);
+    ensure!(
+        !is_same_file(a, b),
+        "{first} and {second} are one and the same, which always agrees with itself"
+    );
+    let (paths, names, request) = ([a, b], names_of([a, b]), Request { tolerances, choices });
     let names = [&*names[0], &*names[1]];
     match ([a.is_dir(), b.is_dir()], [Recording::open(a)?, Recording::open(b)?]) {
-        ([true, true], [None, None]) => comparison.two_folders(paths, names, &choices.ignored)?,
+        ([true, true], [None, None]) => request.two_folders(paths, names),
         _ if !choices.ignored.is_empty() => bail!("--ignore is for two folders of plain files"),
-        ([false, false], _) => comparison.two_files(paths, names)?,
-        (_, [Some(a), Some(b)]) => comparison.two_recordings([a, b])?,
+        ([false, false], _) => request.two_files(paths, names),
+        (_, [Some(a), Some(b)]) => request.two_recordings([a, b]),
         ([true, true], [found, _]) => {
-            let [is, is_not] = if found.is_some() { [a, b] } else { [b, a] }.map(Path::display);
+            let [is, is_not] = if found.is_some() { [first, second] } else { [second, first] };
             bail!("{is} is a recording and {is_not} is not, so its inputs are unknown")
         }
-        _ => bail!("of {} and {}, one is a folder and one is a file", a.display(), b.display()),
+        _ => bail!("of {first} and {second}, one is a folder and one is a file"),
     }
-    Ok(comparison.into_report(started.elapsed().as_secs_f64()))
 }
 
 /// Judges two sets of tensors that no file holds, just as it would two files of them.
@@ -72,13 +69,21 @@ pub fn compare_tensors(
     case: &str,
     sides: [(&str, Vec<Tensor>); 2],
     tolerances: &Tolerances,
-) -> Audited {
-    let (started, choices) = (Instant::now(), Choices::default());
-    let mut comparison = Comparison::new(tolerances, &choices);
+) -> Result<Closed> {
     let names = sides.each_ref().map(|&(name, _)| name);
     let contents = sides.map(|(_, tensors)| content::Content::Tensors(tensors.into()));
-    comparison.contents(case, contents, names, [None, None]);
-    comparison.into_report(started.elapsed().as_secs_f64())
+    let request = Request { tolerances, choices: &Choices::default() };
+    request.run(vec![(entry_of(case, names, None), contents)], false, |comparison, contents| {
+        comparison.contents(case, contents, names, [None, None]);
+        Ok(())
+    })
+}
+
+/// Of two outputs, whose features are known only once they are read.
+fn entry_of(case: &str, names: [&str; 2], paths: Option<[&Path; 2]>) -> Entry {
+    let id = CellId::new("", case, Sides::pair(names));
+    let entry = Entry::new(id, Proof::of_outputs(paths, vec![case.into()]));
+    entry.of_family(case, case).allowing([Skip::Ignored])
 }
 
 /// The last part of each path, where that tells them apart.
@@ -89,45 +94,67 @@ fn names_of(paths: [&Path; 2]) -> [String; 2] {
     }
 }
 
-/// A report in the making.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    tolerances: &'a Tolerances,
+    choices: &'a Choices,
+}
+
+impl<'a> Request<'a> {
+    fn stated(self) -> [Stated<'a>; 2] {
+        let Choices { raw, frames, .. } = self.choices;
+        raw.each_ref().map(|raw| Stated { values: raw.as_ref(), frames: frames.as_ref() })
+    }
+
+    /// Plans the entries, and then judges each by what comes with it.
+    fn run<T>(
+        self,
+        planned: Vec<(Entry, T)>,
+        are_files: bool,
+        mut judge: impl FnMut(&mut Comparison<'_>, T) -> Result<()>,
+    ) -> Result<Closed> {
+        let (features, manifest) = (&self.choices.features, Manifest::default());
+        let scope = if features.is_empty() { Scope::Whole } else { Scope::Filtered };
+        let entries = planned.iter().map(|(entry, _)| entry.clone());
+        let mut plan = Plan::new(scope, entries).under(self.tolerances, &manifest);
+        for (Entry { id, .. }, _) in planned.iter().filter(|_| are_files && features.is_empty()) {
+            plan.ask_for(AskedKind::File, &id.feature, id);
+        }
+        // A misspelt name among good ones must not leave its values out of a green result.
+        let why = "it matches nothing on either side that could be judged";
+        features.iter().for_each(|word| plan.await_answer(AskedKind::Feature, word, why));
+        plan.run(|ledger| {
+            for (Entry { id: entry, .. }, item) in planned {
+                let (tolerances, words) = (self.tolerances, HashSet::new());
+                judge(
+                    &mut Comparison { tolerances, features, words, entry: &entry, ledger },
+                    item,
+                )?;
+                if !features.is_empty() {
+                    ledger.pass_over(&entry);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The judging of one entry.
 struct Comparison<'a> {
     tolerances: &'a Tolerances,
     features: &'a [String],
-    stated: [Stated<'a>; 2],
-    /// Those of `features` that selected something.
-    used: HashSet<&'a str>,
-    /// The files of two folders, each of which some cell must be of.
-    files: Vec<Wish>,
-    /// The cases of two folders that pairing rules ignore.
-    left_out: HashSet<String>,
-    cells: Vec<Cell>,
-    sides: Vec<BackendInfo>,
-    warnings: Vec<String>,
+    /// Those of `features` that select something of the cell in the making.
+    words: HashSet<&'a str>,
+    entry: &'a CellId,
+    ledger: &'a mut Ledger,
 }
 
-impl<'a> Comparison<'a> {
-    fn new(tolerances: &'a Tolerances, choices: &'a Choices) -> Self {
-        Self {
-            tolerances,
-            features: &choices.features,
-            stated: choices
-                .raw
-                .each_ref()
-                .map(|raw| Stated { values: raw.as_ref(), frames: choices.frames.as_ref() }),
-            used: HashSet::new(),
-            files: Vec::new(),
-            left_out: HashSet::new(),
-            cells: Vec::new(),
-            sides: Vec::new(),
-            warnings: Vec::new(),
-        }
-    }
-
+impl Comparison<'_> {
     /// Whether any of `names` is selected.
     fn wants(&mut self, names: &[&str]) -> bool {
         let matches = |word: &&String| names.iter().any(|name| selects(&short_name(word), name));
         let matching: Vec<_> = self.features.iter().filter(matches).map(String::as_str).collect();
-        self.used.extend(&matching);
+        self.words.extend(&matching);
         self.features.is_empty() || !matching.is_empty()
     }
 
@@ -152,48 +179,26 @@ impl<'a> Comparison<'a> {
     fn judge(&self, subject: Subject<'_>, [a, b]: &[Output; 2], tolerances: &Tolerances) -> Cell {
         let subject = Subject { devices: [a.device.as_deref(), b.device.as_deref()], ..subject };
         let cell = assess(&subject, [a, b], tolerances, || Ok(None));
-        // What only B has is merely listed, unless the user asked for it by name.
         let is_named =
             |name: &&String| self.features.iter().any(|word| selects(&short_name(word), name));
-        if let Some(name) = cell.ignored.iter().find(|&name| self.features.contains(name)) {
+        let Unjudged { ignored, extra, unpaired, .. } = &cell.unjudged;
+        if let Some(name) = ignored.iter().find(|&name| self.features.contains(name)) {
             let note = format!("{name} was asked for, and a [[pair]] rule ignores it");
-            return cell.ended(Status::Error, Some(Finding::NothingCompared), note);
+            return cell.error(Finding::NothingCompared, note);
         }
-        let Some(name) = cell.extra_metrics.iter().find(is_named) else { return cell };
-        let note = format!("{name} was asked for, and is missing from {}", cell.backend_a);
-        cell.ended(Status::Error, Some(Finding::BadOutput), note)
+        let Some(name) = extra.iter().chain(unpaired).find(is_named) else { return cell };
+        let note = format!("{name} was asked for, and is missing from {}", subject.backends[0]);
+        cell.error(Finding::BadOutput, note)
     }
 
     fn add(&mut self, cell: Cell) {
-        self.cells.push(cell);
-        if self.cells.len().is_multiple_of(256) {
-            keep_few_previews(&mut self.cells);
+        for word in self.words.drain().filter(|_| cell.skip().is_none()) {
+            self.ledger.answer(AskedKind::Feature, word, Standing::Judged);
         }
+        self.ledger.fold_into(self.entry, cell);
     }
 
-    fn error(&mut self, cell: Cell, note: impl AsRef<str>) {
-        self.cells.push(cell.ended(Status::Error, Some(Finding::BadOutput), note));
-    }
-
-    fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
-
-    fn into_report(self, seconds: f64) -> Audited {
-        let entry =
-            |cell| Entry::of(cell).allowing([Skip::Recorded, Skip::Ignored, Skip::SameBytes]);
-        let entries: Vec<_> = self.cells.iter().map(entry).collect();
-        // A misspelt name among good ones must not leave its values out of a green result.
-        let words = self.features.iter().map(|word| {
-            let fate = if self.used.contains(word.as_str()) { Fate::Judged } else { Fate::Undone };
-            Wish::new(AskedKind::Feature, word).settled(fate, "it matches nothing on either side")
-        });
-        let of_limits = limits::wishes(self.tolerances, &Manifest::default(), &entries);
-        let wishes = self.files.into_iter().chain(words).chain(of_limits).collect();
-        let (backends, warnings) = (self.sides, self.warnings);
-        let report = Report { backends, warnings, seconds, ..Report::new(self.cells) };
-        audit(&Ledger { entries, wishes, is_part: false }, report)
+    fn error(&mut self, id: CellId, note: impl AsRef<str>) {
+        self.add(Cell::new(id).error(Finding::BadOutput, note));
     }
 }

@@ -1,6 +1,7 @@
 //! One recording against another.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
@@ -9,12 +10,13 @@ use ulpgate_formats::picture::{Checksums, Pictures};
 use ulpgate_formats::scores::{self, ScoreLog};
 use ulpgate_formats::tensor;
 
-use super::Comparison;
+use super::{Comparison, Request};
 use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, selects};
 use crate::files::digest;
+use crate::gate::{self, Closed, Proof};
 use crate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
-use crate::report::{BackendInfo, Cell, Skip};
+use crate::report::{BackendInfo, Cell, CellId, Sides, Skip};
 
 pub(super) enum Recording {
     /// All that `run --record` wrote, by backend.
@@ -98,37 +100,50 @@ impl Side {
     }
 }
 
-impl Comparison<'_> {
-    pub(super) fn two_recordings(&mut self, recordings: [Recording; 2]) -> Result<()> {
-        let (a, b) = match recordings {
-            [Recording::Backend(a), Recording::Backend(b)] => {
-                self.two_backends([&a, &b]);
-                return Ok(());
+/// What is planned for one result, or for a whole backend whose results cannot be paired.
+enum Planned<'a> {
+    Result { sides: [&'a Side; 2], pair: [Option<&'a Entry>; 2], tolerances: Rc<Tolerances> },
+    Unpaired(String),
+}
+
+impl Request<'_> {
+    pub(super) fn two_recordings(self, recordings: [Recording; 2]) -> Result<Closed> {
+        let mut backends = IndexMap::<_, Vec<&Side>>::new();
+        match &recordings {
+            [Recording::Backend(a), Recording::Backend(b)] => _ = backends.insert("", vec![a, b]),
+            [Recording::Whole(a), Recording::Whole(b)] => {
+                a.iter().chain(b).for_each(|it| backends.entry(it.backend()).or_default().push(it));
             }
-            [Recording::Whole(a), Recording::Whole(b)] => (a, b),
             _ => bail!("one is a whole recording and one a backend's folder; name two of a kind"),
-        };
-        let mut pairs = IndexMap::<_, Vec<_>>::new();
-        a.iter().chain(&b).for_each(|side| pairs.entry(side.backend()).or_default().push(side));
-        for (backend, sides) in pairs {
-            match sides[..] {
-                [a, b] => self.two_backends([a, b]),
-                _ => self.error(
-                    Cell::new("", backend, [&sides[0].name, ""]),
-                    "the other recording has no such backend; name two backends' folders instead",
-                ),
-            }
         }
-        Ok(())
+        let planned = backends.values().flat_map(|sides| self.plan(sides)).collect();
+        let mut report = self.run(planned, false, |comparison, planned| {
+            match planned {
+                Planned::Result { sides, pair, tolerances } => {
+                    comparison.result(sides, pair, &tolerances)
+                }
+                Planned::Unpaired(why) => comparison.error(comparison.entry.clone(), why),
+            }
+            Ok(())
+        })?;
+        let paired = backends.values().filter(|sides| sides.len() == 2).flatten();
+        report.about_mut().backends.extend(paired.map(|side| side.describe()));
+        Ok(report)
     }
 
-    fn two_backends(&mut self, sides: [&Side; 2]) {
-        let names = sides.map(|side| &*side.name);
-        self.sides.extend(sides.map(Side::describe));
+    fn plan<'a>(self, sides: &[&'a Side]) -> Vec<(gate::Entry, Planned<'a>)> {
+        let unpaired = |what: &str, sides: Sides, why: String| {
+            let entry = gate::Entry::new(CellId::new("", what, sides), Proof::STATUS);
+            vec![(entry.allowing([Skip::Ignored]), Planned::Unpaired(why))]
+        };
+        let &[a, b] = sides else {
+            let why = "the other recording has no such backend; name two backends' folders instead";
+            return unpaired(sides[0].backend(), Sides::One(sides[0].name.clone()), why.into());
+        };
+        let (sides, names) = ([a, b], Sides::pair([&a.name, &b.name]));
         if let Some(side) = sides.iter().find(|side| !side.provenance.complete) {
-            let note =
-                format!("{} is incomplete: its run did not do all that was asked", side.name);
-            return self.error(Cell::new("", "recording", names), note);
+            let why = format!("{} is incomplete: its run did not do all that was asked", side.name);
+            return unpaired("recording", names, why);
         }
         let mut pairs = IndexMap::<_, [Option<&Entry>; 2]>::new();
         for (at, side) in sides.iter().enumerate() {
@@ -136,35 +151,45 @@ impl Comparison<'_> {
                 pairs.entry((&entry.label, &entry.feature)).or_default()[at] = Some(entry);
             }
         }
-        let tolerances = for_folders(self.tolerances, sides);
-        for pair in pairs.into_values() {
-            let Some(entry) = pair[0].or(pair[1]) else { continue };
-            let feature = [&*entry.feature, &entry.family];
-            let cell = Cell::new(&entry.label, &entry.feature, names);
-            let outcomes = pair.map(|entry| entry.map(|entry| &entry.outcome));
-            if let [Some(Kept::Skipped(why)), Some(Kept::Skipped(_))] = outcomes {
-                if self.wants(&feature) {
-                    self.cells.push(cell.skipped(Skip::Recorded, why));
-                }
-                continue;
+        let tolerances = Rc::new(for_folders(self.tolerances, sides));
+        let planned = |pair: [Option<&'a Entry>; 2]| {
+            let Entry { label, case, feature, family, inputs, .. } = pair[0].or(pair[1])?;
+            let inputs = inputs.values().cloned().collect();
+            let proof = Proof::of_outputs(Some([&a.folder, &b.folder]), inputs);
+            let entry = gate::Entry::new(CellId::new(label, feature, names.clone()), proof);
+            let entry = entry.of_family(case, family).allowing([Skip::Recorded, Skip::Ignored]);
+            Some((entry, Planned::Result { sides, pair, tolerances: tolerances.clone() }))
+        };
+        pairs.into_values().filter_map(planned).collect()
+    }
+}
+
+impl Comparison<'_> {
+    fn result(&mut self, sides: [&Side; 2], pair: [Option<&Entry>; 2], tolerances: &Tolerances) {
+        let Some(Entry { case, feature, family, geometry, .. }) = pair[0].or(pair[1]) else {
+            return;
+        };
+        let (id, names) = (self.entry.clone(), [&**feature, family]);
+        let outcomes = pair.map(|entry| entry.map(|entry| &entry.outcome));
+        if let [Some(Kept::Skipped(why)), Some(Kept::Skipped(_))] = outcomes {
+            if self.wants(&names) {
+                self.add(Cell::new(id).skipped(Skip::Recorded, why));
             }
-            match load(sides, pair) {
-                Ok(mut outputs) => {
-                    let Entry { case, feature, family, geometry, .. } = entry;
-                    let (backends, devices, geometry) = (names, [None; 2], *geometry);
-                    let subject = Subject { case, feature, family, backends, devices, geometry };
-                    if self.narrow(&subject, &mut outputs, &tolerances) {
-                        self.cells.push(Cell {
-                            case: cell.case,
-                            ..self.judge(subject, &outputs, &tolerances)
-                        });
-                    }
+            return;
+        }
+        match load(sides, pair) {
+            Ok(mut outputs) => {
+                let (backends, devices) = (sides.map(|side| &*side.name), [None; 2]);
+                let subject =
+                    Subject { case, feature, family, backends, devices, geometry: *geometry };
+                if self.narrow(&subject, &mut outputs, tolerances) {
+                    self.add(Cell { id, ..self.judge(subject, &outputs, tolerances) });
                 }
-                Err(cause) if self.wants(&feature) || self.may_name_a_metric(sides) => {
-                    self.error(cell, format!("{cause:#}"));
-                }
-                Err(_) => {}
             }
+            Err(cause) if self.wants(&names) || self.may_name_a_metric(sides) => {
+                self.error(id, format!("{cause:#}"));
+            }
+            Err(_) => {}
         }
     }
 

@@ -8,7 +8,7 @@ use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::engine::Job;
 use crate::gate::{Gate, UnitRuns};
-use crate::plan::{Plan, Unit};
+use crate::plan::{Unit, Work};
 use crate::report::Cell;
 
 pub struct Pair<'a> {
@@ -24,7 +24,7 @@ pub struct Pair<'a> {
 /// Visits each cell of a unit in which both sides gave an output.
 pub fn each(
     gate: &Gate<'_>,
-    plan: &Plan,
+    work: &Work,
     UnitRuns { case, runs }: &UnitRuns<'_>,
     mut visit: impl FnMut(Pair<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -34,12 +34,12 @@ pub fn each(
     let mut tolerances = gate.suite.tolerances.clone();
     let rules = std::mem::take(&mut tolerances.pairing);
     let tolerances = &tolerances;
-    for planned in unit.cells(plan.pairing) {
+    for planned in unit.cells(work.pairing) {
         let output =
             |side: usize| runs[planned.backends[side]].1.outcomes[planned.features[side]].output();
         let Some((a, b)) = output(0).zip(output(1)) else { continue };
-        let (feature, names) = (&case.features[planned.features[1]], planned.sides(&unit, all));
-        let subject = subject(case, feature, [&names[0], &names[1]], [Some(a), Some(b)]);
+        let (feature, id) = (&case.features[planned.features[1]], planned.id(&unit, all));
+        let subject = subject(case, feature, id.sides.names(), [Some(a), Some(b)]);
         let mut pairer = Pairer::new(&rules, &subject);
         let paired = pairer.both([a, b]);
         let outputs = [&*paired[0], &*paired[1]];
@@ -56,7 +56,7 @@ pub fn each(
         let exact = if outputs[0].series.keys().any(may_excuse) { job.exact()? } else { None };
         let exact = exact.map(|exact| pairer.exact(exact));
         let cell = assess(&subject, outputs, tolerances, || Ok(exact.clone()));
-        let cell = Cell { case: case.label(), ..cell };
+        let cell = Cell { id: id.clone(), ..cell };
         visit(Pair { subject, outputs, tolerances, exact, cell })?;
     }
     Ok(())

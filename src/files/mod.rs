@@ -2,10 +2,12 @@
 
 pub mod console;
 mod names;
+mod outputs;
 mod trimming;
 
 pub use ulpgate_formats::digest;
 pub use ulpgate_formats::files::*;
 
 pub use self::names::{Naming, file_name};
+pub use self::outputs::{ensure_apart, is_a_stream};
 pub use self::trimming::{on_disk, trim};

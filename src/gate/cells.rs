@@ -11,7 +11,7 @@ use crate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Job, libvmaf};
 use crate::plan::{PlannedCell, Unit};
-use crate::report::Cell;
+use crate::report::{Cell, CellId, Sides};
 
 /// One side of a cell.
 struct Side<'a> {
@@ -32,35 +32,43 @@ impl Gate<'_> {
             let ((backend, run), feature) = (&runs[planned.backends[side]], planned.features[side]);
             Side { backend, feature: &case.features[feature], run, outcome: &run.outcomes[feature] }
         });
-        let (named, feature) = (planned.blank(unit, &self.suite.backends), sides[1].feature);
+        let (id, feature) = (planned.id(unit, &self.suite.backends), sides[1].feature);
         let outputs = sides.each_ref().map(|side| side.outcome.output());
-        let subject = subject(case, feature, [&named.backend_a, &named.backend_b], outputs);
+        let subject = subject(case, feature, id.sides.names(), outputs);
         let compare = |[a, b]: [&Output; 2]| {
             // Alone, a model's log holds metrics that in a shared log belong to other features.
             let is_lopsided = sides[0].run.ran_singly != sides[1].run.ran_singly;
-            let own = is_lopsided.then(|| a.subset(|it| libvmaf::claims(sides[0].feature, it)));
-            let own = own.filter(|own| !own.series.is_empty());
+            let own = [a, b].map(|output| {
+                let own = is_lopsided.then(|| output.subset(|it| libvmaf::claims(feature, it)));
+                own.filter(|own| !own.series.is_empty())
+            });
+            let outputs = [own[0].as_ref().unwrap_or(a), own[1].as_ref().unwrap_or(b)];
             let mut folder = None;
             let exact = || {
                 let folder = folder.insert(self.workspace.folder("exact")?).path();
                 sides[0].job(unit, folder, Some(1)).exact()
             };
-            Ok(assess(&subject, [own.as_ref().unwrap_or(a), b], &self.suite.tolerances, exact))
+            Ok(assess(&subject, outputs, &self.suite.tolerances, exact))
         };
-        let (label, is_of_twins) = (case.label(), named.is_of_twins);
-        let blank = Cell { case: label, is_of_twins, ..blank(&subject, &self.suite.tolerances) };
+        let blank = Cell { id: id.clone(), ..blank(&subject, &self.suite.tolerances) };
         let outcomes = sides.each_ref().map(|side| (&*side.backend.name, side.outcome));
         let mut cell = verdict(blank, feature, outcomes, compare)?;
-        cell.cached = sides[0].run.cached;
-        cell.seconds = sides.iter().map(|side| side.run.seconds).sum();
-        if cell.status.fails() {
-            let backends = outcomes.map(|(name, _)| name);
-            cell.reproduce = self.reproduce.map(|command| command(case, &planned.label, backends));
-            // The engine's own command for this feature alone, writing to its working folder.
-            let own =
-                |side: &Side<'_>| side.job(unit, Path::new("."), side.backend.threads).launch();
-            cell.engine_commands = sides.iter().flat_map(own).map(|it| it.command_line()).collect();
+        cell.running.is_cached = sides[0].run.cached;
+        cell.running.seconds = sides.iter().map(|side| side.run.seconds).sum();
+        let names = outcomes.map(|(name, _)| name);
+        if cell.fails()
+            && sides.each_ref().map(|it| it.backend.engine.lacks(feature)) == [false, true]
+        {
+            let [a, b] = names;
+            cell.remark(format!(
+                "{a} has this extractor and {b} has lost it; --features chooses others"
+            ));
         }
+        self.add_reproducer(&mut cell, case, Some(&feature.name), names);
+        // The engine's own command for this feature alone, writing to its working folder.
+        let own = |side: &Side<'_>| side.job(unit, Path::new("."), side.backend.threads).launch();
+        let commands = sides.iter().flat_map(own).map(|launch| launch.command_line());
+        cell.detail(|failure| failure.engine_commands = commands.collect());
         Ok(apply_known(cell, &case.name, self.suite))
     }
 
@@ -70,13 +78,12 @@ impl Gate<'_> {
         for (backend, run) in &unit.runs {
             let Some((features, outcome)) = &run.only_together else { continue };
             let name = format!("{} with {} more", features[0], features.len() - 1);
-            let blank = Cell::new(&unit.case.label(), &name, [&backend.name, ""]);
-            let blank = Cell { together: features.clone(), ..blank };
-            let sides = [(&*backend.name, outcome)];
-            let mut cell = verdict(blank, &Feature::default(), sides, |_| Ok(Cell::default()))?;
+            let id = CellId::new(&unit.case.label(), &name, Sides::One(backend.name.clone()));
+            let (blank, sides) = (Cell::new(id), [(&*backend.name, outcome)]);
+            let mut cell = verdict(blank.clone(), &Feature::default(), sides, |_| Ok(blank))?;
             cell.remark("each feature alone then ran to its end");
-            let backends = [&*unit.runs[0].0.name, &backend.name];
-            cell.reproduce = self.reproduce.map(|command| command(unit.case, "*", backends));
+            cell.detail(|failure| failure.together.clone_from(features));
+            self.add_reproducer(&mut cell, unit.case, None, [&unit.runs[0].0.name, &backend.name]);
             cells.push(cell);
         }
         Ok(cells)

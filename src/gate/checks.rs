@@ -9,9 +9,9 @@ use super::{Gate, UnitRuns};
 use crate::assess::{apply_known, assess, subject, verdict};
 use crate::case::{Case, Check, Feature};
 use crate::engine::{Backend, Inspection, Job};
-use crate::plan::check_cell;
+use crate::plan::check_id;
 use crate::process::DeviceLock;
-use crate::report::{Cell, Finding, Status};
+use crate::report::{Cell, Status};
 
 const NO_CULPRIT: &str = "no node is wrong on either side, so this may be rounding that grew; in a \
     mixture of experts, a near-tie in the router gives a token other experts";
@@ -48,19 +48,21 @@ impl Gate<'_> {
                     None => Vec::new(),
                 };
                 for check in feature.checks {
-                    let blank = check_cell(case, feature, check, backend);
-                    let place = own.iter().position(|cell| cell.name() == blank.name());
+                    let blank = Cell::new(check_id(case, feature, check, backend));
+                    let place = own.iter().position(|cell| cell.id == blank.id);
                     let given = place.map_or_else(|| blank.clone(), |place| own.remove(place));
-                    let cell = verdict(blank, feature, [(&*backend.name, outcome)], |_| Ok(given))?;
-                    own.push(self.finish(checked, Cell { seconds: run.seconds, ..cell }));
+                    let sides = [(&*backend.name, outcome)];
+                    let mut cell = verdict(blank, feature, sides, |_| Ok(given))?;
+                    cell.running.seconds = run.seconds;
+                    own.push(self.finish(checked, cell));
                 }
                 by_backend.push((checked, own));
             }
             let is_wrong =
-                |cell: &&mut Cell| cell.feature == feature.name && cell.status == Status::Fail;
+                |cell: &&mut Cell| cell.id.feature == feature.name && cell.status() == Status::Fail;
             let wrong: Vec<_> = pairs.iter_mut().filter(is_wrong).collect();
             self.narrow(&mut by_backend, !wrong.is_empty())?;
-            if by_backend.iter().flat_map(|(_, own)| own).all(|cell| !cell.status.fails()) {
+            if by_backend.iter().flat_map(|(_, own)| own).all(|cell| !cell.fails()) {
                 wrong.into_iter().for_each(|cell| cell.remark(NO_CULPRIT));
             }
             cells.extend(by_backend.into_iter().flat_map(|(_, own)| own));
@@ -71,13 +73,12 @@ impl Gate<'_> {
 
     /// Where every part passes and the whole does not, asks the engines for a closer look.
     fn narrow(&self, all: &mut [(Checked<'_>, Vec<Cell>)], is_whole_wrong: bool) -> Result<()> {
-        let is_explained = |own: &[Cell]| own.iter().any(|cell| cell.divergence.is_some());
-        let differs = |cell: &Cell| {
-            cell.status == Status::Fail && cell.finding != Some(Finding::UnexpectedPass)
-        };
-        let has_suspect = all.iter().any(|(_, own)| is_explained(own) || own.iter().any(differs));
+        let is_explained =
+            |own: &[Cell]| own.iter().filter_map(Cell::failure).any(|it| it.divergence.is_some());
+        let has_suspect =
+            all.iter().any(|(_, own)| is_explained(own) || own.iter().any(Cell::differs));
         for (checked, own) in all.iter_mut().filter(|(_, own)| !is_explained(own)) {
-            if !own.iter().any(differs) && (has_suspect || !is_whole_wrong) {
+            if !own.iter().any(Cell::differs) && (has_suspect || !is_whole_wrong) {
                 continue;
             }
             let (backend, folder) = (checked.backend, self.workspace.folder("narrow")?);
@@ -88,7 +89,7 @@ impl Gate<'_> {
                 Ok(found) if found.is_empty() => "no group of fused nodes is wrong".into(),
                 Ok(found) => {
                     let note =
-                        format!("every node passes alone, and {} does not", found[0].feature);
+                        format!("every node passes alone, and {} does not", found[0].id.feature);
                     own.splice(..0, found);
                     note
                 }
@@ -108,18 +109,12 @@ impl Gate<'_> {
     ) -> Result<Vec<Cell>> {
         let Checked { case, feature, backend } = checked;
         let (features, tolerances) = (std::slice::from_ref(feature), &self.suite.tolerances);
-        let blank = |check: &Check| check_cell(case, feature, check, backend);
+        let blank = |check: &Check| Cell::new(check_id(case, feature, check, backend));
         let compare = |check: &Check, other: &Output| {
             let subject =
                 subject(case, feature, [check.against, &backend.name], [None, Some(output)]);
-            let Cell { case, feature, family, within, .. } = blank(check);
-            Cell {
-                case,
-                feature,
-                family,
-                within,
-                ..assess(&subject, [other, output], tolerances, || Ok(None))
-            }
+            let Cell { id, family, .. } = blank(check);
+            Cell { id, family, ..assess(&subject, [other, output], tolerances, || Ok(None)) }
         };
         ask(&Inspection {
             job: Job { backend, case, features, folder, threads: backend.threads.or(Some(1)) },
@@ -132,8 +127,7 @@ impl Gate<'_> {
     }
 
     fn finish(&self, Checked { case, feature, backend }: Checked<'_>, mut cell: Cell) -> Cell {
-        let command = self.reproduce.filter(|_| cell.status.fails());
-        cell.reproduce = command.map(|command| command(case, &feature.name, [&backend.name; 2]));
+        self.add_reproducer(&mut cell, case, Some(&feature.name), [&backend.name; 2]);
         apply_known(cell, &case.name, self.suite)
     }
 }

@@ -59,6 +59,10 @@ impl Workspace {
     }
 }
 
+/// How a Rust program tells of a panic, and a shell of a child that SIGILL, SIGABRT, SIGBUS, SIGFPE,
+/// SIGKILL or SIGSEGV ended.
+const CRASH_STATUSES: [i32; 7] = [101, 132, 134, 135, 136, 137, 139];
+
 type Attempt<T> = Result<T, Failure>;
 
 pub struct Executor<'a> {
@@ -196,6 +200,7 @@ impl Executor<'_> {
         };
         if !finished.exit.success() {
             let finding = match finished.exit.code() {
+                Some(status) if CRASH_STATUSES.contains(&status) => Finding::Crash,
                 Some(_) => Finding::Refused,
                 None if finished.exit.timed_out() => Finding::TimeOut,
                 None => Finding::Crash,

@@ -1,30 +1,30 @@
-//! Runs a plan: execute, read, judge, audit.
+//! Does a suite's work: execute, read, judge, and fold into the ledger.
 
-mod audit;
 mod cache;
 mod cells;
 mod checks;
 mod execute;
+mod ledger;
 mod schedule;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub use self::audit::{Audited, audit};
 pub use self::cache::Cache;
 pub use self::execute::{Executor, Run, Workspace};
+pub use self::ledger::{Closed, Entry, Ledger, Plan, Proof, Scope};
 use self::schedule::Task;
 use crate::assess::Outcome;
+use crate::baseline::Baselines;
 use crate::case::Case;
 use crate::engine::Backend;
 use crate::files::console::detail;
-use crate::plan::{Ledger, Plan, Suite, Unit};
-use crate::report::{BackendInfo, Cell, Partition, Report, wording};
+use crate::plan::{Suite, Unit, Work};
+use crate::report::{About, BackendInfo, Cell, Partition, wording};
 
 /// The folder for the inputs that show a failure, unless the user names another.
 pub const FINDINGS: &str = "ulpgate-findings";
@@ -37,27 +37,30 @@ pub struct UnitRuns<'a> {
 
 /// A client that takes part in a run.
 pub trait Observer: Sync {
-    /// Enters the cells that it will add. The audit lets no other pass.
-    fn plan(&self, _plan: &Plan, _ledger: &mut Ledger) {}
+    /// The cells that it will add. The ledger lets no other pass.
+    fn entries(&self, _work: &Work) -> Vec<Entry> {
+        Vec::new()
+    }
 
-    /// Sees a unit's outputs while their files still exist, and gives its cells.
-    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>>;
+    /// Sees a unit's outputs while their files still exist, and may add to its cells.
+    fn see(&self, unit: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()>;
 
-    /// Adds to the report before it is audited.
-    fn conclude(&self, _report: &mut Report) -> Result<()> {
+    /// Has the last word before the ledger is closed.
+    fn conclude(&self, _ledger: &mut Ledger) -> Result<()> {
         Ok(())
     }
 }
 
-impl<F: Fn(&UnitRuns<'_>) -> Result<Vec<Cell>> + Sync> Observer for F {
-    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+impl<F: Fn(&UnitRuns<'_>) -> Result<()> + Sync> Observer for F {
+    fn see(&self, unit: &UnitRuns<'_>, _cells: &mut Vec<Cell>) -> Result<()> {
         self(unit)
     }
 }
 
-/// The command that runs one feature of a case, or with `*` all, on two backends again.
-pub type Reproducer<'a> = &'a (dyn Fn(&Case, &str, [&str; 2]) -> String + Sync);
+/// The command that runs one feature of a case, or else all, on two backends again.
+pub type Reproducer<'a> = &'a (dyn Fn(&Case, Option<&str>, [&str; 2]) -> String + Sync);
 
+#[derive(Clone)]
 pub struct Gate<'a> {
     pub suite: &'a Suite,
     /// How many times each backend runs.
@@ -95,68 +98,85 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// All that a run of the plan owes.
-    pub fn ledger(&self, plan: &Plan) -> Ledger {
-        let mut ledger = plan.ledger(self.suite);
-        self.observers.iter().for_each(|observer| observer.plan(plan, &mut ledger));
-        ledger
+    /// All that a run of the work owes.
+    pub fn plan(&self, work: &Work) -> Plan<'a> {
+        let baselines = Baselines::new(self, work);
+        let observers = self.observers.iter().copied().chain([&baselines as _]);
+        let mut plan = work.plan(self.suite, observers.flat_map(|it| it.entries(work)).collect());
+        baselines.ask(&mut plan);
+        plan
     }
 
-    pub fn run(&self, plan: &Plan) -> Result<Audited> {
-        let ledger = self.ledger(plan);
-        let mut report = self.execute(plan)?;
-        if let Some(mut partition) = plan.partition.clone() {
-            partition.cells = ledger.entries.iter().map(|entry| entry.blank().name()).collect();
-            partition.settings.insert("--repeat".into(), self.repeat.to_string());
-            // Until a revision says otherwise.
-            partition.settings.insert("--against".into(), "absent".into());
-            if partition.cells.is_empty() {
-                let Partition { part, parts, .. } = partition;
-                report.warn(format!("part {part}/{parts} is empty: the plan has fewer jobs"));
+    pub fn run(&self, work: &Work) -> Result<Closed> {
+        let (plan, baselines) = (self.plan(work), Baselines::new(self, work));
+        let partition = work.partition.as_ref().map(|(partition, _)| Partition {
+            cells: plan.entries().map(|entry| entry.id.to_string()).collect(),
+            ..partition.clone()
+        });
+        let mut gate: Gate<'_> = self.clone();
+        gate.observers.push(&baselines);
+        plan.run(|ledger| {
+            if let Some(Partition { part, parts, .. }) =
+                partition.as_ref().filter(|it| it.cells.is_empty())
+            {
+                ledger.about.warn(format!("part {part}/{parts} is empty: the plan has fewer jobs"));
             }
-            report.partition = Some(partition);
-        }
-        self.observers.iter().try_for_each(|observer| observer.conclude(&mut report))?;
-        Ok(audit(&ledger, report))
+            ledger.about.partition = partition;
+            ledger.about.set("--repeat", &self.repeat.to_string());
+            // Until a revision says otherwise.
+            ledger.about.set("--against", "absent");
+            let cells = gate.execute(work, &mut ledger.about)?;
+            cells.into_iter().chain(work.settled()).for_each(|cell| ledger.fold(cell));
+            gate.observers.iter().try_for_each(|observer| observer.conclude(ledger))
+        })
     }
 
-    fn execute(&self, plan: &Plan) -> Result<Report> {
-        let started = Instant::now();
+    /// Closes the whole work's ledger on the cells of its units, each of which was run on its own.
+    pub fn gather(
+        &self,
+        work: &Work,
+        cells_of: impl Fn(usize) -> Result<Vec<Cell>>,
+    ) -> Result<Closed> {
+        self.plan(work).run(|ledger| {
+            for unit in 0..work.units.len() {
+                cells_of(unit)?.into_iter().for_each(|cell| ledger.fold(cell));
+            }
+            work.settled().for_each(|cell| ledger.fold(cell));
+            Baselines::new(self, work).conclude(ledger)
+        })
+    }
+
+    fn execute(&self, work: &Work, about: &mut About) -> Result<Vec<Cell>> {
         let backends = &self.suite.backends;
         let places =
             |(unit, of): (usize, &Unit)| (0..of.backends.len()).map(move |side| (unit, side));
-        let jobs: Vec<_> = plan.units.iter().enumerate().flat_map(places).collect();
+        let jobs: Vec<_> = work.units.iter().enumerate().flat_map(places).collect();
         let backend_of =
-            |&(unit, side): &(usize, usize)| &backends[plan.units[unit].backends[side]];
+            |&(unit, side): &(usize, usize)| &backends[work.units[unit].backends[side]];
         let tasks: Vec<_> =
-            jobs.iter().map(|job| self.task(job.0, backend_of(job), plan)).collect();
+            jobs.iter().map(|job| self.task(job.0, backend_of(job), work)).collect();
         let slot = |unit: &Unit| Slot { runs: vec![None; unit.backends.len()], cells: Vec::new() };
-        let slots: Vec<_> = plan.units.iter().map(|unit| Mutex::new(slot(unit))).collect();
-        let infos = Mutex::new((backends.iter().map(describe).collect::<Vec<_>>(), 0.0));
-        let progress = self.progress_bar(jobs.len());
+        let slots: Vec<_> = work.units.iter().map(|unit| Mutex::new(slot(unit))).collect();
+        about.backends = backends.iter().map(describe).collect();
+        let skipped =
+            |b: &Backend| Some(format!("{} was SKIPPED: {}", b.name, b.skipped.as_ref()?.why));
+        about.warnings.extend(backends.iter().filter_map(skipped));
+        let (about, progress) = (Mutex::new(about), self.progress_bar(jobs.len()));
 
         schedule::run(&tasks, self.cores, |index| {
             let (number, side) = jobs[index];
-            let (unit, backend) = (&plan.units[number], backend_of(&jobs[index]));
+            let (unit, backend) = (&work.units[number], backend_of(&jobs[index]));
             progress.set_message(wording::one_line(&unit.case.label()));
             let traits = backend.engine.traits();
             let is_told = backend.threads.is_some() || traits.is_bundled || traits.runs_models;
             let threads = Some(tasks[index].cores).filter(|&cores| is_told && cores > 0);
             let (case, workspace, repeat) = (&unit.case, &self.workspace, self.repeat);
-            // The backends under test always run, and so does one that is tested against itself.
-            let cache = self.cache.filter(|_| side == 0 && repeat == 1);
-            if side == 0 && cache.is_none() {
-                detail!(
-                    "cache: it is off for this run, so {} computes {}",
-                    backend.name,
-                    case.label()
-                );
-            }
+            let cache = self.cache_for(unit, side);
             let run = Executor { backend, case, workspace, threads, repeat, cache }.run()?;
             {
-                let (infos, seconds) = &mut *infos.lock().expect("nothing panics here");
-                learn(&mut infos[unit.backends[side]], backend, &run);
-                *seconds += run.seconds;
+                let mut about = about.lock().expect("nothing panics here");
+                learn(&mut about.backends[unit.backends[side]], backend, &run);
+                about.engine_seconds += run.seconds;
             }
             progress.inc(1);
             let mut slot = slots[number].lock().expect("a unit is judged once");
@@ -164,44 +184,56 @@ impl<'a> Gate<'a> {
             if slot.runs.iter().all(Option::is_some) {
                 let runs = std::mem::take(&mut slot.runs).into_iter().flatten();
                 let runs = unit.backends.iter().map(|&index| &backends[index]).zip(runs).collect();
-                slot.cells = self.judge(plan, unit, &UnitRuns { case, runs })?;
+                slot.cells = self.judge(work, unit, &UnitRuns { case, runs })?;
             }
             Ok(())
         })?;
-
-        let judged =
-            slots.into_iter().flat_map(|slot| slot.into_inner().expect("none panicked").cells);
-        let mut report = Report::new(judged.chain(plan.settled()).collect());
-        (report.backends, report.engine_seconds) = infos.into_inner().expect("none panicked");
-        let skipped =
-            |b: &Backend| Some(format!("{} was SKIPPED: {}", b.name, b.skipped.as_ref()?.why));
-        report.warnings = backends.iter().filter_map(skipped).collect();
-        report.seconds = started.elapsed().as_secs_f64();
-        Ok(report)
+        Ok(slots.into_iter().flat_map(|it| it.into_inner().expect("none panicked").cells).collect())
     }
 
-    fn task(&self, group: usize, backend: &'a Backend, plan: &Plan) -> Task<'a> {
+    /// A backend under test always runs. The reference is one if it is repeated, or runs alone.
+    fn cache_for(&self, unit: &Unit, side: usize) -> Option<&'a Cache> {
+        let backends = || unit.backends.iter().map(|&index| &self.suite.backends[index]);
+        let has_candidate = backends().skip(1).any(|backend| backend.skipped.is_none());
+        let cache = self.cache.filter(|_| side == 0 && self.repeat == 1 && has_candidate);
+        if let Some(reference) = backends().next().filter(|_| side == 0 && cache.is_none()) {
+            let (name, case) = (&reference.name, unit.case.label());
+            detail!("cache: it is off for this run, so {name} computes {case}");
+        }
+        cache
+    }
+
+    fn task(&self, group: usize, backend: &'a Backend, work: &Work) -> Task<'a> {
         // Many units fill the cores side by side; few do so only if each engine takes them all.
         let traits = backend.engine.traits();
         let can_spread = (traits.is_bundled || traits.runs_models) && !traits.is_on_device;
         let usual = match backend.is_offloaded {
             true => 0,
-            false if can_spread && plan.units.len() < self.cores => self.cores,
+            false if can_spread && work.units.len() < self.cores => self.cores,
             false => 1,
         };
         let lane = backend.is_offloaded.then(|| backend.lock.as_deref().unwrap_or(&backend.name));
         Task { group, cores: backend.threads.unwrap_or(usual), lane }
     }
 
-    fn judge(&self, plan: &Plan, unit: &Unit, runs: &UnitRuns<'_>) -> Result<Vec<Cell>> {
-        let planned = unit.cells(plan.pairing);
+    fn judge(&self, work: &Work, unit: &Unit, runs: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+        let planned = unit.cells(work.pairing);
         let cells = planned.iter().map(|planned| self.cell(unit, runs, planned));
         let mut cells = self.with_checks(runs, cells.collect::<Result<_>>()?)?;
         cells.extend(self.joint_failures(runs)?);
-        for observer in &self.observers {
-            cells.extend(observer.see(runs)?);
-        }
+        self.observers.iter().try_for_each(|observer| observer.see(runs, &mut cells))?;
         Ok(cells)
+    }
+
+    /// Gives a cell that fails the command that runs it again.
+    pub fn add_reproducer(
+        &self,
+        cell: &mut Cell,
+        case: &Case,
+        feature: Option<&str>,
+        on: [&str; 2],
+    ) {
+        cell.detail(|it| it.reproduce = self.reproduce.map(|command| command(case, feature, on)));
     }
 
     /// indicatif draws nothing unless standard error is a terminal, so logs stay plain.
@@ -230,7 +262,6 @@ fn describe(backend: &Backend) -> BackendInfo {
 fn learn(info: &mut BackendInfo, backend: &Backend, run: &Run) {
     for output in run.outcomes.iter().filter_map(Outcome::output) {
         info.device = info.device.take().or_else(|| output.device.clone());
-        info.unconfirmed = info.unconfirmed.take().or_else(|| output.doubt.clone());
         if let Some(version) = &output.version {
             info.build = Some(format!("{} ({version})", backend.build));
             info.version = Some(version.clone());

@@ -9,9 +9,9 @@ use super::Error;
 use crate::compare::compare_tensors;
 use crate::config::Tolerances;
 use crate::plan::suite::nearest_tolerances;
-use crate::report::{Grouping, table, wording};
+use crate::report::{Grouping, json, table, wording};
 
-/// What the audit made of two sets of tensors.
+/// What two sets of tensors came to.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     /// Whether `ulpgate compare` would exit with 0.
@@ -21,7 +21,7 @@ pub struct Verdict {
     /// All that it would print.
     pub text: String,
     /// What `--json-out` would write.
-    pub report: serde_json::Value,
+    pub report: String,
 }
 
 /// Judges as `ulpgate compare` does two files. Each side is a name and its tensors, the reference
@@ -35,13 +35,15 @@ pub fn judge_tensors(
     let judge = || -> anyhow::Result<_> {
         let mut rules = tolerances.map_or_else(nearest_tolerances, Tolerances::load)?;
         rules.overrule("arguments", *limit)?;
-        let (report, mut text) = (compare_tensors(case, sides, &rules), Vec::new());
+        let (report, mut text) = (compare_tensors(case, sides, &rules)?, Vec::new());
+        let mut document = Vec::new();
+        json::write(&mut document, &report)?;
         table::write(&mut text, &report, Grouping::Metric)?;
         Ok(Verdict {
             passed: report.passed,
             explanation: report.failures().flat_map(wording::explanation).collect(),
             text: String::from_utf8(text)?,
-            report: serde_json::to_value(&*report)?,
+            report: String::from_utf8(document)?,
         })
     };
     judge().map_err(|error| Error(format!("{error:#}")))

@@ -1,26 +1,25 @@
 //! A manifest's cells as named tests.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::baseline::{BASELINE, Baselines};
+use crate::baseline::is_of_a_baseline;
 use crate::build::Request;
 use crate::config::{Manifest, Tolerances};
 use crate::engine::Choices;
 use crate::files::console::say;
-use crate::gate::{Audited, Gate, audit};
-use crate::plan::{Pairing, Plan, PlannedCell, Selection, Suite, Unit, suite};
-use crate::report::{Cell, Report, Status, wording};
+use crate::gate::{Closed, Gate};
+use crate::plan::{Pairing, Selection, Suite, Unit, Work, suite};
+use crate::report::{Cell, CellId, Sides, Verdict, wording};
 
 const PAIRING: Pairing = Pairing::WithReference;
 
 /// Gates a manifest under `cargo test` or nextest, with a named test for each cell, and one named
-/// `ledger` that fails unless all that the manifest asks for was done.
+/// `ledger` that fails whenever `ulpgate run` would.
 ///
 /// A cell of a skipped backend shows as ignored, and fails under `--include-ignored`. The test
 /// target needs `harness = false`:
@@ -78,90 +77,103 @@ impl Tests {
         let choices = Choices { build, ..Choices::default() };
         let suite =
             Suite::prepare(manifest, tolerances.transpose()?.unwrap_or_default(), &choices)?;
-        let plan = Plan::new(suite.cases(false)?, &suite, PAIRING, &Selection::default())?;
-        let reports = plan.units.iter().map(|_| OnceLock::new()).collect();
-        let shared = Arc::new(Shared { suite, plan, reports });
-        let Shared { suite, plan, .. } = &*shared;
+        let work = Work::of_manifest(suite.cases(false)?, &suite, Selection::default())?;
+        let reports = work.units.iter().map(|_| OnceLock::new()).collect();
+        let shared = Arc::new(Shared { suite, work, reports });
+        let Shared { suite, work, .. } = &*shared;
 
         let mut trials = Vec::new();
-        for (number, unit) in plan.units.iter().enumerate() {
-            let pairs = unit.cells(PAIRING).into_iter();
-            let pairs = pairs.map(|planned| (planned.blank(unit, &suite.backends), planned));
-            // A unit with checks has one feature.
-            let checks = unit.checks(suite).into_iter().map(|(side, entry)| {
-                let (label, backends) = (entry.feature.clone(), [side; 2]);
-                (entry.blank(), PlannedCell { label, backends, features: [0; 2] })
-            });
-            for (cell, planned) in checks.chain(pairs) {
-                let backends = planned.backends.map(|side| &suite.backends[unit.backends[side]]);
-                if let Some(absence) = backends.iter().find_map(|backend| backend.skipped.clone()) {
-                    trials.push(absent(&cell, absence.why, arguments));
+        for (number, unit) in work.units.iter().enumerate() {
+            for (id, alone) in cells_of(unit, suite) {
+                let mut backends = alone.backends.iter().map(|&index| &suite.backends[index]);
+                if let Some(absence) = backends.find_map(|backend| backend.skipped.clone()) {
+                    trials.push(absent(&id, absence.why, arguments));
                     continue;
                 }
                 // nextest starts a process for each test, which should run no more than its cell.
-                let (alone, shared) =
-                    (arguments.exact.then(|| narrowed(unit, &planned)), shared.clone());
-                trials.push(Trial::ignorable_test(name_of(&cell), move || match alone {
-                    Some(unit) => verdict(&*shared.run(unit)?, &cell),
-                    None => verdict(shared.report_of(number)?, &cell),
+                let (is_alone, shared) = (arguments.exact, shared.clone());
+                trials.push(Trial::ignorable_test(name_of(&id), move || match is_alone {
+                    true => verdict(&shared.run(alone)?, &id),
+                    false => verdict(shared.report_of(number)?, &id),
                 }));
             }
         }
-        trials.extend(plan.settled().map(|cell| absent(&cell, cell.note.clone(), arguments)));
-        trials.push(Trial::test("ledger", move || shared.audit()));
+        trials.extend(work.settled().map(|cell| absent(&cell.id, cell.note, arguments)));
+        trials.push(Trial::test("ledger", move || shared.close()));
         Ok(trials)
     }
+}
+
+/// The cells that get a test, each with as much of the unit as it needs.
+fn cells_of(unit: &Unit, suite: &Suite) -> Vec<(CellId, Unit)> {
+    let narrowed = |sides: [usize; 2], kept: [usize; 2]| {
+        let features = unit.case.features.iter().enumerate();
+        let features = features.filter(|(index, _)| kept.contains(index)).map(|(_, it)| it.clone());
+        let mut backends = sides.map(|side| unit.backends[side]).to_vec();
+        backends.dedup();
+        Unit { case: unit.case.with_features(features.collect()), backends }
+    };
+    // A unit with checks has one feature.
+    let checks =
+        unit.checks(suite).into_iter().map(|(side, it)| (it.id, narrowed([side; 2], [0; 2])));
+    let pairs = unit.cells(PAIRING).into_iter();
+    let pairs = pairs.map(|it| (it.id(unit, &suite.backends), narrowed(it.backends, it.features)));
+    let mut cells: Vec<_> = checks.chain(pairs).collect();
+    // A baseline fails the tests of its feature, and needs one of its own where none of those runs.
+    if unit.backends[1..].iter().all(|&index| suite.backends[index].skipped.is_some()) {
+        for index in 0..unit.case.features.len() {
+            let alone = narrowed([0; 2], [index; 2]);
+            let plan = Gate::new(suite).plan(&again(alone.clone()));
+            let baselines = plan.entries().filter(|entry| is_of_a_baseline(&entry.id));
+            cells.extend(baselines.map(|entry| (entry.id.clone(), alone.clone())));
+        }
+    }
+    cells
+}
+
+fn again(unit: Unit) -> Work {
+    Work { has_baselines: true, ..Work::of_units(vec![unit], PAIRING) }
 }
 
 /// What the tests of one process have in common.
 struct Shared {
     suite: Suite,
-    plan: Plan,
+    work: Work,
     /// One for each unit, made by the first test that needs it.
-    reports: Vec<OnceLock<Result<Audited, String>>>,
+    reports: Vec<OnceLock<Result<Closed, String>>>,
 }
 
 impl Shared {
-    fn with_gate<T>(&self, work: impl FnOnce(&Gate<'_>) -> T) -> T {
-        let gate = Gate::new(&self.suite);
-        work(&Gate { observers: vec![&Baselines::new(&gate, true)], ..gate })
+    fn run(&self, unit: Unit) -> Result<Closed, String> {
+        Gate::new(&self.suite).run(&again(unit)).map_err(|error| format!("{error:#}"))
     }
 
-    fn run(&self, unit: Unit) -> Result<Audited, String> {
-        let report = self.with_gate(|gate| gate.run(&Plan::of_units(vec![unit], PAIRING)));
-        report.map_err(|error| format!("{error:#}"))
+    fn report_of(&self, unit: usize) -> Result<&Closed, &String> {
+        self.reports[unit].get_or_init(|| self.run(self.work.units[unit].clone())).as_ref()
     }
 
-    fn report_of(&self, unit: usize) -> Result<&Audited, &String> {
-        self.reports[unit].get_or_init(|| self.run(self.plan.units[unit].clone())).as_ref()
-    }
-
-    /// Fails on what is wrong with the run as a whole. A failed cell has a test of its own.
-    fn audit(&self) -> Result<(), Failed> {
-        let mut whole = Report::new(self.plan.settled().collect());
-        for unit in 0..self.reports.len() {
-            whole.cells.extend(self.report_of(unit)?.cells.iter().cloned());
-        }
-        let told: HashSet<_> = whole.failures().map(Cell::name).collect();
-        let whole = audit(&self.with_gate(|gate| gate.ledger(&self.plan)), whole);
-        let untold = whole.failures().filter(|cell| !told.contains(&cell.name()));
-        let lines: Vec<_> = untold.map(|cell| format!("{}: {}", cell.name(), cell.note)).collect();
-        match lines.is_empty() {
-            true if whole.passed || !told.is_empty() => Ok(()),
-            true => Err("nothing was compared: no cell can run here".into()),
-            false => Err(wording::plain(&lines.join("\n")).into()),
+    fn close(&self) -> Result<(), Failed> {
+        let whole = Gate::new(&self.suite).gather(&self.work, |unit| {
+            Ok(self.report_of(unit).map_err(|why| anyhow!("{why}"))?.cells.clone())
+        });
+        let whole = whole.map_err(|error| format!("{error:#}"))?;
+        let line = |cell: &Cell| format!("{} {}: {}", cell.status(), cell.id, cell.note);
+        let lines = whole.failures().map(line).chain([wording::summary(&whole)]);
+        match whole.passed {
+            true => Ok(()),
+            false => Err(wording::plain(&Vec::from_iter(lines).join("\n")).into()),
         }
     }
 }
 
-fn name_of(cell: &Cell) -> String {
-    wording::one_line(&cell.name()).replace(" / ", "::").replace(' ', "_")
+fn name_of(id: &CellId) -> String {
+    wording::one_line(&id.to_string()).replace(" / ", "::").replace(' ', "_")
 }
 
 /// A cell that cannot run here.
-fn absent(cell: &Cell, why: String, arguments: &Arguments) -> Trial {
+fn absent(id: &CellId, why: String, arguments: &Arguments) -> Trial {
     let is_demanded = arguments.ignored || arguments.include_ignored;
-    let trial = Trial::ignorable_test(name_of(cell), move || match is_demanded {
+    let trial = Trial::ignorable_test(name_of(id), move || match is_demanded {
         true => Err(why.into()),
         false => Ok(Completion::ignored_with(why)),
     });
@@ -169,29 +181,29 @@ fn absent(cell: &Cell, why: String, arguments: &Arguments) -> Trial {
     trial.with_ignored_flag(is_demanded || arguments.list)
 }
 
-fn narrowed(unit: &Unit, planned: &PlannedCell) -> Unit {
-    let features = unit.case.features.iter().enumerate();
-    let features = features.filter(|(index, _)| planned.features.contains(index));
-    let mut backends = planned.backends.map(|side| unit.backends[side]).to_vec();
-    backends.dedup();
-    Unit { case: unit.case.with_features(features.map(|(_, f)| f.clone()).collect()), backends }
-}
-
-fn verdict(report: &Report, planned: &Cell) -> Result<Completion, Failed> {
-    let own = report.cells.iter().find(|cell| cell.name() == planned.name());
-    let own = own.ok_or("the cell is missing from the report")?;
-    // Neither a failure of the whole process nor a baseline has a test of its own.
+fn verdict(report: &Closed, id: &CellId) -> Result<Completion, Failed> {
+    // A failure of the whole process, of a baseline or of a check's part has no test of its own.
     let concerns_it = |cell: &&Cell| {
-        let is_its_baseline = cell.backend_a == BASELINE && cell.feature == own.feature;
-        std::ptr::eq(*cell, own) || cell.backend_b.is_empty() || is_its_baseline
+        let is_of_its_feature = cell.id.asked_feature() == id.asked_feature();
+        let has_no_test =
+            is_of_a_baseline(&cell.id) || (cell.id.within.is_some() && id.within.is_some());
+        cell.id == *id
+            || matches!(cell.id.sides, Sides::One(_))
+            || (is_of_its_feature && has_no_test)
     };
-    match report.failures().find(concerns_it) {
-        Some(cell) => {
-            let lines =
-                wording::details(cell).into_iter().chain(cell.engine_commands.iter().cloned());
-            Err(wording::plain(&lines.collect::<Vec<_>>().join("\n")).into())
+    if let Some(cell) = report.failures().find(concerns_it) {
+        let commands = cell.failure().into_iter().flat_map(|it| it.engine_commands.clone());
+        let lines = Vec::from_iter(wording::details(cell).into_iter().chain(commands));
+        return Err(wording::plain(&lines.join("\n")).into());
+    }
+    let own = report.cells.iter().find(|cell| cell.id == *id);
+    let own = own.ok_or("the cell is missing from the report")?;
+    match &own.verdict {
+        Verdict::Ok(Some(evidence)) if evidence.reject_decoys == 0 && id.within.is_none() => {
+            say!("note: {id} agrees, but alone it is no evidence; the test `ledger` asks for some");
+            Ok(Completion::Completed)
         }
-        None if own.status == Status::Skip => Ok(Completion::ignored_with(&own.note)),
-        None => Ok(Completion::Completed),
+        Verdict::Ok(_) => Ok(Completion::Completed),
+        _ => Ok(Completion::ignored_with(&own.note)),
     }
 }

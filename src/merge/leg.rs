@@ -1,17 +1,15 @@
 //! One part's report, and whether it belongs with the others.
 
+use crate::report::{Partition, Report, json};
 use std::collections::{HashMap, HashSet};
 use std::io::BufReader;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ulpgate_formats::{scores, text};
 
-use crate::plan::Entry;
-use crate::report::{Cell, Partition, Report, SCHEMA_VERSION, Skip, Status};
-
 pub struct Leg {
-    file: String,
+    pub file: String,
     pub partition: Partition,
     pub report: Report,
 }
@@ -20,16 +18,10 @@ impl Leg {
     /// The inner error says why a sound report is no part of anything.
     pub fn read(path: &Path) -> Result<Result<Self, String>> {
         let (input, file) = (BufReader::new(text::open(path, scores::LOG_LIMIT)?), path.display());
-        let parse = || -> Result<Report> {
-            let report: Report = serde_json::from_reader(input)?;
-            let version = report.schema_version;
-            ensure!(version == SCHEMA_VERSION, "it is of version {version}, not {SCHEMA_VERSION}");
-            Ok(report)
-        };
-        let mut report =
-            parse().with_context(|| format!("{file} is not a report that this ulpgate reads"))?;
-        let Some(mut partition) = report.partition.take() else {
-            return Ok(Err(match &report.unfinished {
+        let mut report = json::read(input)
+            .with_context(|| format!("{file} is not a report that this ulpgate reads"))?;
+        let Some(mut partition) = report.about.partition.take() else {
+            return Ok(Err(match &report.about.unfinished {
                 Some(why) => format!("its run did not finish: {why}"),
                 None => {
                     "it is not from `run --partition`, so nothing says what else belongs".into()
@@ -37,7 +29,7 @@ impl Leg {
             }));
         };
         if partition.settings.is_empty() {
-            migrate(&mut report, &mut partition);
+            migrate(&report, &mut partition);
         }
         Ok(Ok(Self { file: file.to_string(), partition, report }))
     }
@@ -77,7 +69,7 @@ impl Leg {
     }
 
     fn facts(&self) -> impl Iterator<Item = (String, &String)> {
-        let versions = self.report.backends.iter().filter_map(|backend| {
+        let versions = self.report.about.backends.iter().filter_map(|backend| {
             Some((format!("the version of {}", backend.name), backend.version.as_ref()?))
         });
         self.partition.settings.iter().map(|(name, value)| (name.clone(), value)).chain(versions)
@@ -86,28 +78,16 @@ impl Leg {
     /// The backends whose programs differ, though the platform is the same.
     pub fn other_programs_than<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
         let differs = move |(backend, own): &(&String, &String)| {
-            self.report.platform == other.report.platform
+            self.report.about.platform == other.report.about.platform
                 && other.partition.programs.get(*backend).is_some_and(|theirs| theirs != *own)
         };
         self.partition.programs.iter().filter(differs).map(|(backend, _)| backend)
     }
-
-    /// The cells that it owes. Its own audit has said which of them could be skipped.
-    pub fn entries(&self) -> Vec<Entry> {
-        let skips: HashMap<_, _> =
-            self.report.cells.iter().filter_map(|cell| Some((cell.name(), cell.skip?))).collect();
-        let entry = |name: &String| {
-            Entry::of(&Cell::new("", name, ["", ""])).allowing(skips.get(name).copied())
-        };
-        self.partition.cells.iter().map(entry).collect()
-    }
 }
 
-/// The first release gave skips no type, and did not list the cells of baselines and revisions.
-fn migrate(report: &mut Report, partition: &mut Partition) {
+/// The first release did not list the cells of baselines and revisions.
+fn migrate(report: &Report, partition: &mut Partition) {
     let listed: HashSet<_> = partition.cells.iter().cloned().collect();
-    for cell in &mut report.cells {
-        cell.skip = (cell.status == Status::Skip).then_some(Skip::Recorded);
-        partition.cells.extend(Some(cell.name()).filter(|name| !listed.contains(name)));
-    }
+    let names = report.cells.iter().map(|cell| cell.id.to_string());
+    partition.cells.extend(names.filter(|name| !listed.contains(name)));
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Plan, Suite, Unit, Wish};
+use super::{Suite, Unit, Work};
 use crate::build::git;
 use crate::case::Digests;
 use crate::config::manifest::BackendEntry;
 use crate::engine::Backend;
 use crate::files::{digest, has_extension};
-use crate::report::{Fate, Partition};
+use crate::report::Partition;
+use serde_json::json;
 
-impl Plan {
+impl Work {
     /// Part `part` (from 1) of `parts`, with what its report must say for `merge`.
     pub fn partition(&self, suite: &Suite, part: usize, parts: usize) -> Result<Self> {
         // The heaviest unit goes to the lightest part. The sort is stable, so ties keep their order.
@@ -25,7 +26,12 @@ impl Plan {
             loads[lightest] += weight;
             is_own[unit] = lightest + 1 == part;
         }
-        let units = self.units.iter().zip(is_own).filter(|(_, own)| *own);
+        let part_of = |is_wanted: bool| {
+            let units = self.units.iter().zip(&is_own).filter(|(_, own)| **own == is_wanted);
+            let unpaired = self.unpaired.iter().filter(|_| (part == 1) == is_wanted);
+            let units = units.map(|(unit, _)| unit.clone()).collect();
+            Self { unpaired: unpaired.cloned().collect(), ..Self::of_units(units, self.pairing) }
+        };
         let partition = Partition {
             part,
             parts,
@@ -35,42 +41,27 @@ impl Plan {
             settings: settings(suite),
             programs: programs(suite)?,
         };
-        // Only the whole plan shows that a name matches nothing, and no part need wait to fail.
-        let entries = self.entries(suite);
-        let is_hopeless = |wish: &Wish| {
-            let is_open = wish.settled.is_none() && !wish.kind.may_go_unused();
-            is_open && !entries.iter().any(|entry| wish.is_about(entry))
-        };
-        let wishes = self.wishes.iter().map(|wish| match is_hopeless(wish) {
-            true => wish.clone().settled(Fate::Undone, Wish::MATCHES_NOTHING),
-            false => wish.clone(),
-        });
-        Ok(Self {
-            units: units.map(|(unit, _)| unit.clone()).collect(),
-            pairing: self.pairing,
-            unpaired: if part == 1 { self.unpaired.clone() } else { Vec::new() },
-            wishes: wishes.collect(),
-            partition: Some(partition),
-        })
+        let partition = Some((partition, part_of(false).entries(suite)));
+        let (selection, has_baselines) = (self.selection.clone(), self.has_baselines);
+        Ok(Self { selection, partition, has_baselines, ..part_of(true) })
     }
 
     /// Covers the cells, their inputs and their limits, and no path.
     fn digest(&self, suite: &Suite) -> Result<String> {
-        let mut parts: Vec<_> = self.entries(suite).iter().map(|it| it.blank().name()).collect();
+        let mut parts: Vec<_> = self.entries(suite).iter().map(|it| it.id.to_string()).collect();
         let digests = Digests::default();
         for Unit { case, .. } in &self.units {
             for feature in &case.features {
                 parts.push(format!("{} {}", feature.options, digests.of_feature(case, feature)?));
             }
-            for rule in suite.tolerances.rules() {
-                let limit = rule.limit_at(case.geometry().as_ref());
-                parts.push(format!("{:?} {limit:?}", rule.selectors.stated()));
-            }
         }
-        parts.push(format!("{:?}", suite.manifest.known_failures));
-        parts.push(format!("{:?}", suite.tolerances.may_lack));
-        parts.extend(suite.tolerances.pairing.iter().map(|rule| format!("{:?}", rule.entry)));
-        Ok(digest::of_bytes(format!("{parts:?}").as_bytes()).to_string())
+        for known in &suite.manifest.known_failures {
+            let stated = [&known.case, &known.feature, &known.backend];
+            let finding = known.finding.map(|it| it.key());
+            parts.push(json!([stated, known.error, finding]).to_string());
+        }
+        parts.push(suite.tolerances.fingerprint());
+        Ok(digest::of_parts(parts))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Which of a suite's cells to run.
 
-use super::ledger::{Named, Wish};
 use crate::case::{Case, Feature};
+use crate::config::selects;
+use crate::gate::{Entry, Plan};
 use crate::report::AskedKind;
 
 /// An empty list selects all.
@@ -17,6 +18,8 @@ pub struct Selection {
     pub models: Vec<Feature>,
     /// Whether the cases are ulpgate's own, so that the user named none of their features.
     pub is_of_the_bundled_suite: bool,
+    /// Whether the user chose among what the gate would run by other means than these lists.
+    pub is_narrowed: bool,
 }
 
 impl Selection {
@@ -46,15 +49,43 @@ impl Selection {
         self.features.is_empty() && (feature.is_implied || self.is_of_the_bundled_suite)
     }
 
+    pub(super) fn is_filtered(&self) -> bool {
+        self.is_narrowed || self.lists().iter().any(|(_, words)| !words.is_empty())
+    }
+
     /// A misspelt name among good ones must not leave its cells out of a green run.
-    pub(super) fn wishes(&self) -> Vec<Wish> {
+    pub(super) fn ask(&self, plan: &mut Plan<'_>) {
         let is_a_model = |word: &String| self.models.iter().any(|model| model.name == *word);
         let words = self.lists().into_iter().flat_map(|(kind, words)| {
             let words = words.iter().filter(move |w| kind != AskedKind::Feature || !is_a_model(w));
-            words.map(move |word| Wish::new(kind, word))
+            words.map(move |word| (kind, word))
         });
-        words
-            .chain(self.models.iter().map(|model| Wish::new(AskedKind::Model, &model.name)))
-            .collect()
+        for (kind, word) in words.chain(self.models.iter().map(|it| (AskedKind::Model, &it.name))) {
+            plan.ask(kind, word, |entry| Named::of(entry).answers(kind, word));
+        }
+    }
+}
+
+/// The names that a word of a selection is matched against.
+struct Named<'a> {
+    case: &'a str,
+    label: &'a str,
+    feature: &'a str,
+    family: &'a str,
+}
+
+impl<'a> Named<'a> {
+    fn of(Entry { id, case, family, .. }: &'a Entry) -> Self {
+        let family = id.within.as_ref().and_then(|it| it.split('=').next()).unwrap_or(family);
+        Self { case, label: &id.case, feature: id.asked_feature(), family }
+    }
+
+    fn answers(&self, kind: AskedKind, word: &str) -> bool {
+        match kind {
+            AskedKind::Filter => format!("{}/{}", self.label, self.feature).contains(word),
+            AskedKind::Case => selects(word, self.case),
+            AskedKind::Feature => selects(word, self.feature) || word == self.family,
+            _ => word == self.feature,
+        }
     }
 }

@@ -4,19 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use ulpgate_ggml::DeviceKind;
 
-use super::ledger::{Entry, Wish};
-use crate::build::{Request, find_checkout, ggml, is_checkout};
+use crate::build::{Request, find_checkout, is_checkout};
 use crate::case::{Case, entries};
-use crate::config::manifest::{BackendEntry, CaseEntry, KnownFailure};
+use crate::config::manifest::{BackendEntry, KnownFailure};
 use crate::config::tolerances::MayLack;
 use crate::config::{Manifest, Tolerances, did_you_mean, pairing};
 use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
 use crate::fixtures;
-use crate::fixtures::model::Architecture;
-use crate::report::{AskedKind, Cell, Fate};
+use crate::gate::Entry;
+use crate::report::{CellId, Skip};
 
 #[derive(Clone, Debug)]
 pub struct Suite {
@@ -57,29 +55,32 @@ impl Suite {
     }
 
     /// The declared failures that select a cell of the case with this name.
-    pub fn known_failures(&self, cell: &Cell, case: &str) -> Vec<&KnownFailure> {
-        let selects = |known: &&KnownFailure| {
-            known.selects(case, [&cell.feature, &cell.family], [&cell.backend_a, &cell.backend_b])
-        };
+    pub fn known_failures(&self, case: &str, id: &CellId, family: &str) -> Vec<&KnownFailure> {
+        let selects =
+            |it: &&KnownFailure| it.selects(case, [&id.feature, family], id.sides.names());
         self.manifest.known_failures.iter().filter(selects).collect()
     }
 
-    pub(super) fn unused_known_failures(&self, entries: &[Entry]) -> Vec<Wish> {
+    /// Lets an entry end as a known failure, if one is declared for it.
+    pub fn with_known_failures(&self, entry: Entry) -> Entry {
+        let is_known = !self.known_failures(&entry.case, &entry.id, &entry.family).is_empty();
+        entry.allowing(is_known.then_some(Skip::KnownFailure))
+    }
+
+    /// The names of those that select none of the entries.
+    pub(super) fn unused_known_failures(&self, entries: &[&Entry]) -> Vec<String> {
         let is_unused = |known: &&KnownFailure| {
-            !entries.iter().any(
-                |Entry { case, feature, family, backends: [a, b], within, .. }| {
-                    // The names of a check's parts are not known before it runs.
-                    let part = known.feature.as_ref().filter(|_| within.is_some());
-                    known.selects(case, [part.unwrap_or(feature), family], [a, b])
-                },
-            )
+            !entries.iter().any(|Entry { id, case, family, .. }| {
+                // The names of a check's parts are not known before it runs.
+                let part = known.feature.as_ref().filter(|_| id.within.is_some());
+                known.selects(case, [part.unwrap_or(&id.feature), family], id.sides.names())
+            })
         };
-        let wish = |known: &KnownFailure| {
+        let name = |known: &KnownFailure| {
             let stated = [&known.case, &known.feature, &known.backend].into_iter().flatten();
-            let name = stated.map(String::as_str).collect::<Vec<_>>().join(" / ");
-            Wish::new(AskedKind::KnownFailure, name).settled(Fate::Unused, "")
+            stated.map(String::as_str).collect::<Vec<_>>().join(" / ")
         };
-        self.manifest.known_failures.iter().filter(is_unused).map(wish).collect()
+        self.manifest.known_failures.iter().filter(is_unused).map(name).collect()
     }
 
     /// The manifest's cases, with their inputs generated and checked.
@@ -122,31 +123,6 @@ pub fn is_bundled(manifest: &Manifest) -> Result<bool> {
 pub fn tolerances_path(manifest: &Manifest) -> Option<PathBuf> {
     let beside = Some(manifest.folder.join("tolerances.toml")).filter(|path| path.exists());
     manifest.tolerances.as_ref().map(|named| manifest.folder.join(named)).or(beside)
-}
-
-/// Puts the devices of one llama.cpp in the place of a manifest's backends: those in `choices`,
-/// or else the CPU and every GPU. The bundled suite's cases give way to its tiny models.
-pub fn with_ggml(manifest: &mut Manifest, prefix: &Path, choices: &Choices) -> Result<()> {
-    let mut names = choices.backends.clone();
-    if names.is_empty() {
-        let mut devices = ggml::devices(prefix, &choices.build)?.devices;
-        devices.retain(|device| device.kind != DeviceKind::Accelerator);
-        devices.sort_by_key(|device| device.kind != DeviceKind::Cpu);
-        names.extend(devices.into_iter().map(|device| device.name));
-    }
-    let entry =
-        BackendEntry { ggml: Some(std::path::absolute(prefix)?), ..BackendEntry::default() };
-    manifest.backends = names.into_iter().map(|name| (name, entry.clone())).collect();
-    manifest.cases.iter_mut().for_each(|case| case.backends = None);
-    if is_bundled(manifest)? {
-        let case = |name: String| {
-            let fixture = Some(format!("fixtures/{name}.model.toml"));
-            CaseEntry { name, fixture, ..CaseEntry::default() }
-        };
-        manifest.cases = Architecture::ALL.map(Architecture::name).map(case).into();
-        manifest.known_failures.clear();
-    }
-    Ok(())
 }
 
 /// Fills what the command line left open from the manifest's `[bundled]`.

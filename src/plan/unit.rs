@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
-use super::ledger::{Entry, Proof};
 use super::suite::Suite;
 use crate::case::{Case, Check, Feature};
 use crate::engine::Backend;
-use crate::report::{Cell, Skip};
+use crate::gate::{Entry, Proof};
+use crate::report::evidence::Between;
+use crate::report::{CellId, Sides, Skip};
 
 /// Which backends meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +29,6 @@ pub struct Unit {
 /// A cell to come. Each side is a place in the unit's backends, and one in its features.
 #[derive(Clone, Debug)]
 pub struct PlannedCell {
-    /// What the cell's `feature` will be.
-    pub label: String,
     pub backends: [usize; 2],
     pub features: [usize; 2],
 }
@@ -87,11 +86,7 @@ impl Unit {
         let features = &self.case.features;
         let mut cells = Vec::new();
         for (index, feature) in features.iter().enumerate().filter(|(_, it)| !it.is_unpaired) {
-            let cell = |backends, features| PlannedCell {
-                label: feature.name.clone(),
-                backends,
-                features,
-            };
+            let cell = |backends, features| PlannedCell { backends, features };
             cells.extend(pairs.iter().map(|&backends| cell(backends, [index; 2])));
             if let Some(twin) =
                 features.iter().position(|other| Some(&other.name) == feature.twin.as_ref())
@@ -102,6 +97,12 @@ impl Unit {
         cells
     }
 
+    /// Its checks and then its cells.
+    pub fn entries(&self, suite: &Suite, pairing: Pairing) -> Vec<Entry> {
+        let checks = self.checks(suite).into_iter().map(|(_, entry)| entry);
+        checks.chain(self.cells(pairing).iter().map(|cell| cell.entry(self, suite))).collect()
+    }
+
     /// The entries that its backends owe on their own, each with the place of its backend.
     pub fn checks(&self, suite: &Suite) -> Vec<(usize, Entry)> {
         let (case, mut entries) = (&self.case, Vec::new());
@@ -109,10 +110,10 @@ impl Unit {
             for (side, &index) in self.backends.iter().enumerate() {
                 let backend = &suite.backends[index];
                 for check in feature.checks {
-                    let cell = check_cell(case, feature, check, backend);
-                    let is_known = !suite.known_failures(&cell, &case.name).is_empty();
-                    let entry = entry(&cell, case, feature, &[backend]);
-                    entries.push((side, entry.allowing(is_known.then_some(Skip::KnownFailure))));
+                    let id = check_id(case, feature, check, backend);
+                    let entry = entry(id, Between::Methods, case, feature, &[backend]);
+                    let entry = entry.of_family(&case.name, check.name);
+                    entries.push((side, suite.with_known_failures(entry)));
                 }
             }
         }
@@ -120,56 +121,52 @@ impl Unit {
     }
 }
 
-/// The cell of a check, with its names and no verdict.
-pub fn check_cell(case: &Case, feature: &Feature, check: &Check, backend: &Backend) -> Cell {
-    let cell = Cell::new(&case.label(), check.name, [check.against, &backend.name]);
-    Cell { within: Some(feature.name.clone()), ..cell }
+pub fn check_id(case: &Case, feature: &Feature, check: &Check, backend: &Backend) -> CellId {
+    let id = CellId::new(&case.label(), check.name, Sides::pair([check.against, &backend.name]));
+    CellId { within: Some(feature.name.clone()), ..id }
 }
 
 /// The entry of a cell in which `backends` measure `feature`, with the skips that these allow.
-pub fn entry(cell: &Cell, case: &Case, feature: &Feature, backends: &[&Backend]) -> Entry {
+pub fn entry(
+    id: CellId,
+    sides: Between,
+    case: &Case,
+    feature: &Feature,
+    backends: &[&Backend],
+) -> Entry {
     let absences = backends.iter().filter_map(|backend| Some(backend.skipped.as_ref()?.skip));
-    let is_framed = backends.iter().all(|backend| backend.engine.traits().scores_every_frame);
-    let frames = case.input.video().filter(|_| is_framed).map(|video| video.frames as u64);
     let is_lacking = backends.iter().any(|backend| feature.lacked_by.contains(&backend.name));
-    Entry {
-        case: case.name.clone(),
-        proof: frames.map_or(Proof::Values, Proof::Frames),
-        ..Entry::of(cell)
-    }
-    .allowing(absences)
-    .allowing(feature.skip.as_ref().map(|_| Skip::Unfit))
-    .allowing(is_lacking.then_some(Skip::NoExtractor))
-    .allowing(feature.is_implied.then_some(Skip::Unmeasurable))
+    Entry::new(id, Proof::of_backends(sides, case, backends))
+        .of_family(&case.name, &feature.family)
+        .allowing(absences)
+        .allowing(feature.skip.as_ref().map(|_| Skip::Unfit))
+        .allowing(is_lacking.then_some(Skip::NoExtractor))
+        .allowing(feature.is_implied.then_some(Skip::Unmeasurable))
 }
 
 impl PlannedCell {
-    /// The cell with its names and no verdict.
-    pub fn blank(&self, unit: &Unit, all: &[Backend]) -> Cell {
-        let [a, b] = self.sides(unit, all);
-        Cell {
-            family: unit.case.features[self.features[1]].family.clone(),
-            is_of_twins: self.features[0] != self.features[1],
-            ..Cell::new(&unit.case.label(), &self.label, [&a, &b])
-        }
-    }
-
     pub fn entry(&self, unit: &Unit, suite: &Suite) -> Entry {
-        let (cell, case) = (self.blank(unit, &suite.backends), &unit.case);
+        let (id, case) = (self.id(unit, &suite.backends), &unit.case);
         let backends = self.backends.map(|side| &suite.backends[unit.backends[side]]);
-        let is_known = !suite.known_failures(&cell, &case.name).is_empty();
-        entry(&cell, case, &case.features[self.features[1]], &backends)
-            .allowing(is_known.then_some(Skip::KnownFailure))
+        let sides = if id.sides.are_twins() { Between::Methods } else { Between::Backends };
+        suite.with_known_failures(entry(
+            id,
+            sides,
+            case,
+            &case.features[self.features[1]],
+            &backends,
+        ))
     }
 
-    /// What the cell's `backend_a` and `backend_b` will be. A twin's side says how it differs.
-    pub fn sides(&self, unit: &Unit, all: &[Backend]) -> [String; 2] {
+    /// A twin's side says how it differs.
+    pub fn id(&self, unit: &Unit, all: &[Backend]) -> CellId {
         let [a, b] = self.backends.map(|side| all[unit.backends[side]].name.clone());
         let [twin, own] = self.features.map(|index| &unit.case.features[index].options);
         let added = own.split(':').filter(|option| !twin.split(':').any(|known| known == *option));
-        match self.features[0] == self.features[1] {
-            true => [a, b],
-            false => [format!("{a} without {}", added.collect::<Vec<_>>().join(":")), b],
-        }
+        let sides = match self.features[0] == self.features[1] {
+            true => Sides::Pair([a, b]),
+            false => Sides::Twins([format!("{a} without {}", Vec::from_iter(added).join(":")), b]),
+        };
+        CellId::new(&unit.case.label(), &unit.case.features[self.features[1]].name, sides)
     }
 }

@@ -17,9 +17,9 @@ use crate::case::{Digests, Feature, Inputs};
 use crate::engine::Backend;
 use crate::files::console::say;
 use crate::files::{digest, write_atomically};
-use crate::gate::{Audited, Observer, UnitRuns};
-use crate::plan::Plan;
-use crate::report::{Cell, Fate, Status};
+use crate::gate::{Closed, Observer, UnitRuns};
+use crate::plan::Work;
+use crate::report::{Cell, CellId, Finding, Standing, Status};
 
 pub struct Recorder {
     staging: Staging,
@@ -30,9 +30,9 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(root: &Path, backends: &[Backend], plan: &Plan) -> Result<Self> {
+    pub fn start(root: &Path, backends: &[Backend], work: &Work) -> Result<Self> {
         let (digests, mut planned) = (Digests::default(), HashMap::new());
-        for case in plan.units.iter().map(|unit| &unit.case) {
+        for case in work.units.iter().map(|unit| &unit.case) {
             for feature in &case.features {
                 let place = (planned.len(), digests.by_role(case, feature)?);
                 planned.insert((case.label(), feature.name.clone()), place);
@@ -45,11 +45,12 @@ impl Recorder {
     fn keep(&self, entry: &Entry, backend: &str, feature: &Feature, of: &Outcome) -> Result<Kept> {
         let mut kept = None;
         // With no name, a failure's note continues a sentence.
-        let cell = verdict(Cell::default(), feature, [("", of)], |[output]| {
+        let blank = Cell::new(CellId::default());
+        let cell = verdict(blank.clone(), feature, [("", of)], |[output]| {
             kept = Some(write(entry, &self.staging.folder_of(backend), output)?);
-            Ok(Cell { status: Status::Ok, ..Cell::default() })
+            Ok(blank.agreed())
         })?;
-        Ok(match (cell.status, kept) {
+        Ok(match (cell.status(), kept) {
             (Status::Ok, Some(kept)) => kept,
             (Status::Skip, _) => Kept::Skipped(cell.note),
             _ => Kept::Failed(cell.note.trim_start().into()),
@@ -57,21 +58,27 @@ impl Recorder {
     }
 
     /// Puts the recording in place. One that lacks something never replaces another.
-    pub fn finish(self, report: &Audited) -> Result<()> {
-        let complete = report.ledger.iter().all(|asked| asked.fate != Fate::Undone);
-        if !complete && self.staging.would_replace() {
+    pub fn finish(self, report: &Closed) -> Result<()> {
+        let complete = report.asked.iter().all(|asked| asked.standing != Standing::Undone);
+        let mut entries = self.entries.into_inner().expect("none panicked");
+        // A failure that the manifest declares is part of the whole.
+        let has_stopped = |cell: &Cell| {
+            cell.finding() != Some(Finding::NoEvidence)
+                && (cell.status() == Status::Error || !cell.stops().is_empty())
+        };
+        let is_whole = complete && !report.failures().any(has_stopped);
+        if !is_whole && self.staging.would_replace() {
             let root = self.staging.root().display();
             say!("{root} keeps its earlier recording, as this run did not do all that was asked");
             return Ok(());
         }
-        let mut entries = self.entries.into_inner().expect("none panicked");
-        for backend in &report.backends {
+        for backend in &report.about.backends {
             let mut results = entries.remove(&backend.name).unwrap_or_default();
             results.sort_by_key(|(place, _)| *place);
             let provenance = Provenance {
-                ulpgate_version: report.ulpgate_version.clone(),
-                platform: report.platform.clone(),
-                environment: report.environment.clone(),
+                ulpgate_version: report.about.ulpgate_version.clone(),
+                platform: report.about.platform.clone(),
+                environment: report.about.environment.clone(),
                 backend: backend.clone(),
                 complete,
                 results: results.into_iter().map(|(_, entry)| entry).collect(),
@@ -83,7 +90,7 @@ impl Recorder {
 }
 
 impl Observer for Recorder {
-    fn see(&self, unit: &UnitRuns<'_>) -> Result<Vec<Cell>> {
+    fn see(&self, unit: &UnitRuns<'_>, _cells: &mut Vec<Cell>) -> Result<()> {
         for (backend, run) in &unit.runs {
             for (feature, outcome) in unit.case.features.iter().zip(&run.outcomes) {
                 let label = unit.case.label();
@@ -106,7 +113,7 @@ impl Observer for Recorder {
                 entries.entry(backend.name.clone()).or_default().push((place, entry));
             }
         }
-        Ok(Vec::new())
+        Ok(())
     }
 }
 

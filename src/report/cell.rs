@@ -1,228 +1,236 @@
-//! One verdict: a feature of a case, on a pair of backends.
+//! One feature of a case on a pair of backends, and what was found of it.
 
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use ulpgate_ggml::findings::Node;
 
-use super::{Metric, Placement, Skip, Worst};
+use super::{Failure, Finding, Metric, Placement, Skip, Status, Stop, Verdict, Worst};
 
-/// A verdict, from the best to the worst.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Status {
-    /// Both sides ran and agree.
-    Ok,
-    /// It did not run, or is a known failure; the note says why.
-    Skip,
-    /// The values differ.
-    Fail,
-    /// A side did not give what was asked of it.
-    #[default]
-    Error,
-}
-
-impl Status {
-    /// Whether it makes the gate fail.
-    pub fn fails(self) -> bool {
-        self >= Self::Fail
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&format!("{self:?}").to_uppercase())
-    }
-}
-
-/// Why a cell is not OK, for programs; its note says so for people.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Finding {
-    /// Values are past their limit.
-    Drift,
-    /// NaN, null or an infinity against something else, or NaN on both sides.
-    NonFinite,
-    /// A backend disagrees with itself.
-    Nondeterministic,
-    /// A backend was killed by a signal or crashed.
-    Crash,
-    TimeOut,
-    /// One backend exited with an error.
-    Refused,
-    /// Both did.
-    BothRefused,
-    /// A backend ran somewhere else than asked.
-    WrongBackend,
-    /// Output is missing, unreadable, or short of a metric or a frame.
-    BadOutput,
-    NothingCompared,
-    /// A declared failure passed.
-    UnexpectedPass,
-}
-
-/// How one backend of a cell went wrong.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
-    pub backend: String,
-    pub finding: Finding,
-    /// Its exit status as a shell would give it, if its process ended badly.
-    pub status: Option<i32>,
-}
-
-/// The first node of a graph that an op got wrong.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Divergence {
-    pub node: Node,
-    /// A GGUF file of its inputs.
-    pub reproducer: Option<String>,
-    /// The command that computes that file's node alone.
-    pub replay: Option<String>,
-    /// All of it, in words.
-    pub lines: Vec<String>,
-}
-
-/// The fields up to `per_metric_mismatches` are those of the VMAF fork's gate script.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cell {
-    pub feature: String,
-    pub backend_a: String,
-    pub backend_b: String,
-    pub status: Status,
-    pub note: String,
-    pub n_frames: u64,
-    pub tolerance_abs: f64,
-    pub tolerance_source: String,
-    /// `f64::MAX` stands for a difference that is not finite, so that these are always numbers.
-    pub per_metric_max_abs_diff: IndexMap<String, f64>,
-    pub per_metric_mismatches: IndexMap<String, u64>,
+/// Which cell. Its parts are kept apart, since names may hold any separator.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CellId {
     pub case: String,
-    pub worst: Option<Worst>,
-    pub finding: Option<Finding>,
-    #[serde(default)]
-    pub family: String,
-    #[serde(default)]
-    pub device_a: Option<String>,
-    #[serde(default)]
-    pub device_b: Option<String>,
-    #[serde(default)]
-    pub metrics: Vec<Metric>,
-    /// Of several tensors, the first in the reference's order that fails.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_divergence: Option<String>,
-    /// Metrics that only `backend_b` gave, which are not judged.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub extra_metrics: Vec<String>,
-    /// Metrics that `backend_b` lacks, with the user's leave.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub missing_metrics: Vec<String>,
-    /// Each metric or tensor that could not be judged, and why.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub errors: IndexMap<String, String>,
-    /// The pairing rules that matched a tensor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pairing: Vec<String>,
-    /// The tensors that those rules left out.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignored: Vec<String>,
-    /// What an output holds that is no score or tensor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unjudged: Vec<String>,
     /// The feature within which one backend was checked, if it is no cell of a pair.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub divergence: Option<Box<Divergence>>,
-    /// Where the nodes of a graph ran.
-    #[serde(default, skip_serializing_if = "Placement::is_empty")]
-    pub placement: Placement,
-    /// Why it is a SKIP.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub skip: Option<Skip>,
-    /// The backends that are known to be at fault.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stops: Vec<Stop>,
-    /// The features of a process that failed, though each of them runs alone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub together: Vec<String>,
-    /// Whether its sides are two ways in which one backend computes the same.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_of_twins: bool,
-    /// The declared reason, if this is a known failure.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub known_failure: Option<String>,
-    /// Whether `backend_a`'s results came from the cache.
-    #[serde(default)]
-    pub cached: bool,
+    pub feature: String,
+    pub sides: Sides,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Sides {
+    /// The cell is about the run as a whole.
+    #[default]
+    Neither,
+    One(String),
+    /// The reference first.
+    Pair([String; 2]),
+    /// Two ways in which one backend computes the same.
+    Twins([String; 2]),
+}
+
+impl Sides {
+    pub fn pair([a, b]: [&str; 2]) -> Self {
+        Self::Pair([a.into(), b.into()])
+    }
+
+    /// A side that is not there has an empty name.
+    pub fn names(&self) -> [&str; 2] {
+        match self {
+            Self::Neither => ["", ""],
+            Self::One(only) => [only, ""],
+            Self::Pair([a, b]) | Self::Twins([a, b]) => [a, b],
+        }
+    }
+
+    pub fn are_twins(&self) -> bool {
+        matches!(self, Self::Twins(_))
+    }
+}
+
+impl fmt::Display for Sides {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Neither => Ok(()),
+            Self::One(only) => out.write_str(only),
+            Self::Pair([a, b]) | Self::Twins([a, b]) => write!(out, "{a} vs {b}"),
+        }
+    }
+}
+
+impl CellId {
+    pub fn new(case: &str, feature: &str, sides: Sides) -> Self {
+        Self { case: case.into(), within: None, feature: feature.into(), sides }
+    }
+
+    /// Of something that belongs to no case and no backend.
+    pub fn named(what: &str) -> Self {
+        Self::new("", what, Sides::Neither)
+    }
+
+    /// The feature that its engines were asked for.
+    pub fn asked_feature(&self) -> &str {
+        self.within.as_ref().unwrap_or(&self.feature)
+    }
+}
+
+impl fmt::Display for CellId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (within, sides) = (self.within.as_deref().unwrap_or(""), self.sides.to_string());
+        let parts = [&*self.case, within, &self.feature, &sides];
+        out.write_str(&Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(" / "))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Cell {
+    pub id: CellId,
+    /// The extractor or operation that its feature is a use of.
+    pub family: String,
+    pub verdict: Verdict,
+    pub note: String,
+    pub metrics: Vec<Metric>,
+    /// Stands for the worst pair of values where none differ.
+    pub first_pair: Option<Worst>,
+    pub rules: Rules,
+    pub unjudged: Unjudged,
+    pub running: Running,
+}
+
+/// The user's rules that were applied to a cell, besides those that its metrics name.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    /// The one for its feature, and that one's `abs`.
+    pub of_feature: (String, f64),
+    /// The pairing rules that matched a tensor.
+    pub pairing: Vec<String>,
+}
+
+/// What the outputs hold that was not compared, by name.
+#[derive(Clone, Debug, Default)]
+pub struct Unjudged {
+    /// Series that could not be judged, each with the cause.
+    pub errors: IndexMap<String, String>,
+    /// Series that only the candidate has.
+    pub unpaired: Vec<String>,
+    /// The same, where that says nothing against either side.
+    pub extra: Vec<String>,
+    /// Series that the candidate lacks, with the user's leave.
+    pub missing: Vec<String>,
+    /// Series that the user's rules leave out.
+    pub ignored: Vec<String>,
+    /// What is no result, such as a timing.
+    pub remarks: Vec<String>,
+}
+
+/// Where and how a cell's sides ran.
+#[derive(Clone, Debug, Default)]
+pub struct Running {
+    pub devices: [Option<String>; 2],
+    /// Whether the reference's results came from the cache.
+    pub is_cached: bool,
     /// The time of the processes behind it, which other cells may share.
-    #[serde(default)]
     pub seconds: f64,
-    /// The end of what a failed process printed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub engine_output: Option<String>,
-    /// A command that runs a failed cell again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reproduce: Option<String>,
-    /// The engines' own commands for a failed cell.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub engine_commands: Vec<String>,
-    /// The folder that keeps a finding's input, from which `engine_commands` run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub folder: Option<String>,
+    pub placement: Placement,
 }
 
 impl Cell {
     /// A cell with no verdict yet, which counts as an ERROR.
-    pub fn new(case: &str, feature: &str, [a, b]: [&str; 2]) -> Self {
+    pub fn new(id: CellId) -> Self {
         Self {
-            case: case.into(),
-            feature: feature.into(),
-            family: feature.into(),
-            backend_a: a.into(),
-            backend_b: b.into(),
-            ..Self::default()
+            family: id.feature.clone(),
+            id,
+            verdict: Verdict::Error(Failure::new(Finding::NothingCompared)),
+            note: String::new(),
+            metrics: Vec::new(),
+            first_pair: None,
+            rules: Rules::default(),
+            unjudged: Unjudged::default(),
+            running: Running::default(),
         }
     }
 
-    pub fn ended(
-        mut self,
-        status: Status,
-        finding: Option<Finding>,
-        note: impl AsRef<str>,
-    ) -> Self {
-        (self.status, self.finding, self.skip) = (status, finding, None);
-        self.remark(note);
-        self
+    /// It counts only if the ledger finds the proof that its entry asks for.
+    pub fn agreed(self) -> Self {
+        Self { verdict: Verdict::Ok(None), ..self }
     }
 
     /// It counts only if its entry in the ledger allows this skip.
     pub fn skipped(self, skip: Skip, note: impl AsRef<str>) -> Self {
-        Self { skip: Some(skip), ..self.ended(Status::Skip, None, note) }
+        Self { verdict: Verdict::Skip(skip), ..self }.noting(note)
+    }
+
+    pub fn failed(self, finding: Finding, note: impl AsRef<str>) -> Self {
+        self.with_failure(Verdict::Fail, finding).noting(note)
+    }
+
+    pub fn error(self, finding: Finding, note: impl AsRef<str>) -> Self {
+        self.with_failure(Verdict::Error, finding).noting(note)
+    }
+
+    fn with_failure(self, verdict: fn(Box<Failure>) -> Verdict, finding: Finding) -> Self {
+        let failure = match self.verdict {
+            Verdict::Fail(known) | Verdict::Error(known) => Failure { finding, ..*known }.into(),
+            _ => Failure::new(finding),
+        };
+        Self { verdict: verdict(failure), ..self }
+    }
+
+    pub fn noting(mut self, note: impl AsRef<str>) -> Self {
+        self.remark(note);
+        self
     }
 
     pub fn remark(&mut self, note: impl AsRef<str>) {
-        if !self.note.is_empty() {
+        if !self.note.is_empty() && !note.as_ref().is_empty() {
             self.note += "; ";
         }
         self.note += note.as_ref();
     }
 
-    /// `scalar vs cpu`, or one name where there is no pair.
-    pub fn pair(&self) -> String {
-        match self.backend_b.is_empty() {
-            true => self.backend_a.clone(),
-            false => format!("{} vs {}", self.backend_a, self.backend_b),
+    pub fn status(&self) -> Status {
+        self.verdict.status()
+    }
+
+    pub fn fails(&self) -> bool {
+        self.status().fails()
+    }
+
+    pub fn skip(&self) -> Option<Skip> {
+        match self.verdict {
+            Verdict::Skip(skip) => Some(skip),
+            Verdict::Known { .. } => Some(Skip::KnownFailure),
+            _ => None,
         }
     }
 
-    /// Unique within a report.
-    pub fn name(&self) -> String {
-        let within = self.within.clone().unwrap_or_default();
-        let parts = [&self.case, &within, &self.feature, &self.pair()].map(String::clone);
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" / ")
+    /// Also that of a known failure.
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.verdict {
+            Verdict::Fail(failure) | Verdict::Error(failure) | Verdict::Known { failure, .. } => {
+                Some(failure)
+            }
+            Verdict::Ok(_) | Verdict::Skip(_) => None,
+        }
+    }
+
+    /// Adds to what is known of its failure, if it fails.
+    pub fn detail(&mut self, add: impl FnOnce(&mut Failure)) {
+        if let Verdict::Fail(failure) | Verdict::Error(failure) = &mut self.verdict {
+            add(failure);
+        }
+    }
+
+    pub fn finding(&self) -> Option<Finding> {
+        self.failure().map(|failure| failure.finding)
+    }
+
+    pub fn stops(&self) -> &[Stop] {
+        self.failure().map_or(&[], |failure| &failure.stops)
+    }
+
+    /// Whether its sides ran to their end and disagree, and that fails the run.
+    pub fn differs(&self) -> bool {
+        self.status() == Status::Fail && self.finding() != Some(Finding::UnexpectedPass)
     }
 
     /// The first of the metrics that deserve a look most.
@@ -230,27 +238,21 @@ impl Cell {
         self.metrics.iter().rev().max_by(|a, b| a.severity(b))
     }
 
+    /// 0 for tensors.
+    pub fn frames(&self) -> u64 {
+        self.metrics.iter().filter_map(|metric| metric.frames).max().unwrap_or(0)
+    }
+
     /// Whether it judged several tensors, whose order is that of a model's layers.
     pub fn is_a_dump(&self) -> bool {
-        self.metrics.len() + self.errors.len() > 1
+        self.metrics.len() + self.unjudged.errors.len() > 1
             && !self.metrics.is_empty()
             && self.metrics.iter().all(|metric| metric.frames.is_none())
     }
 
-    /// Takes judged metrics, and fills in the fields that sum them up.
-    pub fn set_metrics(&mut self, metrics: Vec<Metric>) {
-        self.metrics = metrics;
-        let first = self.metrics.iter().find(|metric| metric.status.fails());
-        self.first_divergence = first.filter(|_| self.is_a_dump()).map(|it| it.name.clone());
-        for metric in &self.metrics {
-            self.per_metric_max_abs_diff
-                .insert(metric.name.clone(), metric.max_abs.0.min(f64::MAX));
-            self.per_metric_mismatches.insert(metric.name.clone(), metric.failing);
-            self.n_frames = self.n_frames.max(metric.frames.unwrap_or(0));
-        }
-        if let Some(Metric { limit, rule, worst, .. }) = self.worst_metric().cloned() {
-            (self.tolerance_abs, self.tolerance_source) = (limit.abs.unwrap_or(0.0), rule);
-            self.worst = worst;
-        }
+    /// Of several tensors, the first in the reference's order that fails.
+    pub fn first_divergence(&self) -> Option<&str> {
+        let first = self.metrics.iter().find(|metric| metric.status.fails())?;
+        self.is_a_dump().then_some(&first.name)
     }
 }

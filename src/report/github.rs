@@ -21,14 +21,15 @@ pub fn write_log(out: &mut dyn Write, report: &Report, layout: table::Layout) ->
     table::write(&mut table, report, layout)?;
     out.write_all(without_commands(&String::from_utf8_lossy(&table)).as_bytes())?;
 
-    let (warnings, rest) = first_and_rest(&report.warnings);
+    let warnings = Vec::from_iter(report.about.warnings.iter().cloned());
+    let (warnings, rest) = first_and_rest(&warnings);
     for warning in warnings {
         annotate(out, "warning", "ulpgate", &fitted(warning, LONGEST_MESSAGE))?;
     }
     sum_up(out, "warning", "more warning", rest)?;
 
     let faults = findings::grouped(report);
-    let title = |cells: &Vec<&Cell>| format!("{} {}", cells[0].status, cells[0].name());
+    let title = |cells: &Vec<&Cell>| format!("{} {}", cells[0].status(), cells[0].id);
     let (shown, rest) = first_and_rest(&faults);
     for cells in shown {
         annotate(out, "error", &title(cells), &finding(cells))?;
@@ -62,12 +63,14 @@ fn annotate(out: &mut dyn Write, kind: &str, title: &str, escaped_message: &str)
 
 /// What is cut is the explanation, since half a command is worth nothing.
 fn finding(cells: &[&Cell]) -> String {
-    let mut lines = details(&Cell { reproduce: None, ..cells[0].clone() });
+    let (mut first, mut command) = (cells[0].clone(), None);
+    first.detail(|failure| command = failure.reproduce.take());
+    let mut lines = details(&first);
     if cells.len() > 1 {
-        let names = Vec::from_iter(cells[1..].iter().map(|cell| cell.name()));
+        let names = Vec::from_iter(cells[1..].iter().map(|cell| cell.id.to_string()));
         lines.push(format!("in the same way: {}", some_of(&names)));
     }
-    let command = cells[0].reproduce.as_ref().map(|it| escaped(&format!("\nreproduce: {it}")));
+    let command = command.map(|it| escaped(&format!("\nreproduce: {it}")));
     let command = command.filter(|it| it.len() < LONGEST_MESSAGE * 3 / 4).unwrap_or_default();
     fitted(&lines.join("\n"), LONGEST_MESSAGE - command.len()) + &command
 }

@@ -11,6 +11,9 @@ use super::wording::{
 };
 use super::{Cell, Metric, Report, Status};
 
+/// What stands near the start of every such report.
+pub const OPENING: &str = "<testsuites name=\"ulpgate\"";
+
 pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     let mut suite = TestSuite::new("ulpgate");
     suite.add_test_cases(report.cells.iter().flat_map(test_cases));
@@ -21,24 +24,26 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
         suite.add_test_case(TestCase::new("something was compared", status));
     }
     let mut junit = quick_junit::Report::new("ulpgate");
-    junit.set_time(Duration::try_from_secs_f64(report.seconds).unwrap_or_default());
+    junit.set_time(Duration::try_from_secs_f64(report.about.seconds).unwrap_or_default());
     junit.add_test_suite(suite);
     Ok(junit.serialize(out)?)
 }
 
 fn test_cases(cell: &Cell) -> Vec<TestCase> {
-    let mut own = test_case(cell, &cell.name(), cell.status, explanation(cell), details(cell));
-    let time = Duration::try_from_secs_f64(cell.seconds).unwrap_or_default();
+    let mut own =
+        test_case(cell, &cell.id.to_string(), cell.status(), explanation(cell), details(cell));
+    let time = Duration::try_from_secs_f64(cell.running.seconds).unwrap_or_default();
     own.set_time(time);
     // The tensors of a known failure are not failures of the run.
-    if !cell.is_a_dump() || cell.status == Status::Skip {
+    if !cell.is_a_dump() || cell.status() == Status::Skip {
         return vec![own];
     }
     let of_tensor = |name: &str, status, lines: Vec<String>, more: Vec<String>| {
-        let name = format!("{} / {name}", cell.name());
+        let name = format!("{} / {name}", cell.id);
         test_case(cell, &name, status, lines.clone(), [lines, more].concat())
     };
-    let reproduce = cell.reproduce.iter().map(|command| format!("reproduce: {command}"));
+    let reproduce = cell.failure().and_then(|failure| failure.reproduce.as_ref());
+    let reproduce = reproduce.map(|command| format!("reproduce: {command}"));
     let context: Vec<_> = first_divergence(cell).into_iter().chain(reproduce).collect();
     let of_metric = |metric: &Metric| match metric.status {
         _ if metric.compared == 0 => {
@@ -50,16 +55,16 @@ fn test_cases(cell: &Cell) -> Vec<TestCase> {
     let mut cases: Vec<_> = cell.metrics.iter().map(of_metric).collect();
     // The cell's note has the advice, which is long enough to give once.
     let mut advice = Some(details(cell));
-    cases.extend(cell.errors.iter().map(|(name, why)| {
+    cases.extend(cell.unjudged.errors.iter().map(|(name, why)| {
         of_tensor(name, Status::Error, vec![why.clone()], advice.take().unwrap_or_default())
     }));
     let share = time.div_f64(cases.len() as f64);
     cases.iter_mut().for_each(|case| case.time = Some(share));
     // A race, say, is no tensor's verdict.
     let of_values = cell.metrics.iter().map(|metric| metric.status).max();
-    let of_tensors = if cell.errors.is_empty() { of_values } else { Some(Status::Error) };
-    let has_own_fault = cell.errors.is_empty() && !cell.stops.is_empty();
-    cases.extend((has_own_fault || of_tensors != Some(cell.status)).then_some(own));
+    let of_tensors = if cell.unjudged.errors.is_empty() { of_values } else { Some(Status::Error) };
+    let has_own_fault = cell.unjudged.errors.is_empty() && !cell.stops().is_empty();
+    cases.extend((has_own_fault || of_tensors != Some(cell.status())).then_some(own));
     cases
 }
 
@@ -79,6 +84,6 @@ fn test_case(
     status.set_message(one_line(explanation.first().map_or("", String::as_str)));
     status.set_description(plain(&details.join("\n")));
     let mut case = TestCase::new(one_line(name), status);
-    case.set_classname(one_line(&cell.case));
+    case.set_classname(one_line(&cell.id.case));
     case
 }

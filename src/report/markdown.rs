@@ -3,8 +3,10 @@
 use std::io::{Result, Write};
 
 use super::wording::{counted, details, notes, one_line, summary};
-use super::{Cell, Grouping, Report, clips, findings, rows};
+use super::{Cell, Grouping, Report, clips, evidence, findings, rows};
 
+/// How every such report begins.
+pub const OPENING: &str = "# ulpgate\n\n**";
 /// GitHub drops a step's summary whole if it is over 1 MiB. The rest is for the step's own text.
 pub const LARGEST: usize = 1_000_000;
 /// In bytes. One line of an engine's must not crowd out all else.
@@ -20,11 +22,12 @@ pub fn write(out: &mut dyn Write, report: &Report, grouping: Grouping) -> Result
 
 /// At most `room` bytes, or the verdict alone if even that is more.
 pub fn within(room: usize, report: &Report, grouping: Grouping) -> String {
-    let mut page = format!("# ulpgate\n\n**{}**\n", summary(report));
+    let mut page = format!("{OPENING}{}**\n", summary(report));
+    page.extend(evidence::in_one_line(report).map(|line| format!("\n{}\n", text(&line))));
     let warning = |warning: &String| format!("> **Warning:** {}\n\n", text(warning));
     let faults = findings::grouped(report);
     let parts = [
-        Part::new("warning", "", report.warnings.iter().map(warning)),
+        Part::new("warning", "", report.about.warnings.iter().map(warning)),
         Part::new("finding", &directory(report), faults.iter().map(|cells| finding(cells))),
         table("Results by clip", &rows::without_empty_columns(clips::rows(report))),
         table("All results", &rows::rows(report, grouping)),
@@ -81,15 +84,15 @@ impl Part {
 }
 
 fn directory(report: &Report) -> String {
-    let has_commands = report.failures().any(|cell| cell.reproduce.is_some());
-    let directory = report.directory.as_ref().filter(|_| has_commands);
+    let has_commands = report.failures().filter_map(Cell::failure).any(|it| it.reproduce.is_some());
+    let directory = report.about.directory.as_ref().filter(|_| has_commands);
     directory.map(|it| format!("Run the commands below from {}.\n\n", text(it))).unwrap_or_default()
 }
 
 /// The worst cell of a fault in full, and the names of the others.
 fn finding(cells: &[&Cell]) -> String {
     let Some((cell, echoes)) = cells.split_first() else { return String::new() };
-    let mut block = format!("## {} {}\n\n", cell.status, text(&cell.name()));
+    let mut block = format!("## {} {}\n\n", cell.status(), text(&cell.id.to_string()));
     for line in details(cell) {
         // Indented code has no closing fence that the text could hold.
         block += &format!("    {}\n", shortened(&one_line(&line), LONGEST_LINE));
@@ -97,7 +100,7 @@ fn finding(cells: &[&Cell]) -> String {
     if !echoes.is_empty() {
         block += &format!("\nIn the same way, {} failed:\n\n", counted(echoes.len(), "more cell"));
         for echo in echoes.iter().take(MOST_ECHOES) {
-            block += &format!("- {}\n", text(&echo.name()));
+            block += &format!("- {}\n", text(&echo.id.to_string()));
         }
         if echoes.len() > MOST_ECHOES {
             block += &format!("- and {} more\n", echoes.len() - MOST_ECHOES);
@@ -115,7 +118,7 @@ fn table(title: &str, rows: &[Vec<String>]) -> Part {
 }
 
 fn remarks(report: &Report) -> impl Iterator<Item = String> {
-    let devices = report.backends.iter();
+    let devices = report.about.backends.iter();
     let devices = devices.filter_map(|b| Some(format!("{} ran on {}", b.name, b.device.as_ref()?)));
     devices.chain(notes(report))
 }

@@ -1,12 +1,14 @@
 //! The one report value, and its views.
 
+mod asked;
 mod cell;
 pub mod clips;
+pub mod evidence;
 pub mod findings;
 pub mod github;
 pub mod html;
+pub mod json;
 pub mod junit;
-mod ledger;
 pub mod markdown;
 pub mod measures;
 mod metric;
@@ -15,21 +17,23 @@ pub mod picture;
 mod placement;
 pub mod rows;
 pub mod table;
+mod verdict;
 pub mod wording;
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-pub use self::cell::{Cell, Divergence, Finding, Status, Stop};
-pub use self::ledger::{Asked, AskedKind, Fate, Skip};
+pub use self::asked::{Asked, AskedKind, Standing};
+pub use self::cell::{Cell, CellId, Rules, Running, Sides, Unjudged};
+pub use self::evidence::Evidence;
 pub use self::metric::{Metric, Pooled, Rows, Worst};
 pub use self::number::Number;
 pub use self::picture::Picture;
 pub use self::placement::Placement;
 pub use self::rows::Grouping;
-
-pub const SCHEMA_VERSION: u32 = 1;
+pub use self::verdict::{Divergence, Failure, Finding, Skip, Status, Stop, Verdict};
 
 /// The only environment variables that a report records; others may hold secrets.
 const RECORDED_VARIABLES: [&str; 9] = [
@@ -44,38 +48,36 @@ const RECORDED_VARIABLES: [&str; 9] = [
     "ZE_AFFINITY_MASK",
 ];
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Report {
-    pub schema_version: u32,
+    /// Whether the exit status is 0.
+    pub passed: bool,
+    pub about: About,
+    pub asked: Vec<Asked>,
+    pub cells: Vec<Cell>,
+}
+
+/// What is known of a run besides its verdicts.
+#[derive(Clone, Debug, Default)]
+pub struct About {
     pub ulpgate_version: String,
     pub platform: String,
-    /// Whether the exit status is 0. Only the audit sets it.
-    pub passed: bool,
-    pub summary: Summary,
-    /// What a reader must know besides the cells, such as a skipped backend.
-    pub warnings: Vec<String>,
-    pub backends: Vec<BackendInfo>,
     pub environment: BTreeMap<String, String>,
     /// Where ulpgate ran, and so where the cells' commands work.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<String>,
+    /// What a reader must know besides the cells, such as a skipped backend.
+    pub warnings: IndexSet<String>,
+    pub backends: Vec<BackendInfo>,
     /// Wall time.
     pub seconds: f64,
     /// The time of all engine processes together.
     pub engine_seconds: f64,
     /// Which part of a plan this is, under `run --partition`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Partition>,
     /// Of a sweep, whose cells stand for groups of inputs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
     /// Why the run never reached its verdict.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<String>,
-    /// What the user asked for besides cells, and what became of it.
-    #[serde(default)]
-    pub ledger: Vec<Asked>,
-    pub cells: Vec<Cell>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,7 +108,7 @@ pub struct BackendInfo {
     /// The version that the engine reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Why nothing shows that it ran where it was asked to.
+    /// Why nothing shows that it ran on the device that it claims.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unconfirmed: Option<String>,
 }
@@ -133,31 +135,17 @@ impl Partition {
     pub const REVISION: &str = "the revision";
 }
 
-impl Report {
-    /// A report from this machine, which has not passed until it is audited.
-    pub fn new(cells: Vec<Cell>) -> Self {
+impl About {
+    /// Of a run on this machine.
+    pub fn here() -> Self {
         let recorded = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
-        let mut report = Self {
-            schema_version: SCHEMA_VERSION,
+        Self {
             ulpgate_version: env!("CARGO_PKG_VERSION").into(),
             platform: format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
             environment: RECORDED_VARIABLES.iter().filter_map(recorded).collect(),
             directory: std::env::current_dir().ok().map(|it| it.display().to_string()),
-            cells,
             ..Self::default()
-        };
-        picture::keep_few_previews(&mut report.cells);
-        report.recount();
-        report
-    }
-
-    pub fn recount(&mut self) {
-        let count = |status| self.cells.iter().filter(|cell| cell.status == status).count();
-        let [ok, fail, error, skip] =
-            [Status::Ok, Status::Fail, Status::Error, Status::Skip].map(count);
-        let missing = self.cells.iter().map(|cell| cell.missing_metrics.len()).sum();
-        let ignored = self.cells.iter().map(|cell| cell.ignored.len()).sum();
-        self.summary = Summary { ok, fail, error, skip, missing, ignored };
+        }
     }
 
     /// Notes something that all parts of a partitioned run must have in common.
@@ -167,14 +155,22 @@ impl Report {
         }
     }
 
-    /// Adds a warning, once.
-    pub fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.insert(warning.into());
+    }
+}
+
+impl Report {
+    pub fn summary(&self) -> Summary {
+        let count = |status| self.cells.iter().filter(|cell| cell.status() == status).count();
+        let [ok, fail, error, skip] =
+            [Status::Ok, Status::Fail, Status::Error, Status::Skip].map(count);
+        let missing = self.cells.iter().map(|cell| cell.unjudged.missing.len()).sum();
+        let ignored = self.cells.iter().map(|cell| cell.unjudged.ignored.len()).sum();
+        Summary { ok, fail, error, skip, missing, ignored }
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Cell> {
-        self.cells.iter().filter(|cell| cell.status.fails())
+        self.cells.iter().filter(|cell| cell.fails())
     }
 }

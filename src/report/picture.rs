@@ -102,10 +102,10 @@ impl View {
 }
 
 /// A folder of frames may fail in thousands of cells, and each would bring its images.
-pub fn keep_few_previews(cells: &mut [Cell]) {
+pub fn keep_few_previews<'a>(cells: impl IntoIterator<Item = &'a mut Cell>) {
     let has_previews =
         |it: &&mut Metric| it.picture.as_ref().is_some_and(|it| it.previews.is_some());
-    let metrics = cells.iter_mut().flat_map(|cell| &mut cell.metrics);
+    let metrics = cells.into_iter().flat_map(|cell| &mut cell.metrics);
     let mut metrics: Vec<_> = metrics.filter(has_previews).collect();
     metrics.sort_by(|a, b| b.severity(a));
     let others = metrics.into_iter().skip(MOST_PREVIEWS).filter_map(|it| it.picture.as_mut());
@@ -140,7 +140,11 @@ impl Picture {
              ({limit}, by {rule})"
         );
         let at = |what: &str, place: &str, a: f64, b: f64| {
-            format!("{what} {place}: {} {a}, {} {b}", cell.backend_a, cell.backend_b)
+            format!(
+                "{what} {place}: {} {a}, {} {b}",
+                cell.id.sides.names()[0],
+                cell.id.sides.names()[1]
+            )
         };
         let firsts = [("first at", &self.first), ("first past the limit at", &self.first_failing)];
         let firsts = firsts.into_iter().filter_map(|(what, it)| Some((what, it.as_ref()?)));

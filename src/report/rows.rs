@@ -44,10 +44,15 @@ pub fn rows(report: &Report, grouping: Grouping) -> Vec<Vec<String>> {
         Grouping::Feature => {
             let mut groups = IndexMap::<_, IndexMap<_, Vec<&Cell>>>::new();
             for cell in parts_first(report) {
-                groups.entry(&cell.feature).or_default().entry(cell.pair()).or_default().push(cell);
+                groups
+                    .entry(&cell.id.feature)
+                    .or_default()
+                    .entry(cell.id.sides.to_string())
+                    .or_default()
+                    .push(cell);
             }
             let (groups, several) = (groups.values().flat_map(IndexMap::values), has_cases(report));
-            let row = |cells: &Vec<&Cell>| of_cells(cells, &cells[0].feature, several);
+            let row = |cells: &Vec<&Cell>| of_cells(cells, &cells[0].id.feature, several);
             groups.map(row).collect()
         }
         Grouping::Metric => report.cells.iter().flat_map(of_metrics).collect(),
@@ -62,7 +67,7 @@ pub fn brief(report: &Report, grouping: Grouping) -> (Vec<Vec<String>>, usize) {
         Grouping::Feature => {
             let mut groups = IndexMap::<_, Vec<&Cell>>::new();
             for cell in parts_first(report) {
-                let name = if cell.within.is_some() { &cell.feature } else { &cell.family };
+                let name = if cell.id.within.is_some() { &cell.id.feature } else { &cell.family };
                 groups.entry(name).or_default().push(cell);
             }
             let several = has_cases(report);
@@ -83,7 +88,11 @@ pub fn brief(report: &Report, grouping: Grouping) -> (Vec<Vec<String>>, usize) {
     for row in rows.iter_mut().filter(|row| row.is_spotless) {
         [1, 4].into_iter().for_each(|column| row.texts[column].clear());
     }
-    if report.cells.iter().all(|cell| cell.pair() == report.cells[0].pair()) {
+    if report
+        .cells
+        .iter()
+        .all(|cell| cell.id.sides.to_string() == report.cells[0].id.sides.to_string())
+    {
         rows.iter_mut().for_each(|row| row.texts[1].clear());
     }
     let all = rows.len();
@@ -113,18 +122,18 @@ pub fn without_empty_columns(rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
 /// The parts that checks found come before the wholes.
 fn parts_first(report: &Report) -> Vec<&Cell> {
     let mut cells: Vec<_> = report.cells.iter().collect();
-    cells.sort_by_key(|cell| !(cell.within.is_some() && cell.feature.contains('.')));
+    cells.sort_by_key(|cell| !(cell.id.within.is_some() && cell.id.feature.contains('.')));
     cells
 }
 
 fn has_cases(report: &Report) -> bool {
-    report.cells.iter().any(|cell| cell.case != report.cells[0].case)
+    report.cells.iter().any(|cell| cell.id.case != report.cells[0].id.case)
 }
 
 /// The worst of the cells' verdicts, where a SKIP hides no result.
 pub fn verdict(cells: &[&Cell]) -> String {
-    let count = |status| cells.iter().filter(|cell| cell.status == status).count();
-    match cells.iter().map(|cell| cell.status).max().unwrap_or_default() {
+    let count = |status| cells.iter().filter(|cell| cell.status() == status).count();
+    match cells.iter().map(|cell| cell.status()).max().unwrap_or_default() {
         Status::Skip if count(Status::Ok) > 0 => format!("OK, {} SKIP", count(Status::Skip)),
         Status::Error if count(Status::Fail) > 0 => "ERROR, FAIL".into(),
         status => status.to_string(),
@@ -132,8 +141,8 @@ pub fn verdict(cells: &[&Cell]) -> String {
 }
 
 fn of_cells(cells: &[&Cell], label: &str, names_cases: bool) -> Row {
-    let worst_cell = cells.iter().rev().max_by_key(|cell| cell.status).unwrap_or(&cells[0]);
-    let (worst_status, verdict) = (worst_cell.status, verdict(cells));
+    let worst_cell = cells.iter().rev().max_by_key(|cell| cell.status()).unwrap_or(&cells[0]);
+    let (worst_status, verdict) = (worst_cell.status(), verdict(cells));
     let judged = || cells.iter().flat_map(|&cell| cell.metrics.iter().map(move |m| (cell, m)));
     // The figures of what did run would read as those of the ERROR.
     let speaks_for_all = |(_, worst): &(_, &Metric)| {
@@ -153,7 +162,7 @@ fn of_cells(cells: &[&Cell], label: &str, names_cases: bool) -> Row {
     let furthest = largest(|metric| metric.max_ulp.0);
     row.texts[3] = ulp(furthest, furthest.max_ulp);
     if let Some(at) = &worst.worst {
-        let case = names_cases.then_some(&*cell.case);
+        let case = names_cases.then_some(&*cell.id.case);
         let metric = (at.metric != label).then_some(&*at.metric);
         row.texts[4] = Vec::from_iter(case.into_iter().chain(metric).chain([&*at.at])).join(", ");
     }
@@ -172,22 +181,25 @@ fn without_a_models_sound_inputs(cell: &Cell) -> impl Iterator<Item = Row> {
 
 fn of_metrics(cell: &Cell) -> Vec<Row> {
     let is_the_whole_case =
-        cell.feature == cell.case && cell.metrics.iter().all(|it| it.frames.is_none());
-    let label = |name: &str| match name == cell.feature || (is_the_whole_case && name != NAMELESS) {
-        true => name.to_owned(),
-        false => format!("{}: {name}", cell.feature),
-    };
+        cell.id.feature == cell.id.case && cell.metrics.iter().all(|it| it.frames.is_none());
+    let label =
+        |name: &str| match name == cell.id.feature || (is_the_whole_case && name != NAMELESS) {
+            true => name.to_owned(),
+            false => format!("{}: {name}", cell.id.feature),
+        };
     let row = |metric: &Metric| match metric.compared {
         0 => bare(cell, &label(&metric.name), "unverified".into()),
         _ => of_metric(cell, &label(&metric.name), metric, metric.status.to_string()),
     };
     let mut rows: Vec<_> = cell.metrics.iter().map(row).collect();
-    rows.extend(cell.errors.keys().map(|name| bare(cell, &label(name), cell.status.to_string())));
+    rows.extend(
+        cell.unjudged.errors.keys().map(|name| bare(cell, &label(name), cell.status().to_string())),
+    );
     // A crash is the cell's verdict, and no metric's.
-    if cell.errors.is_empty()
-        && cell.worst_metric().is_none_or(|metric| metric.status != cell.status)
+    if cell.unjudged.errors.is_empty()
+        && cell.worst_metric().is_none_or(|metric| metric.status != cell.status())
     {
-        rows.push(bare(cell, &cell.feature, cell.status.to_string()));
+        rows.push(bare(cell, &cell.id.feature, cell.status().to_string()));
     }
     rows
 }
@@ -195,7 +207,7 @@ fn of_metrics(cell: &Cell) -> Vec<Row> {
 fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> Row {
     let texts = [
         label.into(),
-        cell.pair(),
+        cell.id.sides.to_string(),
         figure(metric.max_abs),
         ulp(metric, metric.max_ulp),
         metric.worst.as_ref().map_or("-".into(), |worst| worst.at.clone()),
@@ -212,6 +224,6 @@ fn of_metric(cell: &Cell, label: &str, metric: &Metric, verdict: String) -> Row 
 
 fn bare(cell: &Cell, label: &str, verdict: String) -> Row {
     let mut texts: [String; 10] = Default::default();
-    (texts[0], texts[1], texts[9]) = (label.into(), cell.pair(), verdict);
-    Row { texts, rank: Rank(cell.status, 0, 0), is_spotless: false }
+    (texts[0], texts[1], texts[9]) = (label.into(), cell.id.sides.to_string(), verdict);
+    Row { texts, rank: Rank(cell.status(), 0, 0), is_spotless: false }
 }

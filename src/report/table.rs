@@ -8,7 +8,7 @@ use tabled::settings::peaker::Priority;
 use tabled::settings::{Style, Width};
 
 use super::wording::{counted, details, is_of_bundled_engines, notes, one_line, some_of, summary};
-use super::{Cell, Grouping, Report, Status, clips, findings, rows};
+use super::{Cell, Grouping, Report, Sides, Status, clips, evidence, findings, rows};
 
 /// What a log gets, which has no width of its own.
 pub const USUAL_WIDTH: usize = 100;
@@ -35,23 +35,27 @@ impl From<Grouping> for Layout {
 pub fn write(out: &mut dyn Write, report: &Report, layout: impl Into<Layout>) -> Result<()> {
     let layout = layout.into();
     let prose = |lines: Vec<String>| lines.iter().flat_map(|it| wrapped(it, layout)).collect();
-    let warnings = report.warnings.iter().map(|warning| format!("WARNING: {warning}"));
+    let warnings = report.about.warnings.iter().map(|warning| format!("WARNING: {warning}"));
     let mut parts = vec![prose(sides(report)), features(report, layout), of_clips(report, layout)];
     parts.push(prose(notes(report)));
     parts.extend(failures(report, layout));
-    parts.push([prose(warnings.collect()), vec![summary(report)]].concat());
+    parts.push(
+        [prose(warnings.chain(evidence::in_one_line(report)).collect()), vec![summary(report)]]
+            .concat(),
+    );
     parts.retain(|lines| !lines.is_empty());
     let parts: Vec<_> = parts.iter().map(|lines| lines.join("\n")).collect();
     writeln!(out, "{}", parts.join("\n\n"))
 }
 
 fn sides(report: &Report) -> Vec<String> {
-    let is_of_a_pair = |it: &&Cell| !it.backend_b.is_empty() && !it.is_of_twins;
-    let ran = report.cells.iter().filter(|it| it.status != Status::Skip).filter(is_of_a_pair);
-    let pairs: IndexSet<_> = ran.map(Cell::pair).collect();
+    let is_of_a_pair = |it: &&Cell| matches!(it.id.sides, Sides::Pair(_));
+    let ran = report.cells.iter().filter(|it| it.status() != Status::Skip).filter(is_of_a_pair);
+    let pairs: IndexSet<_> = ran.map(|cell| cell.id.sides.to_string()).collect();
     let pairs =
         (!pairs.is_empty()).then(|| format!("Compared {}.", some_of(&Vec::from_iter(pairs))));
-    let devices = report.backends.iter();
+    // The evidence of a pass names them.
+    let devices = report.about.backends.iter().filter(|_| !report.passed);
     let devices =
         devices.filter_map(|it| Some(format!("{} ran on {}", it.name, it.device.as_ref()?)));
     pairs.into_iter().chain(devices).collect()
@@ -100,7 +104,7 @@ fn failures(report: &Report, layout: Layout) -> Vec<Vec<String>> {
         return findings::worst_first(report).into_iter().map(|cell| finding(&[cell])).collect();
     }
     let (mut told, mut rest) = (Vec::new(), Vec::new());
-    for groups in findings::grouped(report).chunk_by(|a, b| a[0].status == b[0].status) {
+    for groups in findings::grouped(report).chunk_by(|a, b| a[0].status() == b[0].status()) {
         let (first, later) = groups.split_at(groups.len().min(MOST_FINDINGS));
         told.extend(first.iter().map(|cells| finding(cells)));
         rest.extend(later.iter().map(|cells| in_one_line(cells[0])));
@@ -117,9 +121,9 @@ fn finding(cells: &[&Cell]) -> Vec<String> {
     let [first, others @ ..] = cells else { return Vec::new() };
     let place = |cell: &&Cell| {
         let parts = [
-            (cell.case != first.case).then_some(&*cell.case),
-            cell.within.as_deref().filter(|_| cell.within != first.within),
-            (cell.feature != first.feature).then_some(&*cell.feature),
+            (cell.id.case != first.id.case).then_some(&*cell.id.case),
+            cell.id.within.as_deref().filter(|_| cell.id.within != first.id.within),
+            (cell.id.feature != first.id.feature).then_some(&*cell.id.feature),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join(" / ")
     };
@@ -127,13 +131,13 @@ fn finding(cells: &[&Cell]) -> Vec<String> {
     let also = (!others.is_empty()).then(|| format!("also in {}", some_of(&others)));
     // The mark keeps an engine's text from starting a line, where CI would obey a command.
     let lines = details(first).into_iter().chain(also).map(|line| format!("  > {line}"));
-    let title = format!("{} {}", first.status, first.name());
+    let title = format!("{} {}", first.status(), first.id);
     [title].into_iter().chain(lines).map(|line| one_line(&line)).collect()
 }
 
 fn in_one_line(cell: &Cell) -> String {
     let first = details(cell).into_iter().next().map(|line| format!(": {line}"));
-    one_line(&format!("{} {}{}", cell.status, cell.name(), first.unwrap_or_default()))
+    one_line(&format!("{} {}{}", cell.status(), cell.id, first.unwrap_or_default()))
 }
 
 fn more(count: usize, thing: &str) -> Option<String> {

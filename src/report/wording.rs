@@ -1,10 +1,10 @@
 //! The sentences and figures that every view shares.
 
-use std::collections::HashSet;
-
 use ulpgate_judge::{Cause, Rounding};
 
-use super::{Cell, Fate, Metric, Number, Placement, Pooled, Report, Summary, measures};
+use super::{
+    Cell, Metric, Number, Placement, Pooled, Report, Standing, Summary, Verdict, measures,
+};
 pub use crate::files::console::{one_line, plain};
 
 /// Three significant digits.
@@ -47,25 +47,24 @@ pub fn limit(metric: &Metric) -> String {
 }
 
 pub fn summary(report: &Report) -> String {
-    let Summary { ok, fail, error, skip, missing, ignored } = report.summary;
+    let Summary { ok, fail, error, skip, missing, ignored } = report.summary();
     let verdict = match report.passed {
         true => "PASSED",
         false if fail + error == 0 => "FAILED: nothing was compared",
         false => "FAILED",
     };
-    let known = report.cells.iter().filter(|cell| cell.known_failure.is_some()).count();
+    let known =
+        report.cells.iter().filter(|cell| matches!(cell.verdict, Verdict::Known { .. })).count();
     let known = if known > 0 { format!(" ({known} declared as known)") } else { String::new() };
-    let cached = report.cells.iter().filter(|cell| cell.cached).count();
-    let unconfirmed = report.backends.iter().filter(|backend| backend.unconfirmed.is_some());
-    let unconfirmed: HashSet<_> = unconfirmed.map(|backend| &backend.name).collect();
-    let unused = report.ledger.iter().filter(|asked| asked.fate == Fate::Unused).count();
+    let cached = report.cells.iter().filter(|cell| cell.running.is_cached).count();
+    let unused = report.asked.iter().filter(|asked| asked.standing == Standing::Unused).count();
     let is_sparse = |cell: &&Cell| cell.metrics.iter().any(|metric| metric.absent > 0);
-    let ignores_scores = report.cells.iter().any(|it| !it.ignored.is_empty() && it.n_frames > 0);
+    let ignores_scores =
+        report.cells.iter().any(|it| !it.unjudged.ignored.is_empty() && it.frames() > 0);
     let caveats = [
         (missing, "metric", "accepted as missing"),
         (ignored, if ignores_scores { "metric" } else { "tensor" }, "ignored"),
         (report.cells.iter().filter(is_sparse).count(), "cell", "with absent frames"),
-        (unconfirmed.len(), "backend", "unconfirmed"),
         (unused, "setting", "unused"),
     ];
     let caveats = caveats.into_iter().filter(|&(count, ..)| count > 0);
@@ -78,7 +77,7 @@ pub fn summary(report: &Report) -> String {
     format!(
         "{verdict}: {ok} ok, {fail} failed, {}, {skip} skipped{known}{more}, in {:.1} s",
         counted(error, "error"),
-        report.seconds
+        report.about.seconds
     )
 }
 
@@ -101,12 +100,14 @@ pub fn explanation(cell: &Cell) -> Vec<String> {
     const MOST_METRICS: usize = 5;
     let mut failed: Vec<_> = cell.metrics.iter().filter(|metric| metric.status.fails()).collect();
     // What follows the first divergence is mostly its echo, so that one leads.
-    let leading = usize::from(cell.first_divergence.is_some()).min(failed.len());
+    let leading = usize::from(cell.first_divergence().is_some()).min(failed.len());
     failed[leading..].sort_by(|a, b| b.severity(a));
     let mut lines: Vec<_> =
         (!cell.note.is_empty()).then(|| cell.note.clone()).into_iter().collect();
     lines.extend(first_divergence(cell));
-    lines.extend(cell.divergence.iter().flat_map(|it| it.lines.iter().cloned()));
+    lines.extend(
+        cell.failure().iter().flat_map(|it| &it.divergence).flat_map(|it| it.lines.clone()),
+    );
     // Those lines, or the note, say more of nodes than their metric does.
     failed.retain(|metric| metric.bound.is_none());
     lines.extend(failed.iter().take(MOST_METRICS).flat_map(|metric| failure_of(metric, cell)));
@@ -118,8 +119,8 @@ pub fn explanation(cell: &Cell) -> Vec<String> {
 }
 
 pub fn first_divergence(cell: &Cell) -> Option<String> {
-    let name = cell.first_divergence.as_ref()?;
-    let place = cell.metrics.iter().position(|metric| &metric.name == name)?;
+    let name = cell.first_divergence()?;
+    let place = cell.metrics.iter().position(|metric| metric.name == name)?;
     let after = cell.metrics[..place].last().map(|last| format!(", after {}", last.name));
     let failing = cell.metrics.iter().filter(|metric| metric.status.fails()).count();
     Some(format!(
@@ -151,7 +152,8 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
         };
         let is_measured = *failing > 0 && broken.is_empty() && metric.share.0.is_finite();
         let past = is_measured.then(|| format!("; {} of the limit", percent(metric.share)));
-        let (a, b, past) = (&cell.backend_a, &cell.backend_b, past.unwrap_or_default());
+        let (a, b, past) =
+            (cell.id.sides.names()[0], cell.id.sides.names()[1], past.unwrap_or_default());
         format!("  worst at {}: {a} {:?}, {b} {:?}{apart}{past}", worst.at, worst.a.0, worst.b.0)
     }));
     let is_nan = |worst: &super::Worst| worst.a.0.is_nan() && worst.b.0.is_nan();
@@ -160,7 +162,10 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
             let change = change([a, b]);
             format!(
                 "pooled mean: {} {:?}, {} {:?}; {change}",
-                cell.backend_a, a.0, cell.backend_b, b.0
+                cell.id.sides.names()[0],
+                a.0,
+                cell.id.sides.names()[1],
+                b.0
             )
         }),
         (*failing > 0 && !broken.is_empty()).then(|| format!("past the limit: {broken}")),
@@ -251,20 +256,23 @@ pub fn rounding(metric: &Metric, rounding: &Rounding, [a, b]: [&str; 2]) -> Stri
 /// The explanation with the commands and the engine's last words.
 pub fn details(cell: &Cell) -> Vec<String> {
     let mut lines = explanation(cell);
-    lines.extend(cell.engine_output.iter().flat_map(|text| text.lines()).map(|l| format!("| {l}")));
-    lines.extend(cell.reproduce.iter().map(|command| format!("reproduce: {command}")));
+    if let Some(failure) = cell.failure() {
+        let printed = failure.engine_output.iter().flat_map(|text| text.lines());
+        lines.extend(printed.map(|line| format!("| {line}")));
+        lines.extend(failure.reproduce.iter().map(|command| format!("reproduce: {command}")));
+    }
     lines
 }
 
 /// Each note on a cell that did not fail, once, after the cells that it is true of.
 pub fn notes(report: &Report) -> Vec<String> {
     let mut by_note = indexmap::IndexMap::<_, Vec<&Cell>>::new();
-    for cell in report.cells.iter().filter(|cell| !cell.status.fails() && !cell.note.is_empty()) {
-        by_note.entry((cell.status, &cell.note)).or_default().push(cell);
+    for cell in report.cells.iter().filter(|cell| !cell.fails() && !cell.note.is_empty()) {
+        by_note.entry((cell.status(), &cell.note)).or_default().push(cell);
     }
     let line = |((status, note), cells): (_, Vec<&Cell>)| match cells.len() {
-        1 => format!("{status} {}: {note}", cells[0].name()),
-        count => format!("{status} {} and {} more: {note}", cells[0].name(), count - 1),
+        1 => format!("{status} {}: {note}", cells[0].id),
+        count => format!("{status} {} and {} more: {note}", cells[0].id, count - 1),
     };
     let whose = whose_engines(report).into_iter();
     whose.chain(placements(report)).chain(by_note.into_iter().map(line)).collect()
@@ -273,8 +281,8 @@ pub fn notes(report: &Report) -> Vec<String> {
 /// Where each backend's nodes ran, over all its runs.
 fn placements(report: &Report) -> impl Iterator<Item = String> {
     let mut by_backend = indexmap::IndexMap::<_, Placement>::new();
-    for cell in report.cells.iter().filter(|cell| !cell.placement.is_empty()) {
-        by_backend.entry(&cell.backend_b).or_default().join(&cell.placement);
+    for cell in report.cells.iter().filter(|cell| !cell.running.placement.is_empty()) {
+        by_backend.entry(cell.id.sides.names()[1]).or_default().join(&cell.running.placement);
     }
     by_backend.into_iter().map(|(backend, placement)| format!("For {backend}, {placement}."))
 }
@@ -286,5 +294,6 @@ pub fn whose_engines(report: &Report) -> Option<String> {
 }
 
 pub fn is_of_bundled_engines(report: &Report) -> bool {
-    !report.backends.is_empty() && report.backends.iter().all(|backend| backend.is_bundled)
+    !report.about.backends.is_empty()
+        && report.about.backends.iter().all(|backend| backend.is_bundled)
 }

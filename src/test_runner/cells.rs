@@ -1,63 +1,82 @@
-//! A suite's outcomes as the report that every command gives.
+//! A suite's plan, and its outcomes as cells.
 
 use std::collections::HashMap;
 
-use super::{Outcome, Ran, Suite, Test};
-use crate::gate::{Audited, audit};
-use crate::plan::{Entry, Ledger, Proof, Wish};
-use crate::report::{AskedKind, Cell, Fate, Finding, Report, Skip, Status};
+use super::{Outcome, Ran, Selection, Suite, Test};
+use crate::gate::{Entry, Ledger, Plan, Proof, Scope};
+use crate::report::{AskedKind, Cell, CellId, Finding, Sides, Skip, Status};
 
-/// A cell for each planned test, and one for each reason to doubt the run as a whole.
-pub fn report(
-    suite: &Suite,
-    planned: &[Test],
-    Ran { outcomes, objection }: Ran,
-    unmatched: &[String],
-    seconds: f64,
-) -> Audited {
-    let new_cell = |name: &str| Cell::new("", name, [suite.system_name(), ""]);
-    let mut namesakes = HashMap::new();
-    let entry_of = |test: &Test| {
-        // Meson lets tests share a name, and a report's cells may not.
-        let name = match namesakes.entry(test.name.clone()).and_modify(|n| *n += 1).or_insert(1) {
-            1 => test.name.clone(),
-            nth => format!("{} ({nth})", test.name),
+impl Suite {
+    fn id_of(&self, name: &str) -> CellId {
+        CellId::new("", name, Sides::One(self.system_name().into()))
+    }
+
+    /// One for each test. Meson lets tests share a name, and a report's cells may not.
+    fn ids(&self, tests: &[Test]) -> Vec<CellId> {
+        let mut namesakes = HashMap::new();
+        let id = |test: &Test| match namesakes
+            .entry(test.name.clone())
+            .and_modify(|n| *n += 1)
+            .or_insert(1)
+        {
+            1 => self.id_of(&test.name),
+            nth => self.id_of(&format!("{} ({nth})", test.name)),
         };
-        Entry { proof: Proof::Status, ..Entry::of(&new_cell(&name)) }.allowing([Skip::ByTest])
-    };
-    let entries: Vec<_> = planned.iter().map(entry_of).collect();
-    let cell_of = |(entry, outcome): (&Entry, Outcome)| Cell {
-        status: outcome.verdict,
-        skip: (outcome.verdict == Status::Skip).then_some(Skip::ByTest),
-        note: outcome.note,
-        seconds: outcome.elapsed.as_secs_f64(),
-        engine_output: Some(outcome.output).filter(|output| !output.is_empty()),
-        reproduce: outcome.command_line,
-        ..entry.blank()
-    };
-    let mut cells: Vec<Cell> = entries.iter().zip(outcomes).map(cell_of).collect();
+        tests.iter().map(id).collect()
+    }
 
-    let doubt = |name: &str, note: &str| {
-        new_cell(name).ended(Status::Error, Some(Finding::NothingCompared), note)
-    };
-    let proper = planned.iter().zip(&cells).filter(|(test, _)| !test.is_fixture());
-    let statuses = proper.map(|(_, cell)| cell.status).collect::<Vec<_>>();
-    let all_skipped = !statuses.is_empty() && statuses.iter().all(|s| *s == Status::Skip);
-    if all_skipped && cells.iter().any(|cell| cell.status == Status::Ok) {
-        cells.push(doubt("the suite", "only fixtures passed; every other test was skipped"));
+    /// Each filter must choose a test that then runs.
+    pub fn plan(&self, planned: &[Test], selection: &Selection) -> Plan<'static> {
+        let ids = self.ids(planned);
+        let entry = |id: &CellId| Entry::new(id.clone(), Proof::STATUS).allowing([Skip::ByTest]);
+        let mut plan = Plan::new(Scope::Whole, ids.iter().map(entry));
+        let tests: HashMap<_, _> = ids.iter().zip(planned).collect();
+        for (filter, matches) in selection.filters() {
+            match planned.iter().any(&matches) {
+                true => plan.ask(AskedKind::Filter, filter, |entry| matches(tests[&entry.id])),
+                false => plan.await_answer(AskedKind::Filter, filter, "no test matches it"),
+            }
+        }
+        plan
     }
-    if let Some(Outcome { note, output, .. }) = objection {
-        let cell = new_cell("the run as a whole").ended(Status::Error, None, &note);
-        cells.push(Cell { engine_output: Some(output), ..cell });
-    }
-    let wish = |filter: &String| {
-        Wish::new(AskedKind::Filter, filter).settled(Fate::Undone, "no test matches it")
-    };
 
-    let mut report = Report { seconds, ..Report::new(cells) };
-    report.engine_seconds = report.cells.iter().map(|cell| cell.seconds).sum();
-    if planned.is_empty() {
-        report.warnings.push(format!("no test to run in {}", suite.folder.display()));
+    /// A cell for each planned test, and one for each reason to doubt the run as a whole.
+    pub fn fold(&self, ledger: &mut Ledger, planned: &[Test], Ran { outcomes, objection }: Ran) {
+        let proper = planned.iter().zip(&outcomes).filter(|(test, _)| !test.is_fixture());
+        let proper: Vec<_> = proper.map(|(_, outcome)| outcome.verdict).collect();
+        let is_hollow = !proper.is_empty()
+            && proper.iter().all(|&status| status == Status::Skip)
+            && outcomes.iter().any(|outcome| outcome.verdict == Status::Ok);
+        for (id, outcome) in self.ids(planned).into_iter().zip(outcomes) {
+            ledger.about.engine_seconds += outcome.elapsed.as_secs_f64();
+            ledger.fold(outcome.into_cell(id));
+        }
+        if is_hollow {
+            let note = "only fixtures passed; every other test was skipped";
+            ledger.fold(Cell::new(self.id_of("the suite")).error(Finding::NothingCompared, note));
+        }
+        if let Some(outcome) = objection {
+            ledger.fold(outcome.into_cell(self.id_of("the run as a whole")));
+        }
+        if planned.is_empty() {
+            ledger.about.warn(format!("no test to run in {}", self.folder.display()));
+        }
     }
-    audit(&Ledger { entries, wishes: unmatched.iter().map(wish).collect(), is_part: false }, report)
+}
+
+impl Outcome {
+    fn into_cell(self, id: CellId) -> Cell {
+        let mut cell = match (self.verdict, Cell::new(id)) {
+            (Status::Ok, cell) => cell.agreed().noting(self.note),
+            (Status::Skip, cell) => cell.skipped(Skip::ByTest, self.note),
+            (Status::Fail, cell) => cell.failed(Finding::Unstated, self.note),
+            (Status::Error, cell) => cell.error(Finding::Unstated, self.note),
+        };
+        cell.running.seconds = self.elapsed.as_secs_f64();
+        cell.detail(|failure| {
+            failure.engine_output = Some(self.output).filter(|output| !output.is_empty());
+            failure.reproduce = self.command_line;
+        });
+        cell
+    }
 }

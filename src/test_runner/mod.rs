@@ -19,7 +19,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use cells::report;
 pub use judge::Outcome;
 pub use select::Selection;
 pub use stand_in::stand_in_if_asked;
@@ -148,6 +147,17 @@ impl Suite {
             System::Meson { setup } => meson::list(&self.folder, setup.as_deref()),
         }
         .with_context(|| format!("cannot list the tests in {}", self.folder.display()))
+    }
+
+    /// The build's own description of its tests, and the files that their commands name.
+    pub fn reads(&self, tests: &[Test]) -> Vec<PathBuf> {
+        let own =
+            ["CTestTestfile.cmake", "CMakeCache.txt", "build.ninja", "meson-private", "meson-info"];
+        let named = tests.iter().flat_map(|test| {
+            let folder = test.folder.as_ref().unwrap_or(&self.folder);
+            test.command.iter().map(|word| folder.join(word)).chain(test.built.clone())
+        });
+        named.filter(|path| path.is_file()).chain(own.map(|name| self.folder.join(name))).collect()
     }
 
     /// Has the tool run `tests`, and tells `ended` how each one's processes end.

@@ -42,11 +42,15 @@ impl Selection {
         planned.map(|(test, _)| as_asked(test)).collect()
     }
 
-    /// The filters that ask for tests which do not exist: a typing error, or a test that is gone.
-    pub fn unmatched(&self, listed: &[Test]) -> Vec<&str> {
-        let names = self.names.iter().filter(|name| !listed.iter().any(|t| name.is_match(&t.name)));
-        let suites = self.suites.iter().filter(|s| !listed.iter().any(|t| is_among(s, &t.suites)));
-        names.map(Regex::as_str).chain(suites.map(String::as_str)).collect()
+    /// Each filter that asks for tests, and whether a test is one of them.
+    pub(super) fn filters(&self) -> impl Iterator<Item = (&str, Box<dyn Fn(&Test) -> bool + '_>)> {
+        let names = self.names.iter();
+        let names =
+            names.map(|it| (it.as_str(), Box::new(|test: &Test| it.is_match(&test.name)) as _));
+        let suites = self.suites.iter();
+        names.chain(
+            suites.map(|it| (&**it, Box::new(|test: &Test| is_among(it, &test.suites)) as _)),
+        )
     }
 
     fn chooses(&self, test: &Test) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use ulpgate::Limit;
-use ulpgate::internal::judge_tensors;
+use ulpgate::judge_tensors;
 
 use super::*;
 

@@ -9,13 +9,14 @@ use ulpgate_formats::output::{Output, Series};
 
 use super::{limits, prove};
 use crate::assess::EXACT;
+use crate::baseline::is_of_a_baseline;
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Subject};
 use crate::diagnose::pairs;
 use crate::diagnose::selftest::Kind;
-use crate::gate::{Audited, Gate, UnitRuns};
-use crate::plan::{Plan, Suite};
-use crate::report::Metric;
+use crate::gate::{Closed, Gate, UnitRuns};
+use crate::plan::{Suite, Work};
+use crate::report::{Cell, CellId, Metric};
 
 /// One metric of one cell.
 pub struct Measurement<'a> {
@@ -53,61 +54,53 @@ impl Measurement<'_> {
 }
 
 pub struct Run {
-    pub report: Audited,
+    pub report: Closed,
     /// The file's rules, with those that the engines bring.
     pub tolerances: Tolerances,
-    /// By the name of their cell.
-    failing: HashMap<String, [Output; 2]>,
+    failing: HashMap<CellId, [Output; 2]>,
 }
 
 impl Run {
-    pub fn of(like: &Gate<'_>, plan: &Plan, file: &Tolerances, repeat: usize) -> Result<Self> {
+    pub fn of(like: &Gate<'_>, work: &Work, file: &Tolerances, repeat: usize) -> Result<Self> {
         let suite = like.suite.clone().with_tolerances(file.clone());
-        let gate = Gate {
-            suite: &suite,
-            repeat,
-            workspace: like.workspace.clone(),
-            observers: Vec::new(),
-            ..*like
-        };
+        let gate = Gate { suite: &suite, repeat, ..like.clone() };
         let failing = Mutex::new(HashMap::new());
         let keep = |runs: &UnitRuns<'_>| {
-            pairs::each(&gate, plan, runs, |pair| {
-                let kept = pair.cell.status.fails().then(|| pair.outputs.map(Output::clone));
+            pairs::each(&gate, work, runs, |pair| {
+                let kept = pair.cell.fails().then(|| pair.outputs.map(Output::clone));
                 let mut failing = failing.lock().expect("nothing panics here");
-                failing.extend(kept.map(|outputs| (pair.cell.name(), outputs)));
+                failing.extend(kept.map(|outputs| (pair.cell.id, outputs)));
                 Ok(())
-            })?;
-            Ok(Vec::new())
+            })
         };
-        let workspace = like.workspace.clone();
-        let report = Gate { observers: vec![&keep], workspace, ..gate }.run(plan)?;
+        let report = Gate { observers: vec![&keep], ..gate.clone() }.run(work)?;
         let (failing, Suite { tolerances, .. }) =
             (failing.into_inner().expect("none panicked"), suite);
         Ok(Self { report, tolerances, failing })
     }
 
-    pub fn measurements<'a>(&'a self, plan: &'a Plan) -> Result<Vec<Measurement<'a>>> {
-        let cases: HashMap<_, _> = plan.units.iter().map(|u| (u.case.label(), &u.case)).collect();
+    pub fn measurements<'a>(&'a self, work: &'a Work) -> Result<Vec<Measurement<'a>>> {
+        let cases: HashMap<_, _> = work.units.iter().map(|u| (u.case.label(), &u.case)).collect();
         let rules = self.tolerances.rules().iter();
         let rules: HashMap<_, _> = rules.map(|rule| (rule.source.as_str(), rule)).collect();
         let mut all = Vec::new();
-        for cell in self.report.cells.iter().filter(|cell| cell.within.is_none()) {
-            let Some(case) = cases.get(&cell.case) else { continue };
+        let is_of_a_pair = |cell: &&Cell| cell.id.within.is_none() && !is_of_a_baseline(&cell.id);
+        for cell in self.report.cells.iter().filter(is_of_a_pair) {
+            let Some(case) = cases.get(&cell.id.case) else { continue };
             let subject = Subject {
                 case: &case.name,
-                feature: &cell.feature,
+                feature: &cell.id.feature,
                 family: &cell.family,
-                backends: [&cell.backend_a, &cell.backend_b],
-                devices: [cell.device_a.as_deref(), cell.device_b.as_deref()],
+                backends: cell.id.sides.names(),
+                devices: cell.running.devices.each_ref().map(Option::as_deref),
                 geometry: case.geometry(),
             };
-            let outputs = self.failing.get(&cell.name());
+            let outputs = self.failing.get(&cell.id);
             all.extend(cell.metrics.iter().map(|metric| {
                 let usual = self.tolerances.rule_for(&subject, &metric.name);
                 let named = || rules.get(&*metric.rule).copied().unwrap_or(&EXACT);
                 let judge = if usual.source == metric.rule { usual } else { named() };
-                let needs_a_limit = cell.status.fails() && metric.status.fails();
+                let needs_a_limit = cell.fails() && metric.status.fails();
                 let pair = outputs.filter(|_| needs_a_limit).and_then(|[a, b]| {
                     Some([a.series.get(&metric.name)?, b.series.get(&metric.name)?])
                 });

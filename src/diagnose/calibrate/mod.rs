@@ -10,7 +10,7 @@ mod scope;
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use similar::TextDiff;
 use ulpgate_formats::text;
 
@@ -19,8 +19,8 @@ use self::propose::Proposer;
 use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
-use crate::gate::Gate;
-use crate::plan::Plan;
+use crate::gate::{Closed, Gate};
+use crate::plan::Work;
 use crate::report::wording::{counted, details, one_line, summary};
 use crate::report::{Cell, Finding};
 
@@ -36,24 +36,26 @@ pub struct Calibration<'a> {
 }
 
 impl Calibration<'_> {
-    /// Prints the diff, and all else on standard error. Returns false if it refuses.
-    pub fn run(&self, gate: &Gate<'_>, plan: &Plan) -> Result<bool> {
+    /// Prints the diff, and all else on standard error. The verdict is that of a run with the new
+    /// limits, and fails if it refuses.
+    pub fn run(&self, gate: &Gate<'_>, work: &Work) -> Result<Closed> {
         let name = one_line(&self.file.display().to_string());
-        let old = self.file.exists().then(|| text::read_configuration(self.file)).transpose()?;
+        let read = || self.file.exists().then(|| text::read_configuration(self.file)).transpose();
+        let old = read()?;
         let start = old.clone().unwrap_or_else(|| format!("version = {VERSION}\n"));
         let tolerances = Tolerances::parse(&start).context(name.clone())?;
         let runs = gate.repeat.max(RUNS);
-        let first = Run::of(gate, plan, &tolerances, runs)?;
+        let first = Run::of(gate, work, &tolerances, runs)?;
         let report = &first.report;
-        report.warnings.iter().for_each(|warning| say!("WARNING: {}", one_line(warning)));
-        let unsound: Vec<_> = report.failures().filter(|cell| !is_drift(cell)).collect();
+        report.about.warnings.iter().for_each(|warning| say!("WARNING: {}", one_line(warning)));
+        let unsound: Vec<_> = report.failures().filter(|cell| !is_drift(cell)).cloned().collect();
         if !unsound.is_empty() {
-            return Ok(refuse("no limit can mend the cells above", unsound));
+            return Ok(refuse(first.report, "no limit can mend the cells above", &unsound));
         }
-        if report.summary.ok + report.summary.fail == 0 {
-            return Ok(refuse("nothing was compared", []));
+        if report.summary().ok + report.summary().fail == 0 {
+            return Ok(refuse(first.report, "nothing was compared", &[]));
         }
-        let (measured, scratch) = (first.measurements(plan)?, gate.workspace.folder("calibrate")?);
+        let (measured, scratch) = (first.measurements(work)?, gate.workspace.folder("calibrate")?);
         let (headroom, scratch) = (self.headroom, scratch.path());
         let proposer =
             Proposer { measured: &measured, tolerances: &tolerances, headroom, runs, scratch };
@@ -66,27 +68,26 @@ impl Calibration<'_> {
                  backend may be wrong already",
                 counted(proposals.unsuited.len(), "metric")
             );
-            return Ok(refuse(&why, []));
+            return Ok(refuse(first.report, &why, &[]));
         }
         if proposals.overrides.is_empty() && report.passed {
             review::print(&measured, &tolerances, self.headroom);
             say!("nothing to propose; with {name}, {}", summary(report));
-            return Ok(true);
+            return Ok(first.report);
         }
 
         let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
         let proposed = Tolerances::parse(&new).context("the proposed file")?;
-        let second = Run::of(gate, plan, &proposed, 1)?;
-        let (confirmed, remeasured) = (&second.report, second.measurements(plan)?);
+        let second = Run::of(gate, work, &proposed, 1)?;
+        let (confirmed, remeasured) = (&second.report, second.measurements(work)?);
         if !confirmed.passed {
             let why = "a further run fails with the proposed limits";
-            return Ok(refuse(why, confirmed.failures()));
+            let failures: Vec<_> = confirmed.failures().cloned().collect();
+            return Ok(refuse(second.report, why, &failures));
         }
         if let Some(place) = review::loosened(&measured, &remeasured) {
-            return Ok(refuse(
-                &format!("the proposed rules would loosen {place}, which passes"),
-                [],
-            ));
+            let why = format!("the proposed rules would loosen {place}, which passes");
+            return Ok(refuse(second.report, &why, &[]));
         }
         let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
         let from = if old.is_some() { &name } else { "/dev/null" };
@@ -94,6 +95,10 @@ impl Calibration<'_> {
         review::warn_of_faults(&measured);
         review::print(&remeasured, &proposed, self.headroom);
         if self.write {
+            ensure!(
+                read()? == old,
+                "{name} was changed meanwhile, so nothing was written; calibrate again"
+            );
             write_bytes(self.file, new)?;
         }
         say!("with the proposed limits, {}", summary(confirmed));
@@ -101,7 +106,7 @@ impl Calibration<'_> {
             true => say!("wrote {name}; `ulpgate selftest` shows what it still catches"),
             false => say!("nothing was written; --write applies the diff"),
         }
-        Ok(true)
+        Ok(second.report)
     }
 }
 
@@ -109,16 +114,17 @@ impl Calibration<'_> {
 /// and a checksum has no distance.
 fn is_drift(cell: &Cell) -> bool {
     let mut pictures = cell.metrics.iter().filter_map(|metric| metric.picture.as_ref());
-    cell.finding == Some(Finding::Drift)
+    cell.finding() == Some(Finding::Drift)
         && pictures.all(|picture| picture.checksum.is_none())
         && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite() && metric.bound.is_none())
 }
 
-fn refuse<'a>(why: &str, cells: impl IntoIterator<Item = &'a Cell>) -> bool {
+fn refuse(mut report: Closed, why: &str, cells: &[Cell]) -> Closed {
     for cell in cells {
-        say!("{} {}", cell.status, one_line(&cell.name()));
+        say!("{} {}", cell.status(), one_line(&cell.id.to_string()));
         details(cell).iter().for_each(|line| say!("  > {}", one_line(line)));
     }
     say!("REFUSED: {}; nothing was written", one_line(why));
-    false
+    report.fail("the calibration", why);
+    report
 }

@@ -221,7 +221,7 @@ impl Trial<'_> {
             ..Output::default()
         });
         let cell = assess(&self.subject, [&a, &b], self.tolerances, || Ok(self.exact.cloned()));
-        if cell.status.fails() {
+        if cell.fails() {
             return Outcome::Caught;
         }
         let limit = wording::limit(self.metric);

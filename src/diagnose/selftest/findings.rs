@@ -9,7 +9,7 @@ use tabled::settings::Style;
 use super::Attempt;
 use super::faults::Outcome;
 use super::variants::{Gated, RUNS, Variant};
-use crate::gate::Audited;
+use crate::gate::Closed;
 use crate::report::Cell;
 use crate::report::wording::{details, explanation, one_line};
 
@@ -18,7 +18,7 @@ const MOST_SLIPS_SHOWN: usize = 100;
 
 pub struct Findings {
     /// The gate with nothing planted.
-    pub(super) report: Audited,
+    pub(super) report: Closed,
     pub(super) attempts: Vec<Attempt>,
     pub builds: Vec<(Variant, Gated)>,
 }
@@ -44,9 +44,25 @@ impl Count {
 }
 
 impl Findings {
-    pub fn passed(&self) -> bool {
-        let Count { slipped, failing, .. } = self.count();
-        self.planted_any() && slipped + failing == 0
+    /// The gate's own verdict, made worse by each fault that got through.
+    pub fn conclude(mut self, out: &mut dyn Write) -> Result<Closed> {
+        self.write(out)?;
+        let (count, is_planted) = (self.count(), self.planted_any());
+        if !is_planted || count.slipped + count.failing > 0 {
+            self.report.fail("the self-test", "the gate did not catch all that was planted");
+        }
+        let Count { caught, slipped, not_planted, skipped, failing } = count;
+        let verdict = match self.report.passed {
+            true => "PASSED",
+            false if is_planted => "FAILED",
+            false => "FAILED: nothing was planted",
+        };
+        writeln!(
+            out,
+            "{verdict}: {caught} caught, {slipped} slipped, {not_planted} not planted, \
+             {skipped} skipped, {failing} failing with no fault"
+        )?;
+        Ok(self.report)
     }
 
     fn planted_any(&self) -> bool {
@@ -54,7 +70,7 @@ impl Findings {
     }
 
     fn count(&self) -> Count {
-        let (skipped, failing) = (self.report.summary.skip, self.report.failures().count());
+        let (skipped, failing) = (self.report.summary().skip, self.report.failures().count());
         let mut count = Count { skipped, failing, ..Count::default() };
         self.attempts.iter().for_each(|attempt| count.add(&attempt.outcome));
         for (_, gated) in &self.builds {
@@ -68,26 +84,16 @@ impl Findings {
         count
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+    fn write(&self, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "{}\n", self.table())?;
         let builds = self.builds.iter().flat_map(|(variant, gated)| of_build(*variant, gated));
         let lines = (self.not_planted().into_iter().chain(builds).chain(self.slips()))
             .chain(self.report.failures().flat_map(without_a_fault))
-            .chain(self.report.warnings.iter().map(|warning| format!("WARNING: {warning}")));
+            .chain(self.report.about.warnings.iter().map(|warning| format!("WARNING: {warning}")));
         for line in lines {
             writeln!(out, "{}", one_line(&line))?;
         }
-        let Count { caught, slipped, not_planted, skipped, failing } = self.count();
-        let verdict = match self.passed() {
-            true => "PASSED",
-            false if self.planted_any() => "FAILED",
-            false => "FAILED: nothing was planted",
-        };
-        writeln!(
-            out,
-            "{verdict}: {caught} caught, {slipped} slipped, {not_planted} not planted, \
-             {skipped} skipped, {failing} failing with no fault"
-        )
+        Ok(())
     }
 
     fn table(&self) -> String {
@@ -149,9 +155,10 @@ fn of_build(variant: Variant, gated: &Gated) -> Vec<String> {
     let Some(cell) = faulty.failures().next() else {
         return vec![format!("SLIPPED variant {variant}: it passes the gate"), control];
     };
-    let said = cell.engine_output.iter().filter_map(|text| text.lines().last().map(String::from));
+    let said =
+        cell.failure().and_then(|it| it.engine_output.as_ref()?.lines().last().map(String::from));
     let evidence = explanation(cell).into_iter().take(1).chain(said);
-    let heading = format!("CAUGHT variant {variant}: {} in {}", cell.status, cell.feature);
+    let heading = format!("CAUGHT variant {variant}: {} in {}", cell.status(), cell.id.feature);
     [heading]
         .into_iter()
         .chain(evidence.map(|line| format!("  > {line}")))
@@ -160,6 +167,6 @@ fn of_build(variant: Variant, gated: &Gated) -> Vec<String> {
 }
 
 fn without_a_fault(cell: &Cell) -> Vec<String> {
-    let heading = format!("{} with no fault planted: {}", cell.status, cell.name());
+    let heading = format!("{} with no fault planted: {}", cell.status(), cell.id);
     [heading].into_iter().chain(details(cell).iter().map(|line| format!("  > {line}"))).collect()
 }

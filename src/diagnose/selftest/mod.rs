@@ -19,7 +19,7 @@ pub use self::kind::{Kind, role};
 pub use self::variants::{Builder, Variant};
 use super::pairs::{self, Pair};
 use crate::gate::{Gate, UnitRuns};
-use crate::plan::Plan;
+use crate::plan::Work;
 use crate::report::Status;
 
 /// One fault in one metric of one cell.
@@ -30,18 +30,16 @@ struct Attempt {
 }
 
 /// Runs the plan, and plants every fault in every metric of each cell that passes.
-pub fn plant(gate: &Gate<'_>, plan: &Plan) -> Result<Findings> {
+pub fn plant(gate: &Gate<'_>, work: &Work) -> Result<Findings> {
     let attempts = Mutex::new(Vec::new());
     let observer = |runs: &UnitRuns<'_>| {
-        pairs::each(gate, plan, runs, |pair| {
+        pairs::each(gate, work, runs, |pair| {
             let made = in_cell(gate, &pair)?;
             attempts.lock().expect("nothing panics here").extend(made);
             Ok(())
-        })?;
-        Ok(Vec::new())
+        })
     };
-    let workspace = gate.workspace.clone();
-    let report = Gate { observers: vec![&observer], workspace, ..*gate }.run(plan)?;
+    let report = Gate { observers: vec![&observer], ..gate.clone() }.run(work)?;
     let mut attempts = attempts.into_inner().expect("none panicked");
     attempts.sort_by(|a, b| a.place.cmp(&b.place));
     Ok(Findings { report, attempts, builds: Vec::new() })
@@ -49,12 +47,12 @@ pub fn plant(gate: &Gate<'_>, plan: &Plan) -> Result<Findings> {
 
 fn in_cell(gate: &Gate<'_>, pair: &Pair<'_>) -> Result<Vec<Attempt>> {
     let &Pair { subject, outputs, tolerances, ref exact, ref cell } = pair;
-    if cell.status != Status::Ok {
+    if cell.status() != Status::Ok {
         return Ok(Vec::new());
     }
     let (scratch, mut attempts) = (gate.workspace.folder("selftest")?, Vec::new());
     let mut note = |metric: &str, fault, outcome| {
-        attempts.push(Attempt { place: format!("{} / {metric}", cell.name()), fault, outcome });
+        attempts.push(Attempt { place: format!("{} / {metric}", cell.id), fault, outcome });
     };
     for metric in &cell.metrics {
         let pair = outputs.map(|output| &output.series[&metric.name]);
@@ -63,7 +61,7 @@ fn in_cell(gate: &Gate<'_>, pair: &Pair<'_>) -> Result<Vec<Attempt>> {
             note(&metric.name, fault, outcome);
         }
     }
-    for extra in &cell.extra_metrics {
+    for extra in &cell.unjudged.extra {
         let why = format!("only {} gives it, so any value passes", subject.backends[1]);
         note(extra, Fault::Unjudged, Outcome::Slipped(why));
     }

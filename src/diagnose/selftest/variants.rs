@@ -13,8 +13,8 @@ use crate::config::manifest::FILE_NAME;
 use crate::engine::Choices;
 use crate::files::console::show;
 use crate::files::write_bytes;
-use crate::gate::{Audited, Gate};
-use crate::plan::{Pairing, Plan, Selection, Suite};
+use crate::gate::{Closed, Gate};
+use crate::plan::{Pairing, Selection, Suite, Work};
 
 /// A race may be lost in one run and won in the next.
 pub const RUNS: usize = 3;
@@ -91,7 +91,7 @@ impl Variant {
 pub enum Gated {
     Skipped(String),
     /// The same cut-down build without the fault, and with it.
-    Ran(Box<[Audited; 2]>),
+    Ran(Box<[Closed; 2]>),
 }
 
 pub struct Builder {
@@ -131,13 +131,12 @@ impl Builder {
                 return skip(&absence.why);
             }
             // The user's rules are for their own suite, so nothing is asked of them here.
-            let mut plan = Plan::of_units(Vec::new(), Pairing::WithReference);
+            let mut work = Work::of_units(Vec::new(), Pairing::WithReference);
             for case in suite.cases(false)? {
-                plan.add(case, &suite.backends, &Selection::default())?;
+                work.add(case, &suite.backends, &Selection::default())?;
             }
-            let (workspace, observers) = (like.workspace.clone(), Vec::new());
-            let gate = Gate { suite: &suite, repeat: RUNS, workspace, observers, ..*like };
-            reports.push(gate.run(&plan)?);
+            let gate = Gate { suite: &suite, repeat: RUNS, ..like.clone() };
+            reports.push(gate.run(&work)?);
         }
         Ok(Gated::Ran(reports.try_into().expect("one for each request")))
     }

@@ -45,21 +45,24 @@ pub fn document(
     suite: &Suite,
     commands: Commands<'_>,
 ) -> Result<()> {
-    let hangs = cell.finding == Some(Finding::TimeOut);
+    let hangs = cell.finding() == Some(Finding::TimeOut);
     let command = |&index: &usize| own_command(folder, &suite.backends[index], case, !hangs);
-    cell.engine_commands = suspect.unit.backends.iter().map(command).collect::<Result<_>>()?;
-    cell.folder = Some(std::path::absolute(folder)?.display().to_string());
-    write_bytes(&folder.join("commands.txt"), cell.engine_commands.join("\n") + "\n")?;
+    let own: Vec<_> = suspect.unit.backends.iter().map(command).collect::<Result<_>>()?;
+    write_bytes(&folder.join("commands.txt"), own.join("\n") + "\n")?;
     write_atomically(&folder.join("README.txt"), |out| {
-        writeln!(out, "{} {}", cell.status, wording::one_line(&cell.name()))?;
+        writeln!(out, "{} {}", cell.status(), wording::one_line(&cell.id.to_string()))?;
         for line in wording::details(cell) {
             writeln!(out, "  {}", wording::one_line(&line))?;
         }
         writeln!(out, "\nFrom this folder, these commands (also in commands.txt) show it:\n")?;
-        Ok(writeln!(out, "  {}", cell.engine_commands.join("\n  "))?)
+        Ok(writeln!(out, "  {}", own.join("\n  "))?)
     })?;
     let backends = suspect.backends(suite);
-    cell.reproduce = ["diff", "shrink"].iter().find_map(|verb| commands(verb, case, backends));
+    let folder = std::path::absolute(folder)?.display().to_string();
+    cell.detail(|failure| {
+        (failure.engine_commands, failure.folder) = (own, Some(folder));
+        failure.reproduce = ["diff", "shrink"].iter().find_map(|it| commands(it, case, backends));
+    });
     Ok(())
 }
 

@@ -18,8 +18,7 @@ use self::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
 use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
-/// Where findings go unless the user says otherwise.
-pub use crate::gate::FINDINGS;
+
 use crate::gate::Gate;
 use crate::report::{Cell, Finding, Metric, Stop, Worst, wording};
 
@@ -71,11 +70,11 @@ impl Symptom {
         let has_metric = matches!(finding, Finding::Drift | Finding::NonFinite);
         let worst = cell.worst_metric().map(|worst| &*worst.name).filter(|_| has_metric);
         let has_ending = matches!(finding, Finding::Crash | Finding::Refused | Finding::TimeOut);
-        let ending = has_ending.then(|| cell.stops.clone());
+        let ending = has_ending.then(|| cell.stops().to_vec());
         let plane =
             cell.metrics.iter().flat_map(failing_planes).next().filter(|_| has_metric).cloned();
         let symptom = Self { finding, metric: metric.or(worst).map(Into::into), plane, ending };
-        let (name, metric) = (cell.name(), metric.unwrap_or_default());
+        let (name, metric) = (&cell.id, metric.unwrap_or_default());
         ensure!(symptom.shows_in(cell), "`{metric}` is not among the failing metrics of {name}");
         Ok(symptom)
     }
@@ -90,7 +89,7 @@ impl Symptom {
             && self.plane.as_ref().is_none_or(|plane| {
                 cell.metrics.iter().flat_map(failing_planes).any(|own| own == plane)
             })
-            && self.ending.as_ref().is_none_or(|ending| *ending == cell.stops)
+            && self.ending.as_ref().is_none_or(|ending| *ending == cell.stops())
     }
 }
 
@@ -124,12 +123,12 @@ impl Shrink<'_> {
         let mut cutter = cutter_of(original, self.least_side)?;
         let runs = self.gate.repeat.max(STEADY_RUNS);
         let again = suspect.retry(self.gate, original, runs)?;
-        let wavers = |cell: &Cell| cell.finding == Some(Finding::Nondeterministic);
+        let wavers = |cell: &Cell| cell.finding() == Some(Finding::Nondeterministic);
         let first = again.filter(wavers).unwrap_or(first);
         let symptom = Symptom::of(&first, self.metric)?;
         let of_metric = symptom.metric.as_ref().map(|name| format!(" in {name}"));
         let kept = format!("{}{}", in_words(symptom.finding), of_metric.unwrap_or_default());
-        say!("{}", wording::one_line(&format!("shrinking {}: {kept}", first.name())));
+        say!("{}", wording::one_line(&format!("shrinking {}: {kept}", first.id)));
 
         let scratch = self.gate.workspace.folder("shrink")?;
         let stem = folder::stem(scratch.path(), &original.name);
@@ -170,7 +169,7 @@ impl Shrink<'_> {
                 })?,
         };
         let stop = if is_late { ", when the time ran out" } else { "" };
-        cell.case.clone_from(&original.name);
+        cell.id.case.clone_from(&original.name);
         cell.remark(format!(
             "the {kept} persists on {}; {trials} trials{stop}",
             cutter.describe(&cut)

@@ -3,21 +3,22 @@
 use anyhow::Result;
 use ulpgate_formats::gguf::Model;
 
+use crate::baseline::is_of_a_baseline;
 use crate::case::{Case, Feature, Input};
 use crate::gate::Gate;
-use crate::plan::{Pairing, Plan, Suite, Unit};
-use crate::report::{Cell, Finding};
+use crate::plan::{Pairing, Suite, Unit, Work};
+use crate::report::{Cell, Finding, Sides};
 
 /// The runs in which a failure must come out the same to count as steady.
 pub const STEADY_RUNS: usize = 3;
 
 /// What a cell shows to be wrong with an engine, as against with its input.
 pub fn fault_of(cell: &Cell) -> Option<Finding> {
-    // A Rust program that panics exits with this status, which is no refusal.
-    let has_panicked = cell.stops.iter().any(|stop| stop.status == Some(101));
-    match cell.finding.filter(|_| cell.status.fails())? {
-        Finding::Refused | Finding::BothRefused if has_panicked => Some(Finding::Crash),
-        Finding::BothRefused | Finding::NothingCompared | Finding::UnexpectedPass => None,
+    match cell.finding().filter(|_| cell.fails() && !is_of_a_baseline(&cell.id))? {
+        Finding::BothRefused
+        | Finding::NothingCompared
+        | Finding::UnexpectedPass
+        | Finding::NoEvidence => None,
         finding => Some(finding),
     }
 }
@@ -42,32 +43,32 @@ pub struct Suspect {
     /// It has two backends, unless one is checked alone, and only the features that the cell needs.
     pub unit: Unit,
     feature: String,
-    pair: String,
+    sides: Sides,
 }
 
 impl Suspect {
     /// `None` for a cell that was settled without running.
-    pub fn of(cell: &Cell, plan: &Plan, suite: &Suite) -> Option<Self> {
-        let units = || plan.units.iter().filter(|unit| unit.case.label() == cell.case);
-        let name = cell.within.as_ref().unwrap_or(&cell.feature);
+    pub fn of(cell: &Cell, work: &Work, suite: &Suite) -> Option<Self> {
+        let units = || work.units.iter().filter(|unit| unit.case.label() == cell.id.case);
+        let name = cell.id.asked_feature();
         let alone = units().find_map(|unit| {
-            let own = unit.case.features.iter().find(|feature| feature.name == *name)?;
+            let own = unit.case.features.iter().find(|feature| feature.name == name)?;
             let is_needed = |f: &&Feature| *f == own || Some(&f.name) == own.twin.as_ref();
             Some((unit, unit.case.features.iter().filter(is_needed).cloned().collect()))
         });
         let (unit, features) = alone.or_else(|| {
-            let is_in_it = |feature: &&Feature| cell.together.contains(&feature.name);
+            let together = &cell.failure()?.together;
+            let is_in_it = |feature: &&Feature| together.contains(&feature.name);
             let unit = units().find(|unit| unit.case.features.iter().any(|it| is_in_it(&it)))?;
             Some((unit, unit.case.features.iter().filter(is_in_it).cloned().collect()))
         })?;
         let (&reference, others) = unit.backends.split_first()?;
-        let is_named = |&&index: &&usize| {
-            [&cell.backend_a, &cell.backend_b].contains(&&suite.backends[index].name)
-        };
+        let is_named =
+            |&&index: &&usize| cell.id.sides.names().contains(&&*suite.backends[index].name);
         let mut backends = vec![reference];
         backends.extend(others.iter().find(is_named).or(others.first()));
         let unit = Unit { case: unit.case.with_features(features), backends };
-        Some(Self { unit, feature: cell.feature.clone(), pair: cell.pair() })
+        Some(Self { unit, feature: cell.id.feature.clone(), sides: cell.id.sides.clone() })
     }
 
     pub fn backends<'a>(&self, suite: &'a Suite) -> [&'a str; 2] {
@@ -90,12 +91,11 @@ impl Suspect {
     /// The same cell of `case`. A failure of several features together has none when it passes.
     pub fn retry(&self, gate: &Gate<'_>, case: &Case, repeat: usize) -> Result<Option<Cell>> {
         let units = vec![Unit { case: case.clone(), backends: self.unit.backends.clone() }];
-        let plan = Plan::of_units(units, Pairing::WithReference);
-        let (cores, workspace) = (gate.cores, gate.workspace.clone());
-        let findings = gate.findings;
-        let report =
-            Gate { repeat, cores, workspace, findings, ..Gate::new(gate.suite) }.run(&plan)?;
-        let is_own = |cell: &Cell| cell.feature == self.feature && cell.pair() == self.pair;
-        Ok(report.into_draft().cells.into_iter().find(is_own))
+        let work = Work::of_units(units, Pairing::WithReference);
+        let (_, cells) =
+            Gate { repeat, shows_progress: false, ..gate.clone() }.run(&work)?.into_parts();
+        Ok(cells
+            .into_iter()
+            .find(|cell| cell.id.feature == self.feature && cell.id.sides == self.sides))
     }
 }

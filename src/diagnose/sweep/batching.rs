@@ -34,9 +34,9 @@ impl History {
 
 impl Batching {
     pub fn learn(&mut self, cell: &Cell, frame: Geometry) {
-        let history = self.features.entry(cell.feature.clone()).or_default();
+        let history = self.features.entry(cell.id.feature.clone()).or_default();
         // A cell of a backend that this machine lacks says nothing of the feature.
-        let is_absent = matches!(cell.skip, Some(Skip::OptionalBackend | Skip::OtherPlatform));
+        let is_absent = matches!(cell.skip(), Some(Skip::OptionalBackend | Skip::OtherPlatform));
         history.has_stopped |= cell.metrics.is_empty() && !is_absent;
         if !cell.metrics.is_empty() && !history.ran_within(&frame) {
             history.ran_on.push(frame);

@@ -103,7 +103,7 @@ impl Fault<'_> {
     fn explains(&self, other: &Self) -> bool {
         let is_alike = |own: &Cell, other: &Cell| match is_about_values(self.finding) {
             true => share_a_wrong_value(own, other),
-            false => !own.stops.is_empty() && own.stops == other.stops,
+            false => !own.stops().is_empty() && own.stops() == other.stops(),
         };
         // Two crashes that each need a small frame are alike wherever both happen.
         let fits = is_about_values(self.finding) || self.failures.len() == other.failures.len();

@@ -11,7 +11,7 @@ use super::{Sweep, Tried, contrast};
 use crate::diagnose::shrink::folder;
 use crate::diagnose::shrink::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
 use crate::report::wording::{counted, some_of};
-use crate::report::{Cell, Finding, Skip, Status};
+use crate::report::{Cell, CellId, Finding, Skip};
 
 /// How many of a fault's inputs run again, in search of one that fails steadily.
 const MOST_RETRIES: usize = 5;
@@ -37,19 +37,14 @@ pub fn gather(
             cells.extend(without_findings(sweep, key, row, tried.len(), is_clean));
         }
     }
-    for source in sweep.sources.iter().skip(tried.len()) {
-        let cell = Cell::new(&source.case.name, "", ["", ""]);
-        let note = "the budget ended before its first input";
-        cells.push(cell.ended(Status::Error, Some(Finding::NothingCompared), note));
-    }
     Ok((cells, to_shrink))
 }
 
 fn named(cell: Cell, key: &Key, case: String) -> Cell {
-    let Key { feature, backends: [backend_a, backend_b], .. } = key.clone();
+    let Key { feature, backends: sides, .. } = key.clone();
     // Only a failure is of one way to run a model.
-    let within = cell.within.clone().filter(|_| cell.status.fails());
-    Cell { case, feature, backend_a, backend_b, within, note: String::new(), ..cell }
+    let within = cell.id.within.clone().filter(|_| cell.fails());
+    Cell { id: CellId { case, within, feature, sides }, note: String::new(), ..cell }
 }
 
 /// "No finding" is said only if the whole sweep is clean, so that it cannot be read as the verdict.
@@ -61,9 +56,27 @@ fn without_findings(
     is_clean: bool,
 ) -> Option<Cell> {
     let case = &sweep.sources[key.source].case;
+    // Nobody named it, and the engine may lack it. The bundled one says so, which is a SKIP.
+    let engine = sweep.gate.suite.backends[0].engine.traits();
+    let is_implied = case.features.is_empty() && engine.has_features;
+    let (agreed, refused) = (row.agreed.len(), row.uncompared.len());
+    let last = row.last_uncompared.as_ref();
+    if let Some(last) =
+        last.filter(|it| it.fails() && !is_implied && (1..refused).contains(&agreed))
+    {
+        let note = format!(
+            "it was compared on only {agreed} of {} inputs, so the sweep says little; draw inputs \
+             that it takes, as with --min-side or --pixfmt; on the last of the others, {}",
+            agreed + refused,
+            last.note
+        );
+        return Some(
+            named(last.clone(), key, case.name.clone()).error(Finding::NothingCompared, note),
+        );
+    }
     if let Some(nearest) = &row.nearest {
         let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
-        let (agreed, all) = (row.agreed.len(), counted(inputs, "input"));
+        let all = counted(inputs, "input");
         let mut note = match is_clean {
             true => format!("no finding in {all} from seed {}", sweep.seed),
             false => format!("it agreed on {agreed} of {all} from seed {}", sweep.seed),
@@ -77,21 +90,18 @@ fn without_findings(
         if !row.known.is_empty() {
             note += ", besides its known failure";
         }
-        return Some(cell.ended(Status::Ok, None, note));
+        return Some(if cell.fails() { cell.agreed() } else { cell }.noting(note));
     }
-    let last =
-        row.last_uncompared.as_ref().filter(|_| row.known.is_empty() && row.stopped.is_empty())?;
+    let last = last.filter(|_| row.known.is_empty() && row.stopped.is_empty())?;
     let cell = named(last.clone(), key, case.name.clone());
-    // Nobody named it, and the engine may lack it. The bundled one says so, which is a SKIP.
-    let engine = sweep.gate.suite.backends[0].engine.traits();
-    let is_broken = engine.is_bundled && last.finding == Some(Finding::BothRefused);
-    let is_implied = case.features.is_empty() && engine.has_features && !is_broken;
-    let is_absent = matches!(last.skip, Some(Skip::OptionalBackend | Skip::OtherPlatform));
+    let is_implied =
+        is_implied && !(engine.is_bundled && last.finding() == Some(Finding::BothRefused));
+    let is_absent = matches!(last.skip(), Some(Skip::OptionalBackend | Skip::OtherPlatform));
     let note = format!("never compared; on the last input, {}", last.note);
-    Some(match last.skip {
+    Some(match last.skip() {
         Some(skip) if is_implied || is_absent => cell.skipped(skip, &last.note),
         None if is_implied => cell.skipped(Skip::Unmeasurable, note),
-        _ => cell.ended(Status::Error, Some(Finding::NothingCompared), note),
+        _ => cell.error(Finding::NothingCompared, note),
     })
 }
 
@@ -117,11 +127,11 @@ impl Telling<'_> {
         let (seed, number) = (sweep.seed, example.input);
         let title = format!("seed {seed} input {}", number + 1);
         let mut cell = named(example.cell.clone(), key, title);
-        cell.finding = Some(finding);
         cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
         self.reach(key).into_iter().flatten().for_each(|reach| cell.remark(reach));
         cell.remark(format!("this one is {}", tried[number].summary));
-        if (finding != Finding::Drift || cell.within.is_some()) && !example.cell.note.is_empty() {
+        if (finding != Finding::Drift || cell.id.within.is_some()) && !example.cell.note.is_empty()
+        {
             cell.remark(&example.cell.note);
         }
         doubt.into_iter().for_each(|doubt| cell.remark(doubt));
@@ -144,7 +154,7 @@ impl Telling<'_> {
         let cases = Vec::from_iter(self.fault.keys.iter().map(case));
         let echo = |key: &&Key| match key.backends == own.backends {
             true => key.feature.clone(),
-            false => format!("{} on {}", key.feature, key.backends.join(" vs ")),
+            false => format!("{} on {}", key.feature, key.backends),
         };
         let echoes: IndexSet<_> = self.fault.echoes.iter().map(echo).collect();
         let echoes = Vec::from_iter(echoes);

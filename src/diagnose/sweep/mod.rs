@@ -25,13 +25,14 @@ pub use self::frames::Frames;
 use self::random::Random;
 pub use self::source::{Kind, Source};
 use self::tally::Tally;
+use super::shrink::suspect::fault_of;
 use super::shrink::{Commands, folder};
 use crate::case::{Case, Input};
 use crate::files::console::say;
-use crate::gate::{Audited, Gate, audit};
-use crate::plan::{Entry, Ledger, Pairing, Plan, Selection, Wish, limits};
+use crate::gate::{Closed, Entry, Gate, Ledger, Plan, Proof, Scope};
+use crate::plan::{Pairing, Selection, Work};
 use crate::report::wording::counted;
-use crate::report::{AskedKind, Cell, Fate, Report};
+use crate::report::{AskedKind, Cell, CellId, Finding, Skip, Standing};
 
 /// The most inputs that are on disk and in one plan at a time.
 const LARGEST_ROUND: usize = 32;
@@ -53,7 +54,7 @@ pub struct Sweep<'a> {
 
 pub struct Swept {
     /// A cell for each fault, and one for each feature and pair that has none.
-    pub report: Audited,
+    pub report: Closed,
     /// The command that shrinks each fault's example.
     pub to_shrink: Vec<String>,
 }
@@ -69,54 +70,70 @@ struct Tried {
 struct Progress {
     tried: Vec<Tried>,
     tally: Tally,
+    /// How many inputs gave nothing to compare, and why the last one did not.
+    wasted: (usize, String),
     batching: Batching,
-    /// It gathers what the rounds say of the backends, and no cells.
-    report: Report,
 }
 
 impl Sweep<'_> {
     pub fn run(&self) -> Result<Swept> {
-        let (started, mut progress) = (Instant::now(), Progress::default());
-        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        while let count @ 1.. = self.next_round(progress.tried.len(), started.elapsed()) {
-            let done = progress.tried.len();
-            self.round(done..done + count, &mut progress)?;
-            let found = faults::of(self, &progress.tally).len();
-            spinner.set_message(format!("{} inputs, {}", done + count, counted(found, "finding")));
-        }
-        drop(spinner);
-        let Progress { tried, tally, report: rounds, .. } = progress;
+        let mut progress = Progress::default();
+        let mut report = self.plan().run(|ledger| self.hunt(&mut progress, ledger))?;
+        let Progress { tried, tally, wasted: (wasted, why), .. } = progress;
         let (count, seed) = (tried.len(), self.seed);
         say!("tried {}: --seed {seed} --cases {count} repeats this", counted(count, "input"));
         let faults = faults::of(self, &tally);
         let (cells, to_shrink) = findings::gather(self, &faults, &tally, &tried)?;
-        // Each round has been audited, with its skips. What is left is what was asked of them all.
-        let entry = |cell: &Cell| Entry::of(cell).allowing(cell.skip);
-        let (suite, entries) = (self.gate.suite, cells.iter().map(entry).collect::<Vec<_>>());
-        let mut wishes = limits::wishes(&suite.tolerances, &suite.manifest, &entries);
-        let named = suite.backends.iter().filter(|_| suite.are_backends_named);
-        let echoes = || faults.iter().flat_map(|fault| &fault.echoes);
-        wishes.extend(named.map(|backend| {
-            let wish = Wish::new(AskedKind::Backend, &backend.name);
-            // An echo was judged, though it has no cell of its own.
-            let has_echo = echoes().any(|key| key.backends.contains(&backend.name));
-            if has_echo { wish.settled(Fate::Judged, "") } else { wish }
-        }));
-        wishes.extend(self.left_out.iter().map(|name| {
-            let why = "it was not swept: its input cannot be generated";
-            Wish::new(AskedKind::Case, name).settled(Fate::Unused, why)
-        }));
-        let Report { backends, warnings, engine_seconds, .. } = rounds;
-        let seconds = started.elapsed().as_secs_f64();
-        let report = Report {
-            backends,
-            warnings,
-            engine_seconds,
-            seconds,
-            seed: Some(seed),
-            ..Report::new(cells)
+        report.retell(cells);
+        if 2 * wasted > count && report.passed {
+            let why = format!(
+                "{wasted} of its {count} inputs gave nothing to compare; on the last, {why}"
+            );
+            report.fail("the sweep", &why);
+        }
+        Ok(Swept { report, to_shrink })
+    }
+
+    /// Which features an input has is drawn with it, so a sweep owes each source some verdict.
+    fn plan(&self) -> Plan<'_> {
+        let suite = self.gate.suite;
+        let entry = |(place, source): (usize, &Source)| {
+            Entry::new(self.id_of(place), Proof::GIVEN).of_family(&source.case.name, "")
         };
-        Ok(Swept { report: audit(&Ledger { entries, wishes, is_part: false }, report), to_shrink })
+        let mut plan = Plan::new(Scope::Whole, self.sources.iter().enumerate().map(entry))
+            .under(&suite.tolerances, &suite.manifest);
+        for backend in suite.backends.iter().filter(|_| suite.are_backends_named) {
+            plan.await_answer(AskedKind::Backend, &backend.name, "none of its cells was judged");
+        }
+        for name in self.left_out {
+            plan.leave_unused(
+                AskedKind::Case,
+                name,
+                "it was not swept: its input cannot be generated",
+            );
+        }
+        plan
+    }
+
+    fn id_of(&self, source: usize) -> CellId {
+        CellId::named(&self.sources[source].case.name)
+    }
+
+    fn hunt(&self, progress: &mut Progress, ledger: &mut Ledger) -> Result<()> {
+        let started = Instant::now();
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        ledger.about.seed = Some(self.seed);
+        while let count @ 1.. = self.next_round(progress.tried.len(), started.elapsed()) {
+            let done = progress.tried.len();
+            self.round(done..done + count, progress, ledger)?;
+            let found = faults::of(self, &progress.tally).len();
+            spinner.set_message(format!("{} inputs, {}", done + count, counted(found, "finding")));
+        }
+        for source in progress.tried.len()..self.sources.len() {
+            let note = "the budget ended before its first input";
+            ledger.fold(Cell::new(self.id_of(source)).error(Finding::NothingCompared, note));
+        }
+        Ok(())
     }
 
     /// Rounds start small, so that the first teach the later ones how to batch.
@@ -128,10 +145,15 @@ impl Sweep<'_> {
         count.min((affordable / 2.0).ceil() as usize)
     }
 
-    fn round(&self, numbers: Range<usize>, progress: &mut Progress) -> Result<()> {
+    fn round(
+        &self,
+        numbers: Range<usize>,
+        progress: &mut Progress,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
         let (suite, pairing) = (self.gate.suite, Pairing::WithReference);
         let scratch = self.gate.workspace.folder("sweep")?;
-        let (mut plan, mut cases) = (Plan::of_units(Vec::new(), pairing), Vec::new());
+        let (mut work, mut cases) = (Work::of_units(Vec::new(), pairing), Vec::new());
         for number in numbers.clone() {
             let (source, drawn) = self.draw(number);
             let at = scratch.path().join(number.to_string());
@@ -143,35 +165,52 @@ impl Sweep<'_> {
             if case.features.is_empty() || source.is_a_model() {
                 case.features = drawn.operations;
             }
-            let mut own = Plan::of_units(Vec::new(), pairing);
+            let mut own = Work::of_units(Vec::new(), pairing);
             own.add(case.clone(), &suite.backends, &Selection::default())?;
             for mut unit in own.units {
                 unit.case.part = case.part;
-                plan.units.extend(progress.batching.split(unit));
+                work.units.extend(progress.batching.split(unit));
             }
-            let unpaired = own.unpaired.into_iter();
-            plan.unpaired.extend(unpaired.map(|entry| Entry { label: case.label(), ..entry }));
+            for mut entry in own.unpaired {
+                entry.id.case = case.label();
+                work.unpaired.push(entry);
+            }
             progress.tried.push(Tried { summary: drawn.summary, facts: drawn.facts, bytes });
             cases.push(case);
         }
-        let report = self.gate.run(&plan)?.into_draft();
+        let (about, all) = self.gate.run(&work)?.into_parts();
         for (number, case) in numbers.zip(&cases) {
-            let label = case.label();
-            let cells: Vec<_> = report.cells.iter().filter(|cell| cell.case == label).collect();
-            progress.tally.record(number % self.sources.len(), number, &cells, &plan, suite);
+            let (label, source) = (case.label(), number % self.sources.len());
+            let cells: Vec<_> = all.iter().filter(|cell| cell.id.case == label).collect();
+            progress.tally.record(source, number, &cells, &work, suite);
             if let Some(frame) = case.geometry() {
                 cells.iter().for_each(|cell| progress.batching.learn(cell, frame));
             }
+            let shows_something =
+                |cell: &&Cell| cell.skip().is_none_or(|it| it == Skip::KnownFailure);
+            let cells: Vec<_> = cells.into_iter().map(as_swept).collect();
+            if let Some(last) =
+                cells.last().filter(|_| !cells.iter().any(|it| shows_something(&it)))
+            {
+                progress.wasted = (progress.wasted.0 + 1, last.note.clone());
+            }
+            for cell in cells {
+                for backend in cell.id.sides.names().into_iter().filter(|_| shows_something(&&cell))
+                {
+                    ledger.answer(AskedKind::Backend, backend, Standing::Judged);
+                }
+                ledger.sample(&self.id_of(source), cell);
+            }
         }
-        let all = &mut progress.report;
-        all.backends.resize(report.backends.len(), Default::default());
-        for (known, now) in all.backends.iter_mut().zip(report.backends) {
-            if known.device.is_none() && known.unconfirmed.is_none() {
+        let known = &mut ledger.about;
+        known.backends.resize(about.backends.len(), Default::default());
+        for (known, now) in known.backends.iter_mut().zip(about.backends) {
+            if known.device.is_none() {
                 *known = now;
             }
         }
-        (all.warnings, all.engine_seconds) =
-            (report.warnings, all.engine_seconds + report.engine_seconds);
+        known.warnings.extend(about.warnings);
+        known.engine_seconds += about.engine_seconds;
         Ok(())
     }
 
@@ -185,5 +224,15 @@ impl Sweep<'_> {
     fn write(&self, number: usize, at: &Path) -> Result<Input> {
         let (source, drawn) = self.draw(number);
         drawn.write(&folder::stem(at, &source.case.name))
+    }
+}
+
+/// Nobody chose a drawn input, so it is no failure that both sides refuse one, that one shows
+/// nothing, or that a known failure spares one. Too many of the first two fail the sweep.
+fn as_swept(cell: &Cell) -> Cell {
+    match cell.finding().filter(|_| cell.fails() && fault_of(cell).is_none()) {
+        Some(Finding::UnexpectedPass) => cell.clone().agreed(),
+        Some(_) => cell.clone().skipped(Skip::Unmeasurable, ""),
+        None => cell.clone(),
     }
 }

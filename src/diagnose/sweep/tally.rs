@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use crate::diagnose::shrink::suspect::{Suspect, fault_of};
-use crate::plan::{Plan, Suite, Unit};
-use crate::report::{Cell, Finding, Skip, Status};
+use crate::plan::{Suite, Unit, Work};
+use crate::report::{Cell, Finding, Sides, Skip, Status};
 
 /// The feature of a failure that stops most of an input's features alike, such as in a reader.
 const MOST_FEATURES: &str = "most features";
@@ -13,7 +13,7 @@ const MOST_FEATURES: &str = "most features";
 pub struct Key {
     pub source: usize,
     pub feature: String,
-    pub backends: [String; 2],
+    pub backends: Sides,
 }
 
 /// Inputs are named by their numbers.
@@ -22,7 +22,7 @@ pub struct Row {
     pub agreed: Vec<usize>,
     /// The agreeing cell that used most of its limit.
     pub nearest: Option<Cell>,
-    /// Inputs that both sides refused, that were skipped, or that gave only nulls.
+    /// Inputs that both sides refused, that were skipped, or that showed nothing.
     pub uncompared: Vec<usize>,
     pub last_uncompared: Option<Cell>,
     /// The inputs that failed as the manifest declares, and the last of their cells.
@@ -69,7 +69,7 @@ impl Tally {
         source: usize,
         input: usize,
         cells: &[&Cell],
-        plan: &Plan,
+        work: &Work,
         suite: &Suite,
     ) {
         let mut by_pair = IndexMap::<_, Vec<&Cell>>::new();
@@ -77,7 +77,7 @@ impl Tally {
         let failed = |cell: &Cell| Failed {
             input,
             cell: cell.clone(),
-            suspect: Suspect::of(cell, plan, suite),
+            suspect: Suspect::of(cell, work, suite),
         };
         for (backends, cells) in by_pair {
             let key =
@@ -91,7 +91,7 @@ impl Tally {
                 None => general.uncompared.push(input),
             }
             for cell in cells {
-                let row = self.rows.entry(key(feature_of(cell, plan))).or_default();
+                let row = self.rows.entry(key(feature_of(cell, work))).or_default();
                 // One input may give a row several cells, and counts once.
                 let add = |inputs: &mut Vec<_>| {
                     inputs.extend((inputs.last() != Some(&input)).then_some(input))
@@ -103,14 +103,15 @@ impl Tally {
                     if group.last().is_none_or(|last| last.input != input) {
                         group.push(failed(cell));
                     }
-                } else if cell.status == Status::Ok || cell.finding == Some(Finding::UnexpectedPass)
+                } else if cell.status() == Status::Ok
+                    || cell.finding() == Some(Finding::UnexpectedPass)
                 {
                     add(&mut row.agreed);
                     let used = |cell: &Cell| cell.worst_metric().map(|m| (m.share.0, m.max_abs.0));
                     if row.nearest.as_ref().is_none_or(|nearest| used(cell) > used(nearest)) {
                         row.nearest = Some(cell.clone());
                     }
-                } else if cell.skip == Some(Skip::KnownFailure) {
+                } else if cell.skip() == Some(Skip::KnownFailure) {
                     add(&mut row.known);
                     row.last_known = Some(cell.clone());
                 } else {
@@ -131,18 +132,21 @@ fn general_fault<'a>(cells: &[&'a Cell]) -> Option<(Finding, &'a Cell)> {
 }
 
 /// A twin's side is named after its feature, which changes with the input.
-fn backends_of(cell: &Cell) -> [String; 2] {
-    let (a, b) = (&cell.backend_a, &cell.backend_b);
-    [if cell.is_of_twins { format!("{b}'s twin") } else { a.clone() }, b.clone()]
+fn backends_of(cell: &Cell) -> Sides {
+    match &cell.id.sides {
+        Sides::Twins([_, own]) => Sides::Twins([format!("{own}'s twin"), own.clone()]),
+        sides => sides.clone(),
+    }
 }
 
 /// A tensor operation's name holds a type and options, which change with the input too.
-fn feature_of<'a>(cell: &'a Cell, plan: &Plan) -> &'a str {
-    let is_clip = |unit: &Unit| unit.case.input.video().is_some() && unit.case.label() == cell.case;
-    if !cell.together.is_empty() {
+fn feature_of<'a>(cell: &'a Cell, work: &Work) -> &'a str {
+    let is_clip =
+        |unit: &Unit| unit.case.input.video().is_some() && unit.case.label() == cell.id.case;
+    if cell.failure().is_some_and(|failure| !failure.together.is_empty()) {
         "features together"
-    } else if plan.units.iter().any(is_clip) {
-        &cell.feature
+    } else if work.units.iter().any(is_clip) {
+        &cell.id.feature
     } else {
         &cell.family
     }

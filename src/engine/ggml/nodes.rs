@@ -12,7 +12,9 @@ use crate::config::tolerances::{Origin, Subject};
 use crate::engine::backend::{Inspection, WrongBackend};
 use crate::files::{Naming, digest, file_name, write_atomically};
 use crate::process::quote;
-use crate::report::{Cell, Finding, Metric, Number, Placement, Skip, Status, Stop, Worst};
+use crate::report::{
+    Cell, CellId, Finding, Metric, Number, Placement, Sides, Skip, Status, Stop, Worst,
+};
 
 pub fn check_something_ran(findings: &Findings, device: &Device) -> Result<()> {
     if findings.rows.iter().all(|row| row.ran_on != device.name) {
@@ -37,7 +39,7 @@ pub fn cells(engine: &Ggml, inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
         let unfused = read_logits(&inspection.job.folder.join(UNFUSED_FILE))?;
         let mut cell = (inspection.compare)(&FUSION, &unfused);
         cell.note.clear();
-        if cell.status.fails() {
+        if cell.fails() {
             cell.remark("the logits differ between a run node by node and one that may fuse them");
         }
         cells.push(cell);
@@ -63,11 +65,9 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
         Against::Nothing => "nothing",
     };
     let name = format!("{}.{}", row.op, row.kind);
-    let mut cell = Cell {
-        within: Some(job.features[0].name.clone()),
-        device_b: is_own.then(|| device.description.clone()),
-        ..Cell::new(&job.case.label(), &name, [against, &side])
-    };
+    let id = CellId::new(&job.case.label(), &name, Sides::pair([against, &side]));
+    let mut cell = Cell::new(CellId { within: Some(job.features[0].name.clone()), ..id });
+    cell.running.devices[1] = is_own.then(|| device.description.clone());
     let Some(worst) = &row.worst else {
         return Ok(match &row.against {
             Against::Nothing => {
@@ -75,7 +75,7 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
                 cell.skipped(Skip::Unmeasurable, why)
             }
             _ if has_culprit => cell.skipped(Skip::Unmeasurable, "its inputs were not finite"),
-            _ => cell.ended(Status::Error, Some(Finding::NonFinite), "its inputs were not finite"),
+            _ => cell.error(Finding::NonFinite, "its inputs were not finite"),
         });
     };
     let [a, b] = worst.values.map(f64::from_bits);
@@ -99,7 +99,7 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
     };
     // For arithmetic that no bound foresees, a user may put an NMSE in its place.
     let (case, backends, devices) =
-        (&job.case.name, [against, own_name], [None, cell.device_b.as_deref()]);
+        (&job.case.name, [against, own_name], [None, cell.running.devices[1].as_deref()]);
     let subject =
         Subject { case, feature: &name, family: &row.op, backends, devices, geometry: None };
     let rule = inspection.tolerances.rule_for(&subject, "");
@@ -109,17 +109,21 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
         (judged.rule, judged.bound, judged.share) = (rule.source.clone(), None, finite(share));
         judged.limit = Limit { nmse: Some(nmse), ..Limit::default() };
         judged.failing = if share > 1.0 { judged.failing } else { 0 };
+        if nmse >= 1.0 {
+            let why = format!("`{}` would pass zeros, whose nmse is 1; give it less", rule.source);
+            return Ok(cell.error(Finding::NoEvidence, why));
+        }
     }
     judged.status = if judged.share.0 <= 1.0 { Status::Ok } else { Status::Fail };
-    cell.status = judged.status;
-    if cell.status.fails() {
-        let is_finite = judged.max_abs.0.is_finite();
-        cell.finding = Some(if is_finite { Finding::Drift } else { Finding::NonFinite });
+    let finding = if judged.max_abs.0.is_finite() { Finding::Drift } else { Finding::NonFinite };
+    let is_wrong = judged.status.fails();
+    cell = Cell { metrics: vec![judged], ..cell }.agreed();
+    if is_wrong {
         let first = row.first_failure.as_ref().unwrap_or(worst);
-        cell.divergence =
-            Some(Box::new(wording::divergence(row, first, keep(engine, inspection, row)?)));
+        let divergence = wording::divergence(row, first, keep(engine, inspection, row)?);
+        cell = cell.failed(finding, "");
+        cell.detail(|failure| failure.divergence = Some(divergence));
     }
-    cell.set_metrics(vec![judged]);
     if matches!(row.against, Against::Device(_)) {
         cell.remark(format!("it has no f64 twin, so it is compared with {against}"));
     }
@@ -166,18 +170,18 @@ fn summary(
     parts: &[Cell],
 ) -> Result<Cell> {
     let device = &engine.found()?.device;
-    let mut cell = (inspection.blank)(&NODES);
-    cell.device_b = Some(device.description.clone());
-    let failed = rows.iter().zip(parts).filter(|(_, part)| part.status == Status::Fail);
-    let failed: Vec<_> =
-        failed.filter_map(|(row, part)| Some((row, part.divergence.as_ref()?))).collect();
-    let counted = parts.iter().filter(|part| part.status != Status::Skip);
+    let mut cell = (inspection.blank)(&NODES).agreed();
+    cell.running.devices[1] = Some(device.description.clone());
+    let failed = rows.iter().zip(parts).filter(|(_, part)| part.status() == Status::Fail);
+    let failed: Vec<_> = failed
+        .filter_map(|(row, part)| Some((row, part.failure()?.divergence.as_ref()?)))
+        .collect();
+    let counted = parts.iter().filter(|part| part.status() != Status::Skip);
     let share = counted.filter_map(|part| Some(part.worst_metric()?.share.0)).fold(0.0, f64::max);
     let own = rows.iter().filter(|row| row.ran_on == device.name);
-    cell.status = if failed.is_empty() { Status::Ok } else { Status::Fail };
-    cell.set_metrics(vec![Metric {
+    cell.metrics = vec![Metric {
         name: NODES.name.into(),
-        status: cell.status,
+        status: if failed.is_empty() { Status::Ok } else { Status::Fail },
         bound: Some("each op's own".into()),
         share: Number(share),
         max_abs: Number(
@@ -189,11 +193,11 @@ fn summary(
         compared: own.map(|row| row.nodes).sum(),
         failing: failed.iter().map(|(row, _)| row.failing_nodes).sum(),
         ..Metric::default()
-    }]);
+    }];
     if let Some((row, first)) = failed.iter().min_by_key(|(_, first)| first.node.place) {
-        cell.finding = Some(Finding::Drift);
         let Row { op, kind, ran_on, .. } = row;
-        cell.remark(format!("the first to diverge is {}, {op} of {kind} on {ran_on}", first.node));
+        let note = format!("the first to diverge is {}, {op} of {kind} on {ran_on}", first.node);
+        cell = cell.failed(Finding::Drift, note);
     }
     // An accelerator and the CPU share a graph by design. A GPU should have all but the lookup.
     let is_allowed = |row: &Row| engine.may_fall_back.iter().any(|op| selects(op, &row.op));
@@ -210,9 +214,9 @@ fn summary(
             device.name,
             Vec::from_iter(ops).join(",")
         );
-        cell.stops.push(Stop { backend, finding, status: None });
-        cell = cell.ended(Status::Error, Some(finding), note);
+        cell = cell.error(finding, note);
+        cell.detail(|failure| failure.stops.push(Stop { backend, finding, status: None }));
     }
-    cell.placement = placement(rows, device);
+    cell.running.placement = placement(rows, device);
     Ok(cell)
 }

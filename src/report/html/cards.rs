@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{layers, lines, pictures, plots};
 use crate::report::wording::{self, counted, figure, one_line, percent, plain};
-use crate::report::{Cell, Metric, Report, Status, measures};
+use crate::report::{Cell, Metric, Report, Sides, Status, measures};
 
 /// The page's size up to which failing cells get plots, and up to which others do. A card without
 /// them keeps all its figures.
@@ -29,7 +29,7 @@ fn differs(metric: &Metric) -> bool {
 impl<'a> Cards<'a> {
     /// Plots go to the first cell of each fault, then to its echoes, then to those near a limit.
     pub fn new(report: &'a Report, faults: &[Vec<&'a Cell>]) -> Self {
-        let has_news = |cell: &&Cell| match cell.status {
+        let has_news = |cell: &&Cell| match cell.status() {
             Status::Ok => cell.metrics.iter().any(differs),
             status => status == Status::Skip,
         };
@@ -39,7 +39,7 @@ impl<'a> Cards<'a> {
         let echoes = faults.iter().flat_map(|cells| cells.iter().skip(1));
         let (mut cards, mut size) = (IndexMap::new(), 0);
         for &cell in firsts.chain(echoes).chain(&others) {
-            let room = if cell.status.fails() { ROOM_FOR_FAILURES } else { ROOM_FOR_OTHERS };
+            let room = if cell.fails() { ROOM_FOR_FAILURES } else { ROOM_FOR_OTHERS };
             let card = card(report, cell, cards.len(), size < room);
             size += if size < room { card.to_string().len() } else { 0 };
             cards.insert(std::ptr::from_ref(cell), (cell, card));
@@ -57,18 +57,19 @@ impl<'a> Cards<'a> {
     }
 
     pub fn nearest_to_its_limit(&self) -> Option<&'a Cell> {
-        self.0.values().map(|&(cell, _)| cell).find(|cell| cell.status == Status::Ok)
+        self.0.values().map(|&(cell, _)| cell).find(|cell| cell.status() == Status::Ok)
     }
 }
 
 fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
     let mut metrics: Vec<_> = cell.metrics.iter().filter(|metric| differs(metric)).collect();
     // What follows the first divergence is mostly its echo, so that one leads.
-    let is_first = |metric: &Metric| cell.first_divergence.as_ref() == Some(&metric.name);
+    let (first, failure) = (cell.first_divergence(), cell.failure());
+    let is_first = |metric: &Metric| first == Some(&metric.name);
     metrics.sort_by(|a, b| is_first(b).cmp(&is_first(a)).then(b.severity(a)));
     let failing = metrics.iter().filter(|metric| metric.status.fails()).count();
     let detailed = match failing {
-        0 => usize::from(!cell.status.fails()),
+        0 => usize::from(!cell.fails()),
         // The first tensor that diverges, and the worst of its echoes.
         _ if cell.is_a_dump() => failing.min(2),
         _ => failing.min(MOST_DETAILED),
@@ -79,14 +80,14 @@ fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
     let has_profiles = metrics.iter().take(detailed).any(|metric| metric.profile.is_some());
     json!({
         "anchor": place,
-        "status": cell.status,
-        "name": one_line(&cell.name()),
+        "status": cell.status(),
+        "name": one_line(&cell.id.to_string()),
         "note": one_line(&cell.note),
         // Beside values that simply differ, a note only says how they were read.
-        "is_note_minor": failing > 0 && cell.status == Status::Fail && cell.stops.is_empty() && cell.folder.is_none(),
+        "is_note_minor": failing > 0 && cell.status() == Status::Fail && cell.stops().is_empty() && failure.is_none_or(|it| it.folder.is_none()),
         "first_divergence": wording::first_divergence(cell).map(|line| one_line(&line)),
-        "divergence": cell.divergence.as_ref().map(|divergence| lines(&divergence.lines)),
-        "output": cell.engine_output.as_deref().map(plain),
+        "divergence": failure.and_then(|it| Some(lines(&it.divergence.as_ref()?.lines))),
+        "output": failure.and_then(|it| it.engine_output.as_deref()).map(plain),
         "layers": with_plots.then(|| layers::of(cell)).flatten(),
         "details": details,
         "lacks_plots": has_profiles && !with_plots,
@@ -124,7 +125,7 @@ fn within_its_limit(metric: &Metric) -> Vec<String> {
 
 /// Every metric that fails or could not be judged, and the worst of those that only differ.
 fn table(cell: &Cell, metrics: &[&Metric], failing: usize, detailed: usize) -> Option<Value> {
-    if metrics.len() <= detailed && cell.errors.is_empty() {
+    if metrics.len() <= detailed && cell.unjudged.errors.is_empty() {
         return None;
     }
     let mut shown = metrics[..metrics.len().min(failing + MOST_PASSING_ROWS)].to_vec();
@@ -147,18 +148,18 @@ fn table(cell: &Cell, metrics: &[&Metric], failing: usize, detailed: usize) -> O
     let thing = if cell.is_a_dump() { "tensor" } else { "metric" };
     let counts = [
         (failing, "past the limit"),
-        (cell.errors.len(), "not judged"),
+        (cell.unjudged.errors.len(), "not judged"),
         (metrics.len() - failing, "within the limit"),
         (cell.metrics.len() - metrics.len(), "with no difference"),
     ];
     let counts = counts.iter().filter(|(count, _)| *count > 0);
     let counts: Vec<_> = counts.map(|(count, state)| format!("{count} {state}")).collect();
-    let all = counted(cell.metrics.len() + cell.errors.len(), thing);
-    let errors = cell.errors.iter().map(|(name, why)| [one_line(name), one_line(why)]);
+    let all = counted(cell.metrics.len() + cell.unjudged.errors.len(), thing);
+    let errors = cell.unjudged.errors.iter().map(|(name, why)| [one_line(name), one_line(why)]);
     Some(json!({
         "title": format!("{all}: {}", counts.join(", ")),
         "thing": thing,
-        "is_open": failing > detailed || !cell.errors.is_empty(),
+        "is_open": failing > detailed || !cell.unjudged.errors.is_empty(),
         "has_measures": shown.iter().any(|metric| !measures::of(metric).is_empty()),
         "errors": Vec::from_iter(errors),
         "rows": Vec::from_iter(shown.iter().map(row)),
@@ -167,21 +168,22 @@ fn table(cell: &Cell, metrics: &[&Metric], failing: usize, detailed: usize) -> O
 }
 
 fn commands(report: &Report, cell: &Cell) -> Value {
+    let Some(failure) = cell.failure() else { return json!({"reproduce": null, "others": []}) };
     let command = |label: &str, line: &String, directory: Option<&String>| json!({"label": one_line(label), "line": plain(line), "directory": directory.map(|it| one_line(it))});
-    let here = report.directory.as_ref();
-    let replay = cell.divergence.iter().flat_map(|divergence| &divergence.replay);
+    let here = report.about.directory.as_ref();
+    let replay = failure.divergence.iter().flat_map(|divergence| &divergence.replay);
     let replay = replay.map(|line| command("Compute the wrong node alone", line, here));
-    let has_sides = cell.engine_commands.len() == 2 && !cell.is_of_twins;
-    let engines = cell.engine_commands.iter().enumerate().map(|(side, line)| {
-        let name = [&cell.backend_a, &cell.backend_b][side.min(1)];
-        let label = match has_sides && !cell.backend_b.is_empty() {
+    let has_sides = failure.engine_commands.len() == 2 && matches!(cell.id.sides, Sides::Pair(_));
+    let engines = failure.engine_commands.iter().enumerate().map(|(side, line)| {
+        let name = cell.id.sides.names()[side.min(1)];
+        let label = match has_sides {
             true => format!("Run {name} without ulpgate"),
             false => "Run the engine without ulpgate".into(),
         };
-        command(&label, line, cell.folder.as_ref().or(here))
+        command(&label, line, failure.folder.as_ref().or(here))
     });
     json!({
-        "reproduce": cell.reproduce.as_ref().map(|line| command("Reproduce it", line, here)),
+        "reproduce": failure.reproduce.as_ref().map(|line| command("Reproduce it", line, here)),
         "others": Vec::from_iter(replay.chain(engines)),
     })
 }

@@ -16,7 +16,11 @@ pub struct Matrix<'a> {
 
 /// A twin's side says how it differs, which would give each kind of twin a column.
 fn column(cell: &Cell) -> String {
-    if cell.is_of_twins { format!("twins on {}", cell.backend_b) } else { cell.pair() }
+    if cell.id.sides.are_twins() {
+        format!("twins on {}", cell.id.sides.names()[1])
+    } else {
+        cell.id.sides.to_string()
+    }
 }
 
 impl<'a> Matrix<'a> {
@@ -24,14 +28,14 @@ impl<'a> Matrix<'a> {
         let pairs: IndexSet<_> = report.cells.iter().map(column).collect();
         let mut rows = IndexMap::<_, Vec<Vec<_>>>::new();
         for cell in &report.cells {
-            let name = if cell.family.is_empty() { &cell.feature } else { &cell.family };
+            let name = if cell.family.is_empty() { &cell.id.feature } else { &cell.family };
             let row = rows.entry(&**name).or_insert_with(|| vec![Vec::new(); pairs.len()]);
             row[pairs.get_index_of(&column(cell)).unwrap_or(0)].push(cell);
         }
         let place = |cell: &Cell| cards.place(cell).unwrap_or(usize::MAX);
         rows.values_mut().flatten().for_each(|square| square.sort_by_key(|cell| place(cell)));
         rows.sort_by_cached_key(|_, squares| {
-            let failed = squares.iter().flatten().filter(|cell| cell.status.fails());
+            let failed = squares.iter().flatten().filter(|cell| cell.fails());
             failed.map(|cell| place(cell)).min().unwrap_or(usize::MAX)
         });
         Self { cards, pairs, rows }
@@ -51,10 +55,10 @@ impl<'a> Matrix<'a> {
         let mark = |status: Status| {
             // A dump that lacks one tensor is an ERROR, whatever became of the others.
             let has_failing_values = |cell: &Cell| {
-                cell.status == Status::Error && cell.metrics.iter().any(|it| it.status.fails())
+                cell.status() == Status::Error && cell.metrics.iter().any(|it| it.status.fails())
             };
             let has_it = |cell: &Cell| {
-                cell.status == status || status == Status::Fail && has_failing_values(cell)
+                cell.status() == status || status == Status::Fail && has_failing_values(cell)
             };
             let own: Vec<_> = cells.iter().copied().filter(|cell| has_it(cell)).collect();
             let worst = own.iter().rev().max_by(|a, b| share_of(a).total_cmp(&share_of(b)))?;
@@ -87,9 +91,9 @@ impl<'a> Matrix<'a> {
             squares.iter().zip(&self.pairs).map(move |(cells, pair)| (name, pair, cells))
         });
         let of_square = |(name, pair, cells): (&&str, &String, &Vec<&Cell>)| {
-            let shown = cells.iter().filter(|cell| !cell.status.fails());
+            let shown = cells.iter().filter(|cell| !cell.fails());
             let shown: Vec<_> =
-                shown.filter_map(|it| Some((it.status, self.cards.of(it)?))).collect();
+                shown.filter_map(|it| Some((it.status(), self.cards.of(it)?))).collect();
             let counts = [(Status::Ok, "within the limit"), (Status::Skip, "skipped")];
             let counts = counts.into_iter().filter_map(|(status, state)| {
                 let count = shown.iter().filter(|(own, _)| *own == status).count();

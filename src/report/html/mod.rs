@@ -18,7 +18,10 @@ use serde_json::{Value, json};
 use self::cards::Cards;
 use self::matrix::Matrix;
 use super::wording::{self, one_line, plain};
-use super::{Report, Status, clips, findings, rows};
+use super::{Report, Status, clips, evidence, findings, rows};
+
+/// What stands near the start of every such report.
+pub const OPENING: &str = "<title>ulpgate";
 
 /// The page's policy names the script by its SHA-256, and must change with it.
 const TEMPLATE: &str = concat!(
@@ -43,17 +46,18 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     let page = json!({
         "passed": report.passed,
         "summary": wording::summary(report),
+        "evidence": evidence::in_one_line(report).map(|line| one_line(&line)),
         "worst": findings::worst_first(report).first().and_then(|cell| cards.of(cell)),
         "nearest": cards.nearest_to_its_limit().and_then(|cell| cards.of(cell)),
         "devices": devices(report),
-        "warnings": lines(&report.warnings),
+        "warnings": lines(&report.about.warnings),
         "matrix": matrix.table(),
         "clips": rows::without_empty_columns(clips::rows(report)),
         "faults": faults,
         "others": matrix.others(),
         "notes": lines(&wording::notes(report)),
-        "backends": report.backends,
-        "origin": format!("ulpgate {} on {}", report.ulpgate_version, report.platform),
+        "backends": report.about.backends,
+        "origin": format!("ulpgate {} on {}", report.about.ulpgate_version, report.about.platform),
     });
     let mut templates = Environment::new();
     // The name's ending turns escaping on.
@@ -63,14 +67,14 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     Ok(out.write_all(plain(page.trim_start()).as_bytes())?)
 }
 
-fn lines(texts: &[String]) -> Vec<String> {
-    texts.iter().map(|text| one_line(text)).collect()
+fn lines<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    texts.into_iter().map(|text| one_line(text)).collect()
 }
 
 /// Where each backend ran. Recorded outputs have no backends, but may name their devices.
 fn devices(report: &Report) -> Vec<Value> {
     let mut places = IndexMap::new();
-    for backend in &report.backends {
+    for backend in &report.about.backends {
         let place = match (&backend.skipped, &backend.device) {
             (Some(why), _) => format!("skipped: {why}"),
             (None, Some(device)) => device.clone(),
@@ -79,12 +83,11 @@ fn devices(report: &Report) -> Vec<Value> {
                 None => "no device reported".into(),
             },
         };
-        places.entry((&backend.name, one_line(&place))).or_insert(backend.unconfirmed.is_some());
+        places.entry((&*backend.name, one_line(&place))).or_insert(backend.unconfirmed.is_some());
     }
-    let recorded = report.cells.iter().filter(|_| report.backends.is_empty());
-    for cell in recorded.filter(|cell| cell.status != Status::Skip) {
-        for (name, device) in [(&cell.backend_a, &cell.device_a), (&cell.backend_b, &cell.device_b)]
-        {
+    let recorded = report.cells.iter().filter(|_| report.about.backends.is_empty());
+    for cell in recorded.filter(|cell| cell.status() != Status::Skip) {
+        for (name, device) in cell.id.sides.names().into_iter().zip(&cell.running.devices) {
             places.extend(device.as_ref().map(|device| ((name, one_line(device)), false)));
         }
     }

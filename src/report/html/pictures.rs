@@ -19,8 +19,11 @@ pub fn of(metric: &Metric, cell: &Cell) -> Option<Value> {
 }
 
 fn row(view: &View, title: &str, cell: &Cell) -> Option<Value> {
-    let images =
-        [(&*cell.backend_a, &view.a), (&cell.backend_b, &view.b), ("difference", &view.difference)];
+    let images = [
+        (cell.id.sides.names()[0], &view.a),
+        (cell.id.sides.names()[1], &view.b),
+        ("difference", &view.difference),
+    ];
     // A merged report is a file from elsewhere, and must not make the page fetch anything.
     images.iter().all(|(_, uri)| uri.starts_with("data:image/png;base64,")).then(|| {
         let images = images.map(|(label, uri)| json!({"label": one_line(label), "uri": uri}));

@@ -1,0 +1,202 @@
+//! The flags that say which engines run, how, and by which limits.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::ggml::GgmlFlags;
+use super::limits::{LimitFlags, ScriptFlags};
+use super::vmaf::VmafFlags;
+use super::{BuildFlags, words};
+use crate::build::find_checkout;
+use crate::case::Feature;
+use crate::config::manifest::FILE_NAME;
+use crate::config::{Manifest, Tolerances, script_limits};
+use crate::engine::Choices;
+use crate::files::console::say;
+use crate::gate::{Gate, Workspace};
+use crate::plan::{Suite, Work, reads, suite};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Engines")]
+pub struct EngineFlags {
+    /// The manifest
+    #[arg(long, value_name = "FILE")]
+    pub manifest: Option<PathBuf>,
+    /// The backends that must run; the first is the reference
+    #[arg(long, value_name = "NAME", num_args = 1..)]
+    backends: Vec<String>,
+    /// Extractors or operations, each with any options: NAME=k=v:k=v
+    #[arg(long, value_name = "NAME", num_args = 1..)]
+    features: Vec<String>,
+    /// A libvmaf JSON model to score as well; may be repeated
+    #[arg(long, value_name = "FILE")]
+    model: Vec<String>,
+    /// The time that one job may take [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Keep the engines' files in this folder
+    #[arg(long, value_name = "DIR")]
+    workdir: Option<PathBuf>,
+    #[command(flatten)]
+    pub vmaf: VmafFlags,
+    #[command(flatten)]
+    pub ggml: GgmlFlags,
+    #[command(flatten)]
+    build: BuildFlags,
+}
+
+impl EngineFlags {
+    /// A name of the manifest's that stands alone is not split.
+    pub fn backend_names(&self, manifest: &Manifest) -> Vec<String> {
+        let names = |item: &[String]| match manifest.backends.contains_key(&item[0]) {
+            true => item.to_vec(),
+            false => words(item),
+        };
+        self.backends.chunks(1).flat_map(names).collect()
+    }
+
+    pub fn feature_names(&self) -> Vec<String> {
+        words(&self.features)
+    }
+
+    pub fn models(&self) -> Result<Vec<Feature>> {
+        self.model.iter().map(|model| Feature::of_model(model, Path::new("."))).collect()
+    }
+
+    /// What `--features` and `--model` name, for a command that has one input and no case.
+    pub fn features_and_models(&self) -> Result<Vec<Feature>> {
+        let named = self.feature_names().into_iter().map(|name| Feature::named(&name));
+        Ok(named.chain(self.models()?).collect())
+    }
+
+    /// Whether a flag names the user's engine, in the place of a manifest's backends.
+    pub fn names_an_engine(&self) -> bool {
+        self.vmaf.builds() > 0 || self.ggml.is_given()
+    }
+
+    /// `--manifest`, or else the bundled one.
+    pub fn named_manifest(&self) -> Result<Manifest> {
+        match &self.manifest {
+            Some(path) => Manifest::load(path),
+            None => suite::bundled_manifest(find_checkout(Path::new(".")).as_deref()),
+        }
+    }
+
+    /// `--manifest`, the nearest ulpgate.toml, or else the bundled one.
+    pub fn nearest_manifest(&self) -> Result<Manifest> {
+        match self.manifest.clone().map_or_else(Manifest::nearest, |path| Ok(Some(path)))? {
+            Some(path) => Manifest::load(&path),
+            None => {
+                say!("no ulpgate.toml here or above: using the bundled suite");
+                self.named_manifest()
+            }
+        }
+    }
+
+    pub fn manifest_name(&self) -> &Path {
+        Path::new(self.manifest.as_deref().and_then(Path::file_name).unwrap_or(FILE_NAME.as_ref()))
+    }
+
+    pub fn choices(&self, manifest: &Manifest) -> Choices {
+        let mut choices = Choices {
+            backends: self.backend_names(manifest),
+            timeout: self.timeout,
+            build: suite::with_manifest(self.build.request(), manifest),
+            ..Choices::default()
+        };
+        self.vmaf.choose(&mut choices);
+        self.ggml.choose(&mut choices);
+        choices
+    }
+
+    /// A user's `vmaf` is held to the gate script's limits, unless their project has its own.
+    pub fn has_script_limits(&self, manifest: &Manifest) -> Result<bool> {
+        let has_own = !suite::is_bundled(manifest)? && suite::tolerances_path(manifest).is_some();
+        Ok(self.vmaf.builds() > 0 && self.manifest.is_none() && !has_own)
+    }
+
+    /// The limits where no flag names any.
+    pub fn usual_tolerances(&self, manifest: &Manifest) -> Result<Tolerances> {
+        match suite::tolerances_path(manifest) {
+            _ if self.has_script_limits(manifest)? => script_limits::tolerances(None, None),
+            Some(path) => Tolerances::load(&path),
+            None => Ok(Tolerances::default()),
+        }
+    }
+
+    /// Reads the limits, then builds the backends.
+    pub fn suite(
+        &self,
+        mut manifest: Manifest,
+        tolerances: impl FnOnce(&Manifest) -> Result<Tolerances>,
+    ) -> Result<Suite> {
+        let (tolerances, mut choices) = (tolerances(&manifest)?, self.choices(&manifest));
+        self.vmaf.take_over(&mut manifest, &mut choices)?;
+        self.ggml.take_over(&mut manifest, &choices)?;
+        Suite::prepare(manifest, tolerances, &choices)
+    }
+
+    /// All that is known to be read, whether or not this run chooses it.
+    pub fn reads(&self, suite: &Suite, work: Option<&Work>) -> Result<Vec<PathBuf>> {
+        let models = self.models()?.into_iter().filter_map(|it| Some(it.model?.file()?.to_owned()));
+        let manifest = suite.manifest.folder.join(self.manifest_name());
+        Ok(reads::of(&manifest, suite, work)?.into_iter().chain(models).collect())
+    }
+
+    /// Whether the bundled engines would run, and no checkout builds them.
+    pub fn would_gate_the_installed_engines(&self, manifest: &Manifest) -> Result<bool> {
+        Ok(!self.names_an_engine() && suite::is_unpacked(manifest)?)
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        Workspace { keep_in: self.workdir.clone() }
+    }
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Engines")]
+pub struct GateFlags {
+    /// Run each backend this many times; one that disagrees with itself fails
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZeroUsize>,
+    /// The cores to use [default: all]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub engines: EngineFlags,
+}
+
+impl GateFlags {
+    pub fn of<'a>(&self, suite: &'a Suite) -> Gate<'a> {
+        let usual = Gate::new(suite);
+        Gate {
+            repeat: self.repeat.map_or(1, NonZeroUsize::get),
+            cores: self.jobs.map_or(usual.cores, NonZeroUsize::get),
+            workspace: self.engines.workspace(),
+            shows_progress: true,
+            ..usual
+        }
+    }
+}
+
+/// All the flags that choose or replace the limits on engines.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct JudgeFlags {
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    script: ScriptFlags,
+}
+
+impl JudgeFlags {
+    pub fn tolerances(&self, engines: &EngineFlags, manifest: &Manifest) -> Result<Tolerances> {
+        let mut tolerances = self.limits.resolve(|| match self.script.names_a_gpu() {
+            true => self.script.tolerances(),
+            false => engines.usual_tolerances(manifest),
+        })?;
+        self.script.apply(&mut tolerances);
+        Ok(tolerances)
+    }
+}
