@@ -77,6 +77,18 @@ impl Entry {
     pub const TENSORS: &str = "safetensors";
     pub const CHECKSUMS: &str = "txt";
 
+    /// The file that holds its output, if it has one.
+    pub fn kept_in(&self, folder: &Path) -> Option<PathBuf> {
+        let extension = match &self.outcome {
+            Kept::Scores { .. } => Self::SCORES,
+            Kept::Tensors { .. } => Self::TENSORS,
+            Kept::Pictures { extension, .. } => extension,
+            Kept::Checksums { .. } => Self::CHECKSUMS,
+            Kept::Failed(_) | Kept::Skipped(_) => return None,
+        };
+        Some(self.file_in(folder, extension))
+    }
+
     pub fn file_in(&self, folder: &Path, extension: &str) -> PathBuf {
         let [case, feature] = [&self.label, &self.feature].map(|n| file_name(n, Naming::Recording));
         folder.join(case).join(format!("{feature}.{}", file_name(extension, Naming::Recording)))

@@ -1,10 +1,12 @@
 //! A recording is made in a hidden folder, and takes the place of the old one only when it is whole.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::provenance::{Index, Provenance, Stored, folder_of};
 use crate::files;
@@ -25,7 +27,7 @@ impl Staging {
             let _alone = lock(root)?;
             let scratch = tempfile::Builder::new().prefix(HIDDEN).tempdir_in(root)?;
             let staging = Self { root: root.into(), scratch, index };
-            staging.earlier_folders().map(|_| staging)
+            staging.users_files(&staging.earlier_folders()?).map(|_| staging)
         };
         attempt().with_context(|| format!("cannot record into {}", root.display()))
     }
@@ -47,6 +49,7 @@ impl Staging {
     pub fn commit(mut self) -> Result<()> {
         let _alone = lock(&self.root)?;
         let (earlier, aside) = (self.earlier_folders()?, self.scratch.path().join("old"));
+        let users_files = self.users_files(&earlier)?;
         // Until the new recording stands, the old one must outlive any failure.
         self.scratch.disable_cleanup(true);
         let swap = || -> Result<()> {
@@ -57,6 +60,11 @@ impl Staging {
             for backend in &self.index.backends {
                 fs::rename(self.folder_of(backend), folder_of(&self.root, backend))?;
             }
+            for file in &users_files {
+                let place = self.root.join(file);
+                fs::create_dir_all(place.parent().unwrap_or(&self.root))?;
+                fs::rename(aside.join(file), place)?;
+            }
             self.index.write(&self.root)
         };
         swap().with_context(|| {
@@ -65,6 +73,30 @@ impl Staging {
         })?;
         self.scratch.disable_cleanup(false);
         Ok(())
+    }
+
+    /// What an earlier recording's folders hold besides its own files, from the root. It stays.
+    fn users_files(&self, earlier: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (new, mut found) = (self.scratch.path().join("new"), Vec::new());
+        for folder in earlier {
+            ensure!(!folder.is_symlink(), "{} is a link, which would be lost", folder.display());
+            let results = Provenance::read(folder)?.into_iter().flat_map(|it| it.results);
+            let own = results.filter_map(|entry| entry.kept_in(folder));
+            let own: HashSet<_> = own.chain([folder.join(Provenance::NAME)]).collect();
+            for entry in WalkDir::new(folder) {
+                let entry = entry?;
+                if !entry.file_type().is_dir() && !own.contains(entry.path()) {
+                    let file = entry.path().strip_prefix(&self.root)?;
+                    ensure!(
+                        !new.join(file).exists(),
+                        "{} is no recorded output, and is in the way of one; move it",
+                        entry.path().display()
+                    );
+                    found.push(file.into());
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// The folders of an earlier recording. Nothing else in the way is ours to replace.
