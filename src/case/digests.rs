@@ -1,6 +1,7 @@
 //! What a result depends on besides the engine, in terms that hold in every checkout.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -77,14 +78,56 @@ impl Digests {
             if names.is_empty() {
                 return Ok(digest.to_string());
             }
-            hasher.update(format!("{names:?}{digest}").as_bytes());
+            let names: Vec<_> = names.into_iter().map(quoted).collect();
+            hasher.update(format!("[{}]{digest}", names.join(", ")).as_bytes());
         }
         Ok(hasher.finalize().to_string())
     }
+}
+
+/// A name as the digests in recordings spell it.
+fn quoted(name: &OsStr) -> String {
+    let mut text = String::from('"');
+    for chunk in name.as_encoded_bytes().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            match c {
+                '"' | '\\' | '\t' | '\n' | '\r' => text.extend(c.escape_default()),
+                // Only the standard library has the table of what does not print on its own.
+                _ if c != '\'' && c.escape_debug().len() > 1 => text.extend(c.escape_unicode()),
+                _ => text.push(c),
+            }
+        }
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02X}")));
+    }
+    text + "\""
 }
 
 /// A command may be given a GGUF file that is malformed on purpose; it is then one file.
 fn shards(path: &Path, input: &Input) -> Vec<PathBuf> {
     let model = matches!(input, Input::Gguf { .. }).then(|| Model::open(path).ok()).flatten();
     model.map_or_else(|| vec![path.into()], |model| model.files().map(Into::into).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The digests are those that release 0.1.0 recorded for these folders.
+    #[test]
+    fn a_folder_keeps_the_digest_that_recordings_hold() {
+        let folder = tempfile::tempdir().unwrap();
+        let with = |names: &[&OsStr]| {
+            for name in names {
+                crate::files::write_bytes(&folder.path().join(name), "x").unwrap();
+            }
+            Digests::default().as_text(folder.path()).unwrap()
+        };
+        let names = ["a.txt", "it's b", "sub/é", "sub/e\u{301}", "z\u{a0}\u{200b}"].map(OsStr::new);
+        assert_eq!(with(&names), "a457d341ef2369910a60b6fa6bd45c509fb6659b54f0e62f806cc1f31cf29753");
+        #[cfg(target_os = "linux")]
+        assert_eq!(
+            with(&[&b"q\"\\"[..], b"t\t\n\x01\x7f\xff"].map(std::os::unix::ffi::OsStrExt::from_bytes)),
+            "3fbc88275836899fda285505148f2a513bafb3479ab60bbbd50ff417c433ffef"
+        );
+    }
 }

@@ -7,10 +7,10 @@ use regex::Regex;
 use ulpgate_formats::video::Stated;
 use ulpgate_judge::{UlpWidth, summation_bound};
 
-use super::{Case, ExactFiles, Feature, Input, Prompt, Video};
+use super::{Case, ExactFiles, Feature, Input, Prompt, Video, sealed};
 use crate::config::Manifest;
 use crate::config::manifest::{CaseEntry, ExactEntry};
-use crate::fixtures::{self, Generated};
+use crate::fixtures::Generated;
 
 pub fn of(manifest: &Manifest, extended: bool) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
@@ -67,7 +67,7 @@ fn input(entry: &CaseEntry, file: &Path, beside: impl Fn(&str) -> PathBuf) -> Re
         let stated = Stated::new([entry.width, entry.height], entry.pixfmt, entry.bitdepth)?;
         Input::Video(Video::open(file, &beside(distorted), stated, entry.frames)?)
     } else if entry.fixture.is_some() {
-        match fixtures::generate(file)? {
+        match sealed::generated(file)? {
             Generated::Gguf(path) => Input::Gguf { path, tensors },
             Generated::Clips { reference, distorted, geometry } => {
                 Input::Video(Video::open(&reference, &distorted, geometry.into(), entry.frames)?)

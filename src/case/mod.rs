@@ -4,6 +4,7 @@ mod decode;
 mod digests;
 pub mod entries;
 mod model;
+mod sealed;
 
 use std::path::{Path, PathBuf};
 

@@ -3,6 +3,7 @@
 pub mod console;
 mod names;
 mod outputs;
+mod snapshot;
 mod trimming;
 
 pub use ulpgate_formats::digest;
@@ -10,4 +11,5 @@ pub use ulpgate_formats::files::*;
 
 pub use self::names::{Naming, file_name};
 pub use self::outputs::{ensure_apart, is_a_stream};
+pub use self::snapshot::{Snapshot, current_digest};
 pub use self::trimming::{on_disk, trim};

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use ulpgate_formats::video::{Clip, ClipPair, Geometry, PixelFormat, Stated, Storage};
 
 use self::ffmpeg::{Ffmpeg, Frames};
+use super::sealed;
 use crate::files::console::{say, with_heartbeat};
-use crate::files::{digest, has_extension, write_atomically};
+use crate::files::{current_digest, digest, has_extension, write_atomically};
 
 pub fn open_pair(paths: [&Path; 2], stated: Stated, limit: Option<usize>) -> Result<ClipPair> {
     ensure!(limit != Some(0), "a limit of 0 frames leaves nothing to measure");
@@ -55,7 +56,8 @@ impl Request<'_> {
         if let Some(format) = conversion {
             say!("converting {} from {} to {format}", path.display(), frames.format);
         }
-        let settings = format!("{} {geometry} {limit:?}", digest::of_file(path)?);
+        let most = limit.map_or("all".into(), |most| most.to_string());
+        let settings = format!("{} {geometry} {most}", current_digest(path)?);
         let key = digest::of_parts([&ffmpeg.banner, &settings]);
         let place = store::place(path, &key, if as_y4m { "y4m" } else { "yuv" })?;
         if !(is_self_contained && store::renew(&place)) {
@@ -74,6 +76,7 @@ impl Request<'_> {
                 })?,
                 false => raw.persist(&place)?,
             }
+            sealed::seal(&place)?;
         }
         Ok(Clip::open(&place, geometry.into())?.known_as(path))
     }

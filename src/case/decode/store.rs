@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
+use crate::case::sealed::{is_intact, seal_of};
 use crate::files::{Naming, cache_dir, file_name};
 
 /// What earlier runs may leave. A run itself takes as much as its clips need.
@@ -27,10 +28,13 @@ pub fn place(source: &Path, key: &str, extension: &str) -> Result<PathBuf> {
     Ok(folder.join(format!("{stem}-{key}.{extension}")))
 }
 
-/// Whether it is there. If so, it is now the last to be removed.
+/// Whether it is there as it was decoded. If so, it is now the last to be removed.
 pub fn renew(place: &Path) -> bool {
-    let file = File::options().write(true).open(place);
-    file.and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    let touch = |path: &Path| {
+        let file = File::options().write(true).open(path);
+        file.and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    };
+    is_intact(place) && touch(place) && touch(&seal_of(place))
 }
 
 fn enter(folder: &Path) -> std::io::Result<File> {
