@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use ulpgate_formats::tensor::Dtype;
 use ulpgate_formats::text;
 use ulpgate_formats::video::PixelFormat;
@@ -13,6 +13,7 @@ use ulpgate_judge::UlpWidth;
 
 use super::matrix::{Choice, Written};
 use super::{did_you_mean, selects_any};
+use crate::process::secrets;
 
 pub const FILE_NAME: &str = "ulpgate.toml";
 
@@ -137,7 +138,7 @@ impl<T> OneOrMany<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OutputKind {
     Npy,
@@ -155,7 +156,6 @@ pub enum OutputKind {
     Csv,
     Sub,
     /// The stats_file of FFmpeg's psnr or ssim filter.
-    #[serde(alias = "stats_file")]
     Stats,
     Y4m,
     /// Raw frames, as size and pix_fmt describe them.
@@ -177,7 +177,7 @@ impl OutputKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Linux,
@@ -316,6 +316,9 @@ impl Manifest {
         let commands: Vec<_> = commands.map(String::as_str).collect();
         manifest.cases = toml::from_str::<Written>(text)?.cases(&commands)?;
         manifest.check()?;
+        for (backend, entry) in &manifest.backends {
+            entry.env.iter().for_each(|(name, value)| secrets::register(backend, name, value));
+        }
         Ok(manifest)
     }
 

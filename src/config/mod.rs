@@ -7,9 +7,13 @@ pub mod pairing;
 pub mod script_limits;
 pub mod tolerances;
 
-use anyhow::{Result, anyhow, bail};
-use serde::Deserialize;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use anyhow::{Error, Result, anyhow, bail};
+use regex::Regex;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub use self::manifest::Manifest;
 pub use self::tolerances::Tolerances;
@@ -23,13 +27,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     struct Versioned {
         version: Option<u32>,
     }
-    let explain = |error: toml::de::Error| {
-        let line = error.span().map_or(1, |span| line_of(text, span.start));
-        let message = error.message().trim_end();
-        // Quoted with escapes, which show a character that only looks like a space.
-        let quoted = format!("{:?}", text.lines().nth(line - 1).unwrap_or_default());
-        anyhow!("line {line}: {message}{}\n  {quoted:.200}", suggestion_in(message))
-    };
+    let explain = |error: toml::de::Error| explain(text, error.span(), error.message());
     // The version comes first: a later one's keys would otherwise be called unknown.
     match toml::from_str::<Versioned>(text).map_err(explain)?.version {
         Some(VERSION) => toml::from_str(text).map_err(explain),
@@ -38,8 +36,38 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     }
 }
 
+/// An error with its line, but with nothing that may be a value of `env`.
+fn explain(text: &str, place: Option<Range<usize>>, message: &str) -> Error {
+    static ENV: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\benv\b").expect("it is valid"));
+    let (line, mut message) = (place.map_or(1, |span| line_of(text, span.start)), message.to_owned());
+    let so_far: Vec<_> = text.lines().take(line).collect();
+    let mut shown = so_far.get(line - 1).copied().unwrap_or_default();
+    let table = so_far.iter().rposition(|line| line.trim_start().starts_with('['));
+    let may_be_env = so_far[table.unwrap_or(0)..].iter().any(|line| ENV.is_match(line));
+    // An unknown key may be `env`, misspelt.
+    if may_be_env || message.starts_with("unknown field") {
+        shown = shown.find('=').map_or("", |at| &shown[..=at]);
+    }
+    if may_be_env
+        && let Some(rest) = message.strip_prefix("invalid type: ")
+        && let Some((found, expected)) = rest.rsplit_once(", expected ")
+    {
+        let kind = found.split(['`', '"']).next().unwrap_or_default().trim_end();
+        message = format!("invalid type: {kind}, expected {expected}");
+    }
+    // Quoted with escapes, which show a character that only looks like a space.
+    let quoted = if shown.is_empty() { String::new() } else { format!("\n  {shown:?}") };
+    let message = message.trim_end();
+    anyhow!("line {line}: {message}{}{quoted:.200}", suggestion_in(message))
+}
+
 pub fn line_of(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+/// How a file spells one of a key's fixed values.
+pub fn word_for(value: impl Serialize) -> String {
+    toml::Value::try_from(value).ok().and_then(|word| word.try_into().ok()).unwrap_or_default()
 }
 
 /// serde quotes the unknown name, and then the known ones.

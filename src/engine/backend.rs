@@ -12,7 +12,7 @@ use ulpgate_formats::scores::ScoreLog;
 pub use super::inspection::Inspection;
 use crate::case::{Case, Feature};
 use crate::config::tolerances::Rule;
-use crate::process::{Finished, Launch};
+use crate::process::{Finished, Launch, secrets};
 use crate::report::{Cell, Skip};
 
 /// All that the gate knows of a kind of engine.
@@ -152,6 +152,14 @@ impl fmt::Display for WrongBackend {
 
 impl std::error::Error for WrongBackend {}
 
+/// A reader quotes what it could not read.
+fn without_secrets(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast() {
+        Ok(WrongBackend(how)) => WrongBackend(secrets::hide(&how)).into(),
+        Err(error) => anyhow::Error::msg(secrets::hide(&format!("{error:#}"))),
+    }
+}
+
 impl Job<'_> {
     pub fn launch(&self) -> Result<Launch> {
         self.backend.engine.launch(self)
@@ -164,18 +172,22 @@ impl Job<'_> {
 
     /// One output for each feature, from a process that exited with 0.
     pub fn read(&self, finished: &Finished) -> Result<Vec<Output>> {
-        let mut outputs = self.backend.engine.read(self, finished)?;
+        let mut outputs = self.backend.engine.read(self, finished).map_err(without_secrets)?;
         let (given, owed) = (outputs.len(), self.features.len());
         ensure!(given == owed, "it gave {given} results for {owed} features");
         if let Some(pattern) = &self.backend.device {
             let reported = outputs.first().and_then(|output| output.device.as_deref());
-            let said = [&finished.stdout.text, &finished.stderr.text, reported.unwrap_or("")];
+            let said = [finished.stdout.verbatim(), finished.stderr.verbatim(), reported.unwrap_or("")];
             let found = said.into_iter().find_map(|text| pattern.captures(text));
             let found = found.ok_or_else(|| {
                 WrongBackend(format!("nothing that it printed matches `{pattern}`"))
             })?;
             let device = found.get(1).unwrap_or(found.get_match()).as_str().trim().to_owned();
             outputs.iter_mut().for_each(|output| output.device = Some(device.clone()));
+        }
+        for Output { device, version, unjudged, .. } in &mut outputs {
+            let notes = device.iter_mut().chain(version).chain(unjudged);
+            notes.for_each(|note| *note = secrets::hide_tokens(note));
         }
         Ok(outputs)
     }

@@ -79,10 +79,10 @@ pub fn feature_names() -> impl Iterator<Item = &'static str> {
 
 /// Gives each metric of a process to the features that it belongs to. None is dropped.
 pub fn share_out(features: &[Feature], whole: &Output) -> Vec<Output> {
-    let heir = features.iter().find(|f| f.model.is_some()).unwrap_or(&features[0]);
+    let takes_the_rest = features.iter().find(|f| f.model.is_some()).unwrap_or(&features[0]);
     let is_claimed = |metric: &str| features.iter().any(|feature| claims(feature, metric));
     let share = |feature: &Feature| {
-        whole.subset(|metric| claims(feature, metric) || (feature == heir && !is_claimed(metric)))
+        whole.subset(|metric| claims(feature, metric) || (feature == takes_the_rest && !is_claimed(metric)))
     };
     features.iter().map(share).collect()
 }

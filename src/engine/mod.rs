@@ -8,16 +8,16 @@ mod command;
 pub mod ggml;
 mod inspection;
 pub mod libvmaf;
+mod prepare;
 mod setup;
 pub mod tensors;
 mod vmaf;
-mod workshop;
 
 pub use self::backend::{Absence, Backend, Inspection, Job, WrongBackend};
 pub use self::setup::Choices;
 use self::setup::Kind;
 pub use self::vmaf::probes::libvmaf_of;
-pub use self::workshop::prepare;
+pub use self::prepare::prepare;
 
 /// Each is offered a manifest's backend in turn, until one takes it.
 const KINDS: &[Kind] = &[command::prepare, ggml::prepare, bundled::prepare, vmaf::prepare];

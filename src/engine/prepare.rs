@@ -11,7 +11,7 @@ use super::KINDS;
 use super::backend::{Absence, Backend, Traits};
 use super::setup::{Choices, Setup, Shared};
 use crate::case::entries::matches;
-use crate::config::Manifest;
+use crate::config::{Manifest, word_for};
 use crate::config::manifest::BackendEntry;
 use crate::process::Launch;
 use crate::report::Skip;
@@ -81,7 +81,7 @@ fn of_setup(mut setup: Setup<'_>) -> Result<Backend> {
 
 fn on_another_platform(entry: &BackendEntry) -> Option<Absence> {
     let here = std::env::consts::OS;
-    let is_here = |platform: &_| format!("{platform:?}").eq_ignore_ascii_case(here);
+    let is_here = |platform| word_for(platform) == here;
     (!entry.platforms.as_ref()?.iter().any(is_here)).then(|| Absence {
         skip: Skip::OtherPlatform,
         why: format!("its `platforms` leave out {here}"),

@@ -91,7 +91,7 @@ impl Setup<'_> {
             let cwd = Some(self.manifest.folder.clone());
             let step =
                 Launch { program, cwd, timeout: None, ..self.launch.clone() }.args(&step[1..]);
-            self.shared.once(&step.command_line(), || {
+            self.shared.once(&step.digest(), || {
                 let doing = format!("building {}", self.name);
                 say!("{doing}");
                 build::succeed_slowly(&doing, &step).map(drop)

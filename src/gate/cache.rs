@@ -61,7 +61,7 @@ impl Cache {
             return passed_over("its input is too large");
         }
         let launch = Job { folder: Path::new("OUTPUT"), ..*job }.launch()?;
-        let mut parts = vec![launch.command_line(), processor()];
+        let mut parts = vec![launch.digest(), processor()];
         // An argument may be a script or a settings file that nobody thought to declare.
         for file in dependencies.iter().chain(&launch.named_files()) {
             parts.push(format!("{file:?} {}", self.digests.of_file(file)?));
@@ -89,7 +89,7 @@ impl Entry<'_> {
         ZipArchive::new(Cursor::new(archive))?.extract(folder)?;
         File::options().write(true).open(&self.path)?.set_modified(SystemTime::now())?;
         let [stdout, stderr] = STREAMS.map(|name| fs::read_to_string(folder.join(name)));
-        let whole = |text| Captured { text, dropped: 0 };
+        let whole = Captured::whole;
         let (stdout, stderr) = (whole(stdout?), whole(stderr?));
         Ok(Finished { exit: Exit::Status(0), stdout, stderr, elapsed: Default::default() })
     }

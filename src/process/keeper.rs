@@ -8,10 +8,13 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{null, null_mut};
 
-use libc::{c_int, pid_t};
+use libc::c_int;
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::stdio::{dup2_stdin, stdin};
 
 /// What the keeper sends for each process that ends: 1 for the child or 0 for an orphan, and its
 /// wait status. It closes the line when none is left.
@@ -34,25 +37,23 @@ pub unsafe fn split(line: RawFd, own_group: bool) -> io::Result<()> {
         libc::sigprocmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         libc::signal(libc::SIGCHLD, wake as extern "C" fn(c_int) as libc::sighandler_t);
         #[cfg(target_os = "linux")]
-        if libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        process::set_child_subreaper(Some(process::getpid()))?;
         let child = libc::fork();
         if child < 0 {
             return Err(io::Error::last_os_error());
         }
         // The child leads a group if asked. The keeper always does, to outlive a kill of ours.
         if own_group || child > 0 {
-            libc::setpgid(0, 0);
+            process::setpgid(None, None).ok();
         }
         if child == 0 {
             libc::sigprocmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
             return Ok(());
         }
-        libc::dup2(line, LINE);
+        dup2_stdin(BorrowedFd::borrow_raw(line)).ok();
         close_all_but_the_line();
         libc::sigdelset(all.as_mut_ptr(), libc::SIGCHLD);
-        keep(child, all.assume_init_ref());
+        keep(Pid::from_raw(child), all.assume_init_ref());
         libc::_exit(0)
     }
 }
@@ -76,29 +77,26 @@ unsafe fn close_all_but_the_line() {
 }
 
 /// Reports each process as it ends, until none is left.
-fn keep(child: pid_t, all_but_sigchld: &libc::sigset_t) {
+fn keep(child: Option<Pid>, all_but_sigchld: &libc::sigset_t) {
     // Once reaped, the child's number may go to a stranger.
-    let mut living_child = Some(child);
+    let mut living_child = child;
     let mut killing = false;
     loop {
         if killing {
             // The children of those killed become ours, and are killed in the next round.
-            signal_children(living_child, libc::SIGKILL);
+            signal_children(living_child, Signal::KILL);
         }
-        let mut status = 0;
-        // SAFETY: `status` is valid for the call.
-        match unsafe { libc::waitpid(-1, &mut status, if killing { 0 } else { libc::WNOHANG }) } {
-            ..0 => return,
-            0 => match next_order(all_but_sigchld) {
-                Some(Order::Stop) => signal_children(living_child, libc::SIGTERM),
+        match process::wait(if killing { WaitOptions::empty() } else { WaitOptions::NOHANG }) {
+            Err(_) => return,
+            Ok(None) => match next_order(all_but_sigchld) {
+                Some(Order::Stop) => signal_children(living_child, Signal::TERM),
                 Some(Order::Kill) => killing = true,
                 None => {}
             },
-            ended => {
+            Ok(Some((ended, status))) => {
                 let is_child = living_child.take_if(|child| *child == ended).is_some();
-                let report: Report = [is_child.into(), status];
-                // SAFETY: the pointer and the size are those of `report`.
-                unsafe { libc::write(LINE, report.as_ptr().cast(), size_of::<Report>()) };
+                let report: Report = [is_child.into(), status.as_raw()];
+                rustix::io::write(stdin(), bytemuck::bytes_of(&report)).ok();
             }
         }
     }
@@ -111,43 +109,36 @@ enum Order {
 
 /// Sleeps until ulpgate sends an order or a process ends.
 fn next_order(all_but_sigchld: &libc::sigset_t) -> Option<Order> {
-    // SAFETY: all zeros is an empty `fd_set`, and the buffer holds the one byte that is read.
-    unsafe {
+    // SAFETY: all zeros is an empty `fd_set`, and each pointer is valid or may be null.
+    let ready = unsafe {
         let mut readable = std::mem::zeroed();
         libc::FD_SET(LINE, &mut readable);
-        let ready =
-            libc::pselect(LINE + 1, &mut readable, null_mut(), null_mut(), null(), all_but_sigchld);
-        (ready > 0).then(|| match libc::read(LINE, [0_u8].as_mut_ptr().cast(), 1) {
-            1 => Order::Stop,
-            _ => Order::Kill,
-        })
-    }
+        libc::pselect(LINE + 1, &mut readable, null_mut(), null_mut(), null(), all_but_sigchld)
+    };
+    (ready > 0).then(|| match rustix::io::read(stdin(), &mut [0_u8]) {
+        Ok(1) => Order::Stop,
+        _ => Order::Kill,
+    })
 }
 
 /// Signals the child, its process group if it leads one, and every orphan.
-fn signal_children(child: Option<pid_t>, signal: c_int) {
+fn signal_children(child: Option<Pid>, signal: Signal) {
+    if let Some(child) = child {
+        let to_its_group = process::kill_process_group(child, signal);
+        to_its_group.or_else(|_| process::kill_process(child, signal)).ok();
+    }
     let mut list = [0_u8; 4096];
-    // SAFETY: the buffer is as long as stated, and an unreaped child's number is still its own.
-    unsafe {
-        if let Some(child) = child
-            && libc::kill(-child, signal) != 0
+    let file = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
+    let length = file.and_then(|file| rustix::io::read(file, &mut list)).unwrap_or(0);
+    // A space follows each number, so one that the buffer cut short is left for the next round.
+    let mut number = 0;
+    for &byte in list.iter().take(length) {
+        if byte.is_ascii_digit() {
+            number = number * 10 + c_int::from(byte - b'0');
+        } else if let Some(orphan) = Pid::from_raw(std::mem::take(&mut number))
+            && Some(orphan) != child
         {
-            libc::kill(child, signal);
-        }
-        let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
-        let length = libc::read(file, list.as_mut_ptr().cast(), list.len());
-        libc::close(file);
-        // A space follows each number, so one that the buffer cut short is left for the next round.
-        let mut pid: pid_t = 0;
-        for &byte in list.iter().take(length.try_into().unwrap_or(0)) {
-            if byte.is_ascii_digit() {
-                pid = pid * 10 + pid_t::from(byte - b'0');
-                continue;
-            }
-            if pid > 0 && Some(pid) != child {
-                libc::kill(pid, signal);
-            }
-            pid = 0;
+            process::kill_process(orphan, signal).ok();
         }
     }
 }

@@ -6,12 +6,12 @@
 mod exit;
 mod lock;
 mod output;
+pub mod reads;
+pub mod secrets;
 mod supervise;
 #[cfg(test)]
 mod tests;
 
-#[cfg(unix)]
-mod errand;
 #[cfg(windows)]
 mod job;
 #[cfg(unix)]
@@ -19,6 +19,8 @@ mod keeper;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+#[cfg(unix)]
+mod spawner;
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -27,13 +29,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 #[cfg(unix)]
-pub use errand::keep_if_asked;
+pub use spawner::keep_if_asked;
 pub use exit::Exit;
 pub use lock::DeviceLock;
 pub use output::{Captured, Streams};
 pub use supervise::{Daemons, LINGER, Supervision};
 
 use crate::files::console::{detail, say};
+use crate::files::digest;
 
 /// A program to run, never through a shell.
 #[derive(Clone, Debug)]
@@ -58,6 +61,13 @@ pub struct Finished {
     pub stdout: Captured,
     pub stderr: Captured,
     pub elapsed: Duration,
+}
+
+impl Finished {
+    pub fn hide_secrets(&mut self) {
+        self.stdout.hide_secrets();
+        self.stderr.hide_secrets();
+    }
 }
 
 impl Launch {
@@ -124,38 +134,35 @@ impl Launch {
         supervision: &Supervision,
     ) -> Result<(Finished, Option<Daemons>)> {
         detail!("running: {}", self.command_line());
-        let (finished, daemons) = (self.command())
+        let (mut finished, daemons) = (self.command())
             .and_then(|command| Ok(supervise::run(command, self.timeout, supervision)?))
             .with_context(|| format!("cannot start {}", self.program.display()))?;
+        if self.has_secrets() {
+            finished.hide_secrets();
+        }
         detail!("{} {} after {:.2?}", self.program.display(), finished.exit, finished.elapsed);
         Ok((finished, daemons))
     }
 
-    /// A line for this platform's shell (PowerShell on Windows) that does the same.
+    /// A line for this platform's shell (PowerShell on Windows) that does the same. It takes a
+    /// value of a manifest's `env` from the shell, and fails if the shell has none.
     pub fn command_line(&self) -> String {
         os::command_line(self)
     }
 
-    /// Its program, and each file that an argument may name: alone, or as in
-    /// `--config=FILE`, `-cFILE`, `@FILE` and `key=FILE:key=FILE`.
-    pub fn named_files(&self) -> Vec<PathBuf> {
-        const SEPARATORS: [char; 6] = ['=', ':', ',', ';', '@', ' '];
-        /// Longer words are scripts, whose pieces are tried but not each stretch of them.
-        const MOST_PIECES: usize = 16;
-        let cwd = self.cwd.clone().unwrap_or_default();
-        let mut named = std::collections::BTreeSet::new();
-        for word in &self.args {
-            named.insert(cwd.join(word));
-            let text = word.to_string_lossy();
-            let ends: Vec<_> =
-                text.match_indices(SEPARATORS).map(|(at, _)| at).chain([text.len()]).collect();
-            let after_a_flag = (text.starts_with('-') && text.is_char_boundary(2)).then_some(2);
-            for start in ends.iter().map(|end| end + 1).chain([0]).chain(after_a_flag) {
-                let ends = ends.iter().filter(|&&end| end > start).take(MOST_PIECES);
-                named.extend(ends.map(|&end| cwd.join(text[start..end].trim_matches(['"', '\'']))));
-            }
+    /// The same for two commands only if they do the same. It shows no value of a variable.
+    pub fn digest(&self) -> String {
+        fn of(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
+            digest::of_parts(words.into_iter().map(|it| it.as_ref().as_encoded_bytes().to_vec()))
         }
-        [self.program.clone()].into_iter().chain(named).filter(|path| path.is_file()).collect()
+        let env = of(self.env.iter().flat_map(|(name, value)| [name, value]));
+        let (unset, libraries) = (of(&self.env_unset), of(&self.library_path));
+        digest::of_parts([of(self.words()), env, unset, libraries, of(&self.cwd)])
+    }
+
+    /// Whether it is given a value of a manifest's `env`.
+    pub fn has_secrets(&self) -> bool {
+        self.env.iter().any(|(name, value)| secrets::source_of(name, value).is_some())
     }
 
     fn words(&self) -> impl Iterator<Item = &OsStr> {
@@ -191,9 +198,14 @@ impl Launch {
     }
 }
 
-/// A command's words as one line that this platform's shell splits back into the same words.
+/// A command's words as one printable line that this platform's shell splits back into the same words.
 pub fn quote(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
-    os::quote_command(words.into_iter().map(|word| word.as_ref().to_string_lossy().into_owned()))
+    os::quote_command(words.into_iter().map(|word| word.as_ref().to_owned()))
+}
+
+/// Whether a terminal and a report show a text as it is, on one line.
+fn is_printable(text: &str) -> bool {
+    crate::files::console::one_line(text) == text
 }
 
 /// Whether Ctrl-C or a request to terminate has arrived. From then on no child starts, and the

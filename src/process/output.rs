@@ -25,9 +25,30 @@ pub enum Streams {
 /// One output of a child: at most 16 MiB, from its start and its end.
 #[derive(Clone, Debug, Default)]
 pub struct Captured {
+    /// What may be shown: the values of a manifest's `env` are left out.
     pub text: String,
     /// Bytes left out of the middle.
     pub dropped: u64,
+    /// The text as it came, if that differs.
+    verbatim: Option<String>,
+}
+
+impl Captured {
+    pub fn whole(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    /// What the child printed, to be parsed and never shown.
+    pub fn verbatim(&self) -> &str {
+        self.verbatim.as_ref().unwrap_or(&self.text)
+    }
+
+    pub(super) fn hide_secrets(&mut self) {
+        let hidden = super::secrets::hide(&self.text);
+        if hidden != self.text {
+            self.verbatim.get_or_insert(std::mem::replace(&mut self.text, hidden));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -54,7 +75,7 @@ impl Ends {
         bytes.extend(tail);
         let text = String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        Captured { text, dropped }
+        Captured { text, dropped, verbatim: None }
     }
 }
 

@@ -29,14 +29,14 @@ static CAN_PLAY_THE_ROLE: AtomicBool = AtomicBool::new(false);
 /// The child's command. It goes down the keeper's line, so that the child's environment, such as
 /// its `LD_PRELOAD`, does not act on the keeper.
 #[derive(Deserialize, Serialize)]
-pub struct Errand {
+pub struct ChildCommand {
     program: OsString,
     args: Vec<OsString>,
     env: Vec<(OsString, Option<OsString>)>,
     cwd: Option<OsString>,
 }
 
-impl Errand {
+impl ChildCommand {
     /// Puts this program in the place of a command that takes no input, if that pays.
     pub fn take_over(command: &mut Command) -> Option<Self> {
         // SAFETY: all zeros is a valid `rusage`, and the pointer is valid for the call.
@@ -100,7 +100,7 @@ pub fn keep_if_asked() {
             .store(has_loader && Path::new(THIS_PROGRAM).exists(), Ordering::Relaxed);
     }
     if let Ok(mut line) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) {
-        let error = Errand::receive(&line).map_or_else(|error| error, |errand| errand.run(&line));
+        let error = ChildCommand::receive(&line).map_or_else(|error| error, |child| child.run(&line));
         let report: keeper::Report =
             [keeper::NOT_STARTED, error.raw_os_error().unwrap_or(libc::EINVAL)];
         line.write_all(bytemuck::bytes_of(&report)).ok();

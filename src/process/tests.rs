@@ -62,6 +62,30 @@ mod unix {
     }
 
     #[test]
+    fn any_word_is_quoted_on_one_printable_line() {
+        use std::os::unix::ffi::OsStrExt;
+        let words: [&[u8]; 8] =
+            [b"a\nb\n\n", b"\n", b"-\t%s\\n'!", b"\xff\x01", b"=a", b"~", b"!", "\u{202e}".as_bytes()];
+        let line = quote([&b"printf"[..], b"<%s>"].iter().chain(&words).map(|it| OsStr::from_bytes(it)));
+        assert!(is_printable(&line), "{line}");
+        let printed = Command::new("sh").args(["-c", &line]).output().unwrap().stdout;
+        assert_eq!(printed, words.map(|word| [b"<", word, b">"].concat()).concat());
+    }
+
+    #[test]
+    fn a_command_line_takes_a_secret_from_the_shell_or_fails() {
+        secrets::register("wide", "TEST_ISA", "isa-wide");
+        secrets::register("plain", "TEST_ISA", "isa-plain");
+        let launch = shell("echo $TEST_ISA").env("TEST_ISA", "isa-wide");
+        let finished = launch.run().unwrap().stdout;
+        assert_eq!((&*finished.text, finished.verbatim()), ("${TEST_ISA}\n", "isa-wide\n"));
+        let pasted = shell(&launch.command_line()).env("TEST_ISA", "isa-other");
+        let unset = pasted.run().unwrap();
+        assert!(!unset.exit.success() && unset.stderr.text.contains("env.TEST_ISA of backend wide"));
+        assert_eq!(pasted.env("ULPGATE_WIDE_TEST_ISA", "x").run().unwrap().stdout.text, "x\n");
+    }
+
+    #[test]
     fn an_orphan_counts_against_its_own_launch_only() {
         std::thread::scope(|scope| {
             for status in 0..16 {

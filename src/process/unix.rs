@@ -1,10 +1,10 @@
 //! Process trees, interrupts and shell quoting on Unix. `windows.rs` has the same functions.
 
-use std::fs::{self, File};
+use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -15,9 +15,9 @@ use std::time::Duration;
 
 use libc::c_int;
 
-use super::errand::Errand;
+use super::spawner::ChildCommand;
 use super::supervise::{Event, Survivors};
-use super::{Exit, Launch, SECONDS_TO_UNWIND, keeper};
+use super::{Exit, Launch, SECONDS_TO_UNWIND, is_printable, keeper, secrets};
 
 pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
@@ -37,9 +37,9 @@ impl Tree {
         events: Sender<Event>,
     ) -> io::Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
-        let errand = if foreground { None } else { Errand::take_over(&mut command) };
+        let child = if foreground { None } else { ChildCommand::take_over(&mut command) };
         connect(&mut command)?;
-        match errand {
+        match child {
             Some(_) => command.stdin(OwnedFd::from(far_end)),
             // SAFETY: `split` is made to run here, and is async-signal-safe.
             None => unsafe {
@@ -49,7 +49,7 @@ impl Tree {
         let mut keeper = command.spawn()?;
         drop(command);
         // A keeper that does not take it has ended, which is reported below.
-        errand.map(|errand| errand.send(&line));
+        child.map(|child| child.send(&line));
         let tree = Self { keeper: keeper.id(), line: Arc::new(line) };
         let line = Arc::clone(&tree.line);
         std::thread::Builder::new().spawn(move || {
@@ -89,7 +89,7 @@ impl Tree {
     }
 
     pub fn survivors(&self) -> Survivors {
-        // SAFETY: neither call takes a pointer.
+        // SAFETY: neither call takes a pointer. rustix has no value for a container's session 0.
         let (session, ticks) = unsafe { (libc::getsid(0), libc::sysconf(libc::_SC_CLK_TCK)) };
         let mut survivors = Survivors { detached: true, ..Survivors::default() };
         let mut pending = children_of(self.keeper);
@@ -145,8 +145,7 @@ pub fn signal_name(signal: i32) -> Option<&'static str> {
 
 pub fn outputs_are_one_file() -> bool {
     let identity = |descriptor: BorrowedFd| {
-        let found = File::from(descriptor.try_clone_to_owned().ok()?).metadata().ok()?;
-        Some((found.dev(), found.ino()))
+        rustix::fs::fstat(descriptor).ok().map(|found| (found.st_dev, found.st_ino))
     };
     identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
 }
@@ -186,19 +185,34 @@ pub fn catch_interrupts() {
     });
 }
 
-fn quote_word(word: &str) -> String {
+fn quote_word(word: impl AsRef<OsStr>) -> String {
     // `shlex` would quote every `--flag=value` and `a,b`, which no shell needs.
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:/@".contains(c);
-    if !word.is_empty() && !word.starts_with('=') && word.chars().all(plain) {
-        return word.to_owned();
+    match word.as_ref().to_str().filter(|text| is_printable(text)) {
+        Some(text) if !text.is_empty() && !text.starts_with('=') && text.chars().all(plain) => {
+            text.into()
+        }
+        Some(text) => format!("'{}'", text.replace('\'', r"'\''")),
+        None => by_printf(word.as_ref().as_encoded_bytes()),
     }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-pub fn quote_command(words: impl Iterator<Item = String>) -> String {
-    let quote = |(index, word): (usize, String)| match quote_word(&word) {
+/// Not every `sh` has `$'..'`.
+fn by_printf(word: &[u8]) -> String {
+    let spell = |&byte: &u8| match byte.is_ascii_alphanumeric() || b"_./".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    // A substitution drops the line breaks at its end. A new shell's `IFS` has one in third place.
+    let breaks = word.iter().rev().take_while(|&&byte| byte == b'\n').count();
+    let format: String = word[..word.len() - breaks].iter().map(spell).collect();
+    format!("\"$(printf '{format}'){}\"", "${IFS#??}".repeat(breaks))
+}
+
+pub fn quote_command(words: impl Iterator<Item = OsString>) -> String {
+    let quote = |(index, word): (usize, OsString)| match quote_word(&word) {
         // Bare and in first place, it would be an assignment.
-        bare if index == 0 && bare == word && word.contains('=') => format!("'{word}'"),
+        bare if index == 0 && *bare == word && bare.contains('=') => format!("'{bare}'"),
         quoted => quoted,
     };
     words.enumerate().map(quote).collect::<Vec<_>>().join(" ")
@@ -207,18 +221,21 @@ pub fn quote_command(words: impl Iterator<Item = String>) -> String {
 pub fn command_line(launch: &Launch) -> String {
     let mut line = String::new();
     if let Some(cwd) = &launch.cwd {
-        line += &format!("cd {} && ", quote_word(&cwd.to_string_lossy()));
+        line += &format!("cd {} && ", quote_word(cwd));
     }
     for name in &launch.env_unset {
-        line += &format!("unset {} && ", quote_word(&name.to_string_lossy()));
+        line += &format!("unset {} && ", quote_word(name));
     }
     for (name, value) in &launch.env {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        line += &format!("{}={} ", quote_word(&name), quote_word(&value));
+        let value = match secrets::source_of(name, value) {
+            Some(source) => format!("\"${{{}:?{}}}\"", source.variable, source.advice),
+            None => quote_word(value),
+        };
+        line += &format!("{}={value} ", quote_word(name));
     }
     if !launch.library_path.is_empty() {
-        let folders: Vec<_> = launch.library_path.iter().map(|dir| dir.to_string_lossy()).collect();
-        let folders = quote_word(&folders.join(":"));
+        let folders: Vec<_> = launch.library_path.iter().map(|dir| dir.as_os_str()).collect();
+        let folders = quote_word(folders.join(OsStr::new(":")));
         line += &format!("{LIBRARY_PATH}={folders}${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}} ");
     }
     line + &super::quote(launch.words())

@@ -1,6 +1,7 @@
 //! Process trees, interrupts and shell quoting on Windows. `unix.rs` has the same functions.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::os::windows::process::CommandExt;
@@ -16,7 +17,7 @@ use windows_sys::Win32::System::Threading::CREATE_SUSPENDED;
 
 use super::job::{Job, Member, Message};
 use super::supervise::{Event, Survivors};
-use super::{Exit, Launch, SECONDS_TO_UNWIND};
+use super::{Exit, Launch, SECONDS_TO_UNWIND, is_printable, secrets};
 use crate::files::console::say;
 
 pub const LIBRARY_PATH: &str = "PATH";
@@ -161,11 +162,17 @@ pub fn catch_interrupts() {
 /// PowerShell takes typographic single quotes for the plain one.
 fn literal(text: &str) -> String {
     let copies = |c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 });
-    format!("'{}'", text.chars().flat_map(copies).collect::<String>())
+    let spell = |c: char| match is_printable(c.encode_utf8(&mut [0; 4])) {
+        true => copies(c).collect(),
+        false => format!("'+[char]{}+'", u32::from(c)),
+    };
+    let quoted = format!("'{}'", text.chars().map(spell).collect::<String>());
+    if is_printable(text) { quoted } else { format!("({quoted})") }
 }
 
-pub fn quote_command(words: impl Iterator<Item = String>) -> String {
-    let quote = |word: String| {
+pub fn quote_command(words: impl Iterator<Item = OsString>) -> String {
+    let quote = |word: OsString| {
+        let word = word.to_string_lossy().into_owned();
         // PowerShell splits `-a.b` and `-a:b` in two.
         let marks = if word.starts_with('-') { "_-=" } else { r"_-=./\:" };
         let plain = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
@@ -177,7 +184,7 @@ pub fn quote_command(words: impl Iterator<Item = String>) -> String {
     };
     let line = words.map(quote).collect::<Vec<_>>().join(" ");
     // Without the call operator, a quoted program is only a string.
-    if line.starts_with('\'') { format!("& {line}") } else { line }
+    if line.starts_with(['\'', '(']) { format!("& {line}") } else { line }
 }
 
 pub fn command_line(launch: &Launch) -> String {
@@ -187,7 +194,12 @@ pub fn command_line(launch: &Launch) -> String {
     }
     // Assigning nothing removes a variable.
     let unset = launch.env_unset.iter().map(|name| (name, "$null".to_owned()));
-    let set = launch.env.iter().map(|(name, value)| (name, literal(&value.to_string_lossy())));
+    let set = launch.env.iter().map(|(name, value)| match secrets::source_of(name, value) {
+        Some(secrets::Source { variable: from, advice }) => {
+            (name, format!("if ($env:{from}) {{ $env:{from} }} else {{ throw '{from}: {advice}' }}"))
+        }
+        None => (name, literal(&value.to_string_lossy())),
+    });
     for (name, value) in unset.chain(set) {
         let name = name.to_string_lossy().replace('`', "``").replace('}', "`}");
         line += &format!("${{env:{name}}} = {value}; ");

@@ -74,7 +74,7 @@ fn attach_device(
     setup.launch.env.splice(..0, sycl.env.iter().cloned());
     setup.launch.library_path.extend(sycl.library_path.iter().cloned());
     let listing = build::succeed(&setup.launch.clone().arg("devices"))?;
-    let devices: Vec<Device> = serde_json::from_str(&listing.stdout.text)?;
+    let devices: Vec<Device> = serde_json::from_str(listing.stdout.verbatim())?;
     let offered =
         index.map_or(&devices[..], |n| devices.get(n as usize..=n as usize).unwrap_or(&[]));
     setup.is_offloaded |= offered.iter().any(|device| device.kind != "cpu");

@@ -20,7 +20,7 @@ use super::backend::{Engine, Job, Traits};
 use super::setup::Setup;
 use super::{libvmaf, tensors};
 use crate::case::{Case, Feature, Input};
-use crate::config::did_you_mean;
+use crate::config::{did_you_mean, word_for};
 use crate::config::manifest::{OneOrMany, OutputKind};
 use crate::process::{Finished, Launch};
 
@@ -136,7 +136,7 @@ impl Command {
     fn output_in(&self, folder: &Path) -> PathBuf {
         match self.output {
             OutputKind::Sharded => folder.into(),
-            kind => folder.join(format!("output.{kind:?}").to_lowercase()),
+            kind => folder.join("output").with_extension(word_for(kind)),
         }
     }
 
@@ -145,7 +145,7 @@ impl Command {
             let on_stdout = self.output == OutputKind::Stdout;
             let printed = if on_stdout { &finished.stdout } else { &finished.stderr };
             ensure!(printed.dropped == 0, "it printed more than the 16 MiB that are kept");
-            capture.read(&printed.text)?
+            capture.read(printed.verbatim())?
         } else {
             let path = self.output_in(job.folder);
             ensure!(path.exists(), "it exited with 0 but wrote no output");

@@ -14,7 +14,7 @@ use crate::process::Finished;
 
 /// One output for each of the job's features.
 pub fn read(program: &Program, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
-    let streams = [&finished.stderr.text, &finished.stdout.text];
+    let streams = [finished.stderr.verbatim(), finished.stdout.verbatim()];
     let printed =
         || streams.iter().flat_map(|text| text.lines()).filter(|_| program.is_on_device());
     if let Some(line) = printed().find(|line| line.contains(FELL_BACK)) {
