@@ -42,7 +42,9 @@ impl Worktree {
 
     /// Where something in the user's tree is in this one.
     pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
-        Some(self.root.join(dunce::canonicalize(path).ok()?.strip_prefix(&self.origin).ok()?))
+        // The temporary folder may itself be in the user's tree.
+        let path = dunce::canonicalize(path).ok().filter(|path| !self.holds(path))?;
+        Some(self.root.join(path.strip_prefix(&self.origin).ok()?))
     }
 }
 

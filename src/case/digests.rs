@@ -8,7 +8,7 @@ use anyhow::Result;
 use ulpgate_formats::gguf::Model;
 
 use super::{Case, Feature, Input, Video};
-use crate::files::digest::{Hash, Hasher, Trees};
+use crate::files::digest::{Hasher, Trees};
 
 /// By role, such as `reference clip`: a file's digest or a setting.
 pub type Inputs = BTreeMap<String, String>;
@@ -67,11 +67,6 @@ impl Digests {
         Ok(inputs)
     }
 
-    /// Of a file, or of all the files in a folder.
-    pub fn of_file(&self, path: &Path) -> Result<Hash> {
-        self.trees.joined([path])
-    }
-
     fn as_text(&self, path: &Path) -> Result<String> {
         let mut hasher = Hasher::new();
         for (names, digest) in self.trees.of(path)?.files() {
@@ -123,10 +118,16 @@ mod tests {
             Digests::default().as_text(folder.path()).unwrap()
         };
         let names = ["a.txt", "it's b", "sub/é", "sub/e\u{301}", "z\u{a0}\u{200b}"].map(OsStr::new);
-        assert_eq!(with(&names), "a457d341ef2369910a60b6fa6bd45c509fb6659b54f0e62f806cc1f31cf29753");
+        assert_eq!(
+            with(&names),
+            "a457d341ef2369910a60b6fa6bd45c509fb6659b54f0e62f806cc1f31cf29753"
+        );
         #[cfg(target_os = "linux")]
         assert_eq!(
-            with(&[&b"q\"\\"[..], b"t\t\n\x01\x7f\xff"].map(std::os::unix::ffi::OsStrExt::from_bytes)),
+            with(
+                &[&b"q\"\\"[..], b"t\t\n\x01\x7f\xff"]
+                    .map(std::os::unix::ffi::OsStrExt::from_bytes)
+            ),
             "3fbc88275836899fda285505148f2a513bafb3479ab60bbbd50ff417c433ffef"
         );
     }

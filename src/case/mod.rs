@@ -29,6 +29,8 @@ pub struct Case {
     pub exact: Option<ExactFiles>,
     /// Its values in the matrix that it is from.
     pub variables: IndexMap<String, String>,
+    /// The variables that chose nothing of it, and so matter only if a command takes them.
+    pub left_to_commands: Vec<String>,
     /// What a language model is given, if the user said.
     pub prompt: Option<Prompt>,
 }
@@ -66,6 +68,7 @@ impl Case {
             backends: None,
             exact: None,
             variables,
+            left_to_commands: Vec::new(),
             prompt: None,
         }
     }

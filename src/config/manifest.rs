@@ -1,18 +1,23 @@
 //! `ulpgate.toml`: the backends, and the cases to run through them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
-use ulpgate_formats::tensor::Dtype;
+use toml::Table;
+use toml::de::DeTable;
 use ulpgate_formats::text;
 use ulpgate_formats::video::PixelFormat;
 use ulpgate_judge::UlpWidth;
 
 use super::matrix::{Choice, Written};
 use super::{did_you_mean, selects_any};
+use crate::engine::{AllKeys, BuildKeys, Kind};
+use crate::files::digest;
 use crate::process::secrets;
 
 pub const FILE_NAME: &str = "ulpgate.toml";
@@ -31,9 +36,10 @@ pub struct Manifest {
     pub baselines: Option<PathBuf>,
     /// How the bundled engines' SYCL library is built.
     #[serde(default)]
-    pub bundled: Bundled,
+    pub bundled: BuildKeys,
     /// The backends by name. The first is the reference.
     #[serde(default, rename = "backend")]
+    #[schemars(with = "IndexMap<String, AllKeys>")]
     pub backends: IndexMap<String, BackendEntry>,
     /// Keys for every case that does not state them.
     #[serde(rename = "case_defaults")]
@@ -49,52 +55,29 @@ pub struct Manifest {
     pub folder: PathBuf,
 }
 
+/// The keys that every backend has.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Bundled {
-    /// The path of icpx.
-    pub compiler: Option<PathBuf>,
-    /// Compiler targets and Intel GPUs to compile for.
-    pub sycl_targets: Vec<String>,
-    /// More arguments for the compiler.
-    pub sycl_flags: Vec<String>,
-}
-
-/// One way to compute. It has exactly one of command, vmaf, ggml and bundled.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
+#[serde(default)]
 pub struct BackendEntry {
-    /// A program and its arguments, with placeholders such as {input} and {output}. Never a shell.
+    /// The keys of its engine.
+    #[serde(skip)]
+    pub kind: Option<Kind>,
+    /// All its keys as the manifest has them.
+    #[serde(skip)]
+    pub written: Table,
+    // LEAD: copies for the call sites that from-engines.md lists. Delete these six, and `copied`.
+    #[serde(skip)]
     pub command: Option<Vec<String>>,
-    /// What the command gives.
-    pub output: Option<OutputKind>,
-    /// For raw output: the type of its little-endian values, such as f32, bf16, e4m3 or c64.
-    #[schemars(with = "Option<String>")]
-    pub dtype: Option<Dtype>,
-    /// For raw output: its shape, in which one axis may be -1. By default it is one row.
-    pub shape: Option<Vec<i64>>,
-    /// For yuv output: its size, such as 352x288, with any placeholders. By default the input's.
-    pub size: Option<String>,
-    /// For yuv output: its pixel format as FFmpeg names it, with any placeholders. By default the
-    /// input's.
-    pub pix_fmt: Option<String>,
-    /// Whether it may put out more or fewer pictures than its input has frames.
-    pub any_frame_count: bool,
-    /// For stdout and stderr: regular expressions whose named groups are the metrics.
-    pub capture: Option<OneOrMany<String>>,
-    /// The path of a libvmaf `vmaf` program.
+    #[serde(skip)]
     pub vmaf: Option<PathBuf>,
-    /// The folder that a llama.cpp is installed or built in.
+    #[serde(skip)]
     pub ggml: Option<PathBuf>,
-    /// The ops that a llama.cpp may compute on another device; `*` and `?` are wildcards.
-    pub allow_fallback: Vec<String>,
-    /// Where that vmaf computes (scalar, cpu, sycl, cuda, hip or metal), or that llama.cpp's device,
-    /// such as Vulkan0. By default the backend's name.
-    pub mode: Option<String>,
-    /// One of ulpgate's own engines: scalar, cpu or sycl.
+    #[serde(skip)]
     pub bundled: Option<String>,
-    /// More arguments for a vmaf or bundled engine.
-    pub args: Vec<String>,
+    #[serde(skip)]
+    pub mode: Option<String>,
+    #[serde(skip)]
+    pub allow_fallback: Vec<String>,
     /// A command, or a list of commands, to run first.
     pub build: Option<OneOrMany<Vec<String>>>,
     /// Environment variables for the build and the engine.
@@ -110,7 +93,8 @@ pub struct BackendEntry {
     /// A device that takes one job at a time, across processes.
     pub lock: Option<String>,
     /// A regular expression that the engine's output must match. Its first group names the device.
-    pub device: Option<String>,
+    /// With false, a backend that has a lock or is named after a device needs no such proof.
+    pub device: Option<DeviceProof>,
     /// The systems that have this backend. On others it is skipped.
     pub platforms: Option<Vec<Platform>>,
     /// Whether it may be skipped where its program, toolchain or device is missing.
@@ -138,43 +122,11 @@ impl<T> OneOrMany<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum OutputKind {
-    Npy,
-    Npz,
-    Safetensors,
-    Gguf,
-    /// A file of torch.save.
-    Pt,
-    /// {output} is a folder, for an index and its shards, or for one file of tensors.
-    Sharded,
-    /// Bare values, as dtype and shape describe them.
-    Raw,
-    Json,
-    Xml,
-    Csv,
-    Sub,
-    /// The stats_file of FFmpeg's psnr or ssim filter.
-    Stats,
-    Y4m,
-    /// Raw frames, as size and pix_fmt describe them.
-    Yuv,
-    /// One image, or several one after another.
-    Png,
-    /// FFmpeg's list of each frame's MD5, or of any hash of its framehash.
-    Framemd5,
-    /// FFmpeg's list of each frame's checksum.
-    Framecrc,
-    Stdout,
-    Stderr,
-}
-
-impl OutputKind {
-    /// Whether it is pictures, or their checksums.
-    pub fn is_of_pictures(self) -> bool {
-        matches!(self, Self::Y4m | Self::Yuv | Self::Png | Self::Framemd5 | Self::Framecrc)
-    }
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a regular expression, or false")]
+pub enum DeviceProof {
+    Pattern(String),
+    Waived(#[schemars(extend("const" = false))] bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -199,6 +151,9 @@ pub struct CaseEntry {
     /// Its own combination.
     #[serde(skip)]
     pub variables: IndexMap<String, String>,
+    /// The variables that stand in none of its keys.
+    #[serde(skip)]
+    pub left_to_commands: Vec<String>,
     /// A file for {input}. With wildcards, each match is a case.
     pub input: Option<String>,
     /// A reference clip: raw YUV, Y4M, or what FFmpeg decodes. With wildcards, each match is a case.
@@ -311,9 +266,17 @@ impl Manifest {
 
     fn parse(text: &str) -> Result<Self> {
         let mut manifest: Self = super::parse(text)?;
-        let commands =
-            manifest.backends.values().flat_map(|backend| backend.command.iter().flatten());
-        let commands: Vec<_> = commands.map(String::as_str).collect();
+        let document = DeTable::parse(text)?;
+        let tables = document.get_ref().get("backend").and_then(|all| all.get_ref().as_table());
+        for (name, table) in tables.into_iter().flatten() {
+            let name: &str = name.get_ref();
+            let entry = &mut manifest.backends[name];
+            entry.written = Table::deserialize(table.clone().into_deserializer())?;
+            entry.kind = Some(Kind::read(name, &entry.written, table, text)?);
+            entry.copied();
+        }
+        let kinds = manifest.backends.values().filter_map(|backend| backend.kind.as_ref());
+        let commands: Vec<_> = kinds.flat_map(Kind::templates).map(String::as_str).collect();
         manifest.cases = toml::from_str::<Written>(text)?.cases(&commands)?;
         manifest.check()?;
         for (backend, entry) in &manifest.backends {
@@ -362,43 +325,42 @@ fn count(stated: &[bool]) -> usize {
 }
 
 impl BackendEntry {
+    /// A backend that a flag names, and so has no other keys.
+    pub fn of(kind: Kind) -> Self {
+        Self { kind: Some(kind), ..Self::default() }
+    }
+
+    // LEAD: delete with the six copies.
+    fn copied(&mut self) {
+        let get = |key| self.written.get(key).cloned();
+        self.command = get("command").and_then(|it| it.try_into().ok());
+        self.vmaf = get("vmaf").and_then(|it| it.try_into().ok());
+        self.ggml = get("ggml").and_then(|it| it.try_into().ok());
+        self.bundled = get("bundled").and_then(|it| it.try_into().ok());
+        self.mode = get("mode").and_then(|it| it.try_into().ok());
+        self.allow_fallback =
+            get("allow_fallback").and_then(|it| it.try_into().ok()).unwrap_or_default();
+    }
+
+    /// Differs when its keys do. It holds no path of a program on this machine.
+    pub fn digest(&self) -> String {
+        let keys = self.written.iter().filter(|(key, _)| !["vmaf", "env"].contains(&key.as_str()));
+        let keys: BTreeSet<_> = keys.map(|(key, value)| format!("{key} = {value}")).collect();
+        let env: BTreeSet<_> = self.env.iter().map(|(name, to)| format!("{name}={to}")).collect();
+        // Too few digits to confirm a guess at a value.
+        let env = digest::of_parts(env)[..4].to_owned();
+        digest::of_parts(keys.into_iter().chain([env]))[..12].into()
+    }
+
     fn check(&self) -> Result<()> {
-        let (is_command, is_ggml) = (self.command.is_some(), self.ggml.is_some());
-        let kinds = count(&[is_command, self.vmaf.is_some(), is_ggml, self.bundled.is_some()]);
-        ensure!(kinds == 1, "it needs exactly one of `command`, `vmaf`, `ggml` and `bundled`");
-        ensure!(is_command == self.output.is_some(), "`command` and `output` go together");
-        ensure!(!is_command || self.args.is_empty(), "a command's arguments go in `command`");
-        let has_modes = self.vmaf.is_some() || is_ggml;
-        ensure!(self.mode.is_none() || has_modes, "`mode` goes with `vmaf` or `ggml`");
-        ensure!(is_ggml || self.allow_fallback.is_empty(), "`allow_fallback` goes with `ggml`");
-        ensure!(!is_ggml || self.args.is_empty(), "`ggml` takes no `args`");
-        if let Some(name) = self.bundled.as_deref() {
-            let known = ["scalar", "cpu", "sycl"];
-            ensure!(
-                known.contains(&name),
-                "no bundled engine `{name}`{}",
-                did_you_mean(name, known)
-            );
-        }
-        let is_raw = self.output == Some(OutputKind::Raw);
-        ensure!(is_raw == self.dtype.is_some(), "`dtype` and an `output` of raw go together");
-        ensure!(is_raw || self.shape.is_none(), "`shape` goes with an `output` of raw");
-        ensure!(
-            self.output == Some(OutputKind::Yuv) || (self.size.is_none() && self.pix_fmt.is_none()),
-            "`size` and `pix_fmt` go with an `output` of yuv"
-        );
-        ensure!(
-            !self.any_frame_count || self.output.is_some_and(OutputKind::is_of_pictures),
-            "`any_frame_count` goes with an `output` of pictures or their checksums"
-        );
-        let captures = matches!(self.output, Some(OutputKind::Stdout | OutputKind::Stderr));
-        ensure!(
-            captures == self.capture.is_some(),
-            "`capture` and an `output` of stdout or stderr go together"
-        );
-        let mut commands = self.build.iter().flat_map(OneOrMany::as_slice).chain(&self.command);
-        ensure!(commands.all(|words| !words.is_empty()), "a command needs a program");
+        let mut steps = self.build.iter().flat_map(OneOrMany::as_slice);
+        ensure!(steps.all(|words| !words.is_empty()), "a command needs a program");
         ensure!(self.threads != Some(0), "`threads` must be 1 or more");
+        let is_true = matches!(self.device, Some(DeviceProof::Waived(true)));
+        ensure!(
+            !is_true,
+            "`device` is a pattern for what the engine prints of its device, or false"
+        );
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Spells out a manifest's cases: shared defaults are filled in, and each matrix is multiplied.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -84,7 +84,7 @@ fn multiplied(mut case: Table, commands: &[&str], room: &mut usize) -> Result<Ve
     let written = case.to_string();
     let count = matrix.values().map(Vec::len).fold(1, usize::saturating_mul);
     ensure!(count <= MOST_CASES, "its matrix is past the limit of {MOST_CASES} cases");
-    let mut name_template = name.clone();
+    let (mut name_template, mut left_to_commands) = (name.clone(), Vec::new());
     for (variable, choices) in &matrix {
         let is_word = variable.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'));
         ensure!(is_word, "the matrix's `{variable}` may have only small letters and _ in its name");
@@ -92,8 +92,12 @@ fn multiplied(mut case: Table, commands: &[&str], room: &mut usize) -> Result<Ve
         let slot = format!("{{{variable}}}");
         // Otherwise one run would be counted several times.
         let is_used = |word: &&str| word.contains(&slot) || word.contains("{case}");
-        if !written.contains(&slot) && !commands.iter().any(is_used) {
-            bail!("nothing uses the matrix's `{variable}`: put {slot} in a key or in a command");
+        if !written.contains(&slot) {
+            ensure!(
+                commands.iter().any(is_used),
+                "nothing uses the matrix's `{variable}`: put {slot} in a key or in a command"
+            );
+            left_to_commands.push(variable.clone());
         }
         if !name.contains(&slot) {
             name_template += &format!("/{slot}");
@@ -110,7 +114,7 @@ fn multiplied(mut case: Table, commands: &[&str], room: &mut usize) -> Result<Ve
         let mut filled = Value::from(case.clone());
         fill(&mut filled, &variables, room)?;
         let mut entry: CaseEntry = filled.try_into()?;
-        entry.variables = variables;
+        (entry.variables, entry.left_to_commands) = (variables, left_to_commands.clone());
         Ok(entry)
     };
     (0..count).map(entry).collect()

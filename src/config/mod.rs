@@ -37,9 +37,10 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 /// An error with its line, but with nothing that may be a value of `env`.
-fn explain(text: &str, place: Option<Range<usize>>, message: &str) -> Error {
+pub fn explain(text: &str, place: Option<Range<usize>>, message: &str) -> Error {
     static ENV: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\benv\b").expect("it is valid"));
-    let (line, mut message) = (place.map_or(1, |span| line_of(text, span.start)), message.to_owned());
+    let (line, mut message) =
+        (place.map_or(1, |span| line_of(text, span.start)), message.to_owned());
     let so_far: Vec<_> = text.lines().take(line).collect();
     let mut shown = so_far.get(line - 1).copied().unwrap_or_default();
     let table = so_far.iter().rposition(|line| line.trim_start().starts_with('['));

@@ -22,6 +22,16 @@ pub trait Engine: fmt::Debug + Send + Sync {
     /// Fails if the engine takes no such case.
     fn check(&self, case: &Case, backend: &str) -> Result<()>;
 
+    /// What of a case its command is not told.
+    fn untold(&self, case: &Case, _backend: &Backend) -> Untold {
+        Untold { variables: case.left_to_commands.clone(), ..Untold::default() }
+    }
+
+    /// What it runs, to tell whether another backend is the same one. `None` if it cannot say.
+    fn code(&self, _backend: &Backend) -> Option<Code> {
+        None
+    }
+
     /// The case with its features filled in, and cut into parts if it is large. The first of a
     /// case's backends that has an answer decides.
     fn expand(&self, _case: &Case, _backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
@@ -79,14 +89,37 @@ pub trait Engine: fmt::Debug + Send + Sync {
     }
 }
 
+/// What a backend runs in every job.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    /// The libraries that compute, whichever program loads them. With none, its program does.
+    pub files: Vec<PathBuf>,
+    /// What it is told besides the case.
+    pub arguments: Vec<String>,
+    /// What picks its results out of all that it gives.
+    pub reading: Vec<String>,
+}
+
+/// The parts of a case that an engine knows nothing of.
+#[derive(Default)]
+pub struct Untold {
+    /// By their placeholders.
+    pub inputs: Vec<&'static str>,
+    pub variables: Vec<String>,
+    /// The features that its output cannot stand for either.
+    pub features: Vec<String>,
+}
+
 /// What planning and scheduling may assume of an engine. By default, nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traits {
     /// Its `{input}` may then be a pair's reference clip.
     pub gives_pictures: bool,
-    /// It is ulpgate's own: it runs the GGUF operations, can be told how many threads to use, and
-    /// reads nothing from the environment.
+    /// It is ulpgate's own: it can be told how many threads to use, and reads nothing from the
+    /// environment.
     pub is_bundled: bool,
+    /// It runs the operations on a GGUF file's tensors.
+    pub runs_operations: bool,
     /// It has features of its own, which a case need not name.
     pub has_features: bool,
     /// It runs a GGUF file as a language model, on as many threads as it is told.
@@ -115,11 +148,34 @@ pub struct Backend {
     pub is_offloaded: bool,
     /// What it must print to prove which device ran.
     pub device: Option<Regex>,
-    /// Every file besides its program that its results depend on, if that is known.
-    pub depends_on: Option<Vec<PathBuf>>,
+    /// Whether it claims a device, and nothing shows that it computed there.
+    pub is_unproven: bool,
+    /// Whether the manifest says `device = false`.
+    pub is_proof_waived: bool,
+    /// Whether all that its results depend on is known, so that they may be cached.
+    pub is_cacheable: bool,
+    /// What the manifest's `depends_on` matches.
+    pub depends_on: Vec<PathBuf>,
+    /// The manifest's part of the launch's `library_path`.
+    pub library_path: Vec<PathBuf>,
+    /// A digest of its keys, which tells nothing of the values in its `env`.
+    pub definition: String,
     /// What it was built from, as far as that is known.
     pub build: String,
     pub skipped: Option<Absence>,
+}
+
+impl Backend {
+    /// Whether the reference's very bits may only mean that it fell back to the reference's code.
+    pub fn needs_proof_of_device(&self) -> bool {
+        self.is_unproven
+    }
+
+    /// Whether it uses as many cores as a job is given.
+    pub fn takes_any_threads(&self) -> bool {
+        let traits = self.engine.traits();
+        traits.is_bundled || traits.runs_models
+    }
 }
 
 /// Why this machine does not have a backend.
@@ -177,13 +233,17 @@ impl Job<'_> {
         ensure!(given == owed, "it gave {given} results for {owed} features");
         if let Some(pattern) = &self.backend.device {
             let reported = outputs.first().and_then(|output| output.device.as_deref());
-            let said = [finished.stdout.verbatim(), finished.stderr.verbatim(), reported.unwrap_or("")];
+            let said =
+                [finished.stdout.verbatim(), finished.stderr.verbatim(), reported.unwrap_or("")];
             let found = said.into_iter().find_map(|text| pattern.captures(text));
             let found = found.ok_or_else(|| {
                 WrongBackend(format!("nothing that it printed matches `{pattern}`"))
             })?;
             let device = found.get(1).unwrap_or(found.get_match()).as_str().trim().to_owned();
             outputs.iter_mut().for_each(|output| output.device = Some(device.clone()));
+        }
+        if self.backend.device.is_some() || self.backend.is_proof_waived {
+            outputs.iter_mut().for_each(|output| output.doubt = None);
         }
         for Output { device, version, unjudged, .. } in &mut outputs {
             let notes = device.iter_mut().chain(version).chain(unjudged);

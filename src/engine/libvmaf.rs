@@ -82,7 +82,9 @@ pub fn share_out(features: &[Feature], whole: &Output) -> Vec<Output> {
     let takes_the_rest = features.iter().find(|f| f.model.is_some()).unwrap_or(&features[0]);
     let is_claimed = |metric: &str| features.iter().any(|feature| claims(feature, metric));
     let share = |feature: &Feature| {
-        whole.subset(|metric| claims(feature, metric) || (feature == takes_the_rest && !is_claimed(metric)))
+        whole.subset(|metric| {
+            claims(feature, metric) || (feature == takes_the_rest && !is_claimed(metric))
+        })
     };
     features.iter().map(share).collect()
 }

@@ -1,23 +1,31 @@
 //! How to prepare and call each kind of engine, and how to read what it gives.
 //!
-//! A kind is a folder that implements [`backend::Engine`], and a line in `KINDS`.
+//! A kind is a folder that implements [`backend::Engine`], and a variant of [`Kind`].
 
+mod asked;
 mod backend;
 mod bundled;
+mod choices;
 mod command;
 pub mod ggml;
+// LEAD: `pub mod keys` of the ggml folder.
+#[path = "ggml/keys.rs"]
+pub mod ggml_keys;
 mod inspection;
+mod kind;
 pub mod libvmaf;
 mod prepare;
+mod reads;
 mod setup;
+mod sides;
 pub mod tensors;
-mod vmaf;
+pub mod vmaf;
 
+pub use self::asked::check_case;
 pub use self::backend::{Absence, Backend, Inspection, Job, WrongBackend};
-pub use self::setup::Choices;
-use self::setup::Kind;
-pub use self::vmaf::probes::libvmaf_of;
+pub use self::bundled::BuildKeys;
+pub use self::choices::Choices;
+pub use self::kind::{AllKeys, Kind};
 pub use self::prepare::prepare;
-
-/// Each is offered a manifest's backend in turn, until one takes it.
-const KINDS: &[Kind] = &[command::prepare, ggml::prepare, bundled::prepare, vmaf::prepare];
+pub use self::reads::{paths_in, with_shards};
+pub use self::sides::{Built, are_the_same_files, is_of_a_venv};

@@ -1,42 +1,20 @@
 //! What a kind of engine is given to make one backend ready.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::backend::{Absence, Engine};
-use crate::build::{self, Request};
+use super::backend::Absence;
+use super::choices::{Choices, Flag};
+use crate::build;
 use crate::config::Manifest;
 use crate::config::manifest::{BackendEntry, OneOrMany};
 use crate::files::console::say;
 use crate::process::Launch;
 use crate::report::Skip;
-
-/// Gives the engine of a backend, or `None` if the backend is of another kind. A backend that
-/// this machine lacks still has an engine, since the plan lists what it would have run.
-pub type Kind = fn(&mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>>;
-
-/// What the user chose besides the manifest.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    /// The backends that must run, the reference first; with none, those of the manifest.
-    pub backends: Vec<String>,
-    /// The seconds that a job may take.
-    pub timeout: Option<f64>,
-    /// The device for a `vmaf` mode such as `sycl`.
-    pub devices: IndexMap<String, u32>,
-    /// The vector instructions that `cpu` must leave unused.
-    pub cpumask: Option<u64>,
-    /// The ops that a llama.cpp may compute on another device than the one named.
-    pub allow_fallback: Vec<String>,
-    /// Whether rules rename metrics, whose names then do not show which feature gave them.
-    pub renames_metrics: bool,
-    pub build: Request,
-}
 
 /// What backends have in common, by its type and a key, so that it is built or probed once.
 #[derive(Default)]
@@ -66,6 +44,8 @@ pub struct Setup<'a> {
     pub manifest: &'a Manifest,
     pub choices: &'a Choices,
     pub shared: &'a mut Shared,
+    /// The flags that some backend is told of.
+    pub heeded: &'a mut HashSet<Flag>,
     // A kind fills in the rest, which become the backend's fields of the same names.
     pub launch: Launch,
     pub build: String,

@@ -50,6 +50,12 @@ pub fn current_digest(path: &Path) -> Result<Hash> {
     Ok(digest)
 }
 
+/// Whether it came with the machine's packages. A container may have its project in `/usr/src`.
+pub fn is_of_the_system(path: &Path) -> bool {
+    let folders = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"];
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
 /// Some files, and all the files in some folders.
 pub struct Snapshot {
     roots: Vec<(PathBuf, Vec<(PathBuf, Stamp)>)>,
@@ -63,8 +69,7 @@ impl Snapshot {
         let (roots, mut parts) = (listed.collect::<Result<Vec<_>>>()?, Vec::new());
         for (root, files) in &roots {
             let size: u64 = files.iter().map(|(_, Stamp([size, ..]))| size).sum();
-            let is_of_the_system = ["/usr", "/lib", "/lib64"].iter().any(|it| root.starts_with(it));
-            let is_read = !is_of_the_system && (size <= LARGEST_READ || root.is_file());
+            let is_read = !is_of_the_system(root) && (size <= LARGEST_READ || root.is_file());
             for (file, Stamp(stamp)) in files {
                 parts.push(file.as_os_str().as_encoded_bytes().to_vec());
                 parts.push(match is_read {

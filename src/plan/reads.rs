@@ -37,14 +37,3 @@ pub fn of(manifest: &Path, suite: &Suite, work: Option<&Work>) -> Result<Vec<Pat
     }
     Ok(reads)
 }
-
-// LEAD: until the engines have their own.
-impl crate::engine::Backend {
-    pub fn needs_proof_of_device(&self) -> bool {
-        false
-    }
-
-    pub fn files_read(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
-}

@@ -28,11 +28,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-#[cfg(unix)]
-pub use spawner::keep_if_asked;
 pub use exit::Exit;
 pub use lock::DeviceLock;
 pub use output::{Captured, Streams};
+#[cfg(unix)]
+pub use spawner::keep_if_asked;
 pub use supervise::{Daemons, LINGER, Supervision};
 
 use crate::files::console::{detail, say};

@@ -97,7 +97,8 @@ fn pieces(text: &str) -> Vec<&str> {
     const SEPARATORS: [char; 7] = ['=', ':', ',', ';', '@', ' ', '\n'];
     /// Longer words are scripts, whose pieces are tried but not each stretch of them.
     const MOST_PIECES: usize = 16;
-    let ends: Vec<_> = text.match_indices(SEPARATORS).map(|(at, _)| at).chain([text.len()]).collect();
+    let ends: Vec<_> =
+        text.match_indices(SEPARATORS).map(|(at, _)| at).chain([text.len()]).collect();
     let after_a_flag = (text.starts_with('-') && text.is_char_boundary(2)).then_some(2);
     let from = |start: usize| {
         let later = ends[ends.partition_point(|&end| end <= start)..].iter().take(MOST_PIECES);

@@ -100,7 +100,8 @@ pub fn keep_if_asked() {
             .store(has_loader && Path::new(THIS_PROGRAM).exists(), Ordering::Relaxed);
     }
     if let Ok(mut line) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) {
-        let error = ChildCommand::receive(&line).map_or_else(|error| error, |child| child.run(&line));
+        let error =
+            ChildCommand::receive(&line).map_or_else(|error| error, |child| child.run(&line));
         let report: keeper::Report =
             [keeper::NOT_STARTED, error.raw_os_error().unwrap_or(libc::EINVAL)];
         line.write_all(bytemuck::bytes_of(&report)).ok();

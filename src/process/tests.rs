@@ -64,9 +64,18 @@ mod unix {
     #[test]
     fn any_word_is_quoted_on_one_printable_line() {
         use std::os::unix::ffi::OsStrExt;
-        let words: [&[u8]; 8] =
-            [b"a\nb\n\n", b"\n", b"-\t%s\\n'!", b"\xff\x01", b"=a", b"~", b"!", "\u{202e}".as_bytes()];
-        let line = quote([&b"printf"[..], b"<%s>"].iter().chain(&words).map(|it| OsStr::from_bytes(it)));
+        let words: [&[u8]; 8] = [
+            b"a\nb\n\n",
+            b"\n",
+            b"-\t%s\\n'!",
+            b"\xff\x01",
+            b"=a",
+            b"~",
+            b"!",
+            "\u{202e}".as_bytes(),
+        ];
+        let line =
+            quote([&b"printf"[..], b"<%s>"].iter().chain(&words).map(|it| OsStr::from_bytes(it)));
         assert!(is_printable(&line), "{line}");
         let printed = Command::new("sh").args(["-c", &line]).output().unwrap().stdout;
         assert_eq!(printed, words.map(|word| [b"<", word, b">"].concat()).concat());
@@ -81,7 +90,9 @@ mod unix {
         assert_eq!((&*finished.text, finished.verbatim()), ("${TEST_ISA}\n", "isa-wide\n"));
         let pasted = shell(&launch.command_line()).env("TEST_ISA", "isa-other");
         let unset = pasted.run().unwrap();
-        assert!(!unset.exit.success() && unset.stderr.text.contains("env.TEST_ISA of backend wide"));
+        assert!(
+            !unset.exit.success() && unset.stderr.text.contains("env.TEST_ISA of backend wide")
+        );
         assert_eq!(pasted.env("ULPGATE_WIDE_TEST_ISA", "x").run().unwrap().stdout.text, "x\n");
     }
 

@@ -195,9 +195,10 @@ pub fn command_line(launch: &Launch) -> String {
     // Assigning nothing removes a variable.
     let unset = launch.env_unset.iter().map(|name| (name, "$null".to_owned()));
     let set = launch.env.iter().map(|(name, value)| match secrets::source_of(name, value) {
-        Some(secrets::Source { variable: from, advice }) => {
-            (name, format!("if ($env:{from}) {{ $env:{from} }} else {{ throw '{from}: {advice}' }}"))
-        }
+        Some(secrets::Source { variable: from, advice }) => (
+            name,
+            format!("if ($env:{from}) {{ $env:{from} }} else {{ throw '{from}: {advice}' }}"),
+        ),
         None => (name, literal(&value.to_string_lossy())),
     });
     for (name, value) in unset.chain(set) {

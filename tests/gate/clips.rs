@@ -50,7 +50,7 @@ fn pixel_formats_are_taken_as_users_type_them() {
     diff(&project, &format!("{raw} --pixfmt yuv420p10le --bitdepth 8"))
         .exits(2)
         .says("has 10 bits");
-    let backend = printer(&["print", "{bitdepth}"]);
+    let backend = printer(&["print", "{bitdepth}", "ignore", "{reference} {distorted}"]);
     project.write("deep.yuv", [0; 8]).write(
         "ulpgate.toml",
         format!(

@@ -120,7 +120,7 @@ fn null_on_both_sides_is_no_comparison() {
 #[test]
 fn a_known_failure_stays_visible_and_fails_once_it_passes() {
     let known = "[[known_failure]]\ncase = 'numbers'\nbackend = 'b'\nreason = 'driver bug'";
-    let third = format!("[backend.c]\n{}", printer(&["print", "1"]));
+    let third = format!("[backend.c]\n{}", printer(&["print", "1.0"]));
     let with = |project: Project| {
         project.append("ulpgate.toml", &third).append("ulpgate.toml", known).run(&[])
     };

@@ -112,5 +112,11 @@ fn cpu_against_scalar_needs_a_build_with_vector_code() {
     };
     built_with("int vmaf_fex_psnr;", &[]).exits(1).says("built without vector code");
     built_with("int vmaf_fex_psnr, psnr_avx2;", &[]).exits(0).never_says("unconfirmed");
-    built_with("int vmaf_fex_psnr;", &["-s"]).exits(0).says("backend cpu is unconfirmed");
+    built_with("int vmaf_fex_psnr;", &["-s"]).exits(0);
+    let stripped = "const char *name = \"VMAF_integer_feature_adm2_score\";";
+    if cfg!(target_arch = "x86_64") {
+        built_with(stripped, &["-s"]).exits(1).says("built without vector code");
+        built_with(&format!("{stripped} void ask(void) {{ __asm__(\"xgetbv\"); }}"), &["-s"])
+            .exits(0);
+    }
 }

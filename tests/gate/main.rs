@@ -2,6 +2,7 @@
 
 mod bisect;
 mod builds;
+mod cache;
 mod clips;
 mod commands;
 #[path = "../common/mod.rs"]
@@ -15,6 +16,7 @@ mod manual;
 mod page;
 mod released;
 mod reports;
+mod sides;
 mod spread;
 mod terminal;
 mod vmaf;

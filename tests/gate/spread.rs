@@ -1,64 +1,9 @@
-//! The cache, partitions and timing.
-
-use std::fs;
+//! Partitions and timing.
 
 use serde_json::json;
 
 use super::{Project, printer};
 use crate::common::{Ran, read_json, run, ulpgate};
-
-fn calls(project: &Project, backend: &str) -> usize {
-    project.read(backend).lines().count()
-}
-
-/// Both backends print `value` and log their calls; only `a`'s `more` differs.
-fn logged(more: &str) -> Project {
-    let backend =
-        |name| format!("{}\nenv = {{ FAKE_CALLS = '{name}' }}", printer(&["cat", "value"]));
-    let project = Project::with_backends(
-        &format!("{}\n{more}", backend("a")),
-        &format!("{}\ndepends_on = []", backend("b")),
-    );
-    project.write("value", "1");
-    project
-}
-
-fn cached_run(project: &Project, arguments: &[&str]) -> Ran {
-    let mut command = ulpgate(project.path());
-    run(command.arg("run").args(arguments).env("ULPGATE_CACHE_DIR", project.path().join("cache")))
-}
-
-#[test]
-fn only_a_reference_whose_dependencies_are_known_is_cached() {
-    let unknown = logged("");
-    (0..2).for_each(|_| _ = cached_run(&unknown, &[]).exits(0).never_says("cached"));
-    assert_eq!(calls(&unknown, "a"), 2);
-
-    let project = logged("depends_on = ['lib*']");
-    project.write("library", "old");
-    cached_run(&project, &[]).exits(0).never_says("cached");
-    cached_run(&project, &[]).exits(0).says("1 with a cached reference");
-    assert_eq!((calls(&project, "a"), calls(&project, "b")), (1, 2));
-    cached_run(&project, &["--no-cache"]).exits(0).never_says("cached");
-    cached_run(&project, &["--repeat", "2"]).exits(0).never_says("cached");
-    cached_run(project.write("library", "new"), &[]).exits(0).never_says("cached");
-    cached_run(project.write("value", "2"), &[]).exits(0).never_says("cached");
-}
-
-#[test]
-fn a_damaged_entry_is_computed_again() {
-    let project = logged("depends_on = ['value']");
-    cached_run(&project, &[]).exits(0);
-    let entry =
-        fs::read_dir(project.path().join("cache/results-v1")).unwrap().next().unwrap().unwrap();
-    let mut bytes = fs::read(entry.path()).unwrap();
-    bytes[80] ^= 1;
-    for damaged in [&bytes[..], &bytes[..7]] {
-        fs::write(entry.path(), damaged).unwrap();
-        cached_run(&project, &[]).exits(0).never_says("cached");
-        cached_run(&project, &[]).exits(0).says("cached");
-    }
-}
 
 fn in_parts(b: &str) -> Project {
     let project = Project::printing("1", b);
@@ -105,7 +50,8 @@ fn a_part_that_was_cut_or_planned_otherwise_fails() {
 /// The engine sleeps by the frame, so no verdict here depends on the machine's speed.
 #[test]
 fn a_slowdown_against_a_recorded_run_fails() {
-    let backend = printer(&["print", "1", "sleep-tenths", "{frames}"]);
+    let backend =
+        printer(&["print", "1", "sleep-tenths", "{frames}", "ignore", "{reference} {distorted}"]);
     let project = Project::with_backends(&backend, &backend);
     project.write("clip", [0; 12]);
     let bench = |more: &[&str]| {

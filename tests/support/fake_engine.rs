@@ -37,6 +37,12 @@ fn command(arguments: Vec<String>) {
             "show" if next().contains("value") => {
                 print!("{}", fs::read_to_string("value").unwrap())
             }
+            // Its argument is the file's name after one more character, and so names no file.
+            "cat-unnamed" => print!("{}", fs::read_to_string(&next()[1..]).unwrap()),
+            "count" => {
+                let log = format!("{}.calls", next());
+                fs::write(&log, fs::read_to_string(&log).unwrap_or_default() + "call\n").unwrap();
+            }
             "write" => fs::write(next(), next()).unwrap(),
             "ignore" => _ = next(),
             "exit" => exit(next().parse().unwrap()),
@@ -94,6 +100,11 @@ fn vmaf(real: &str, arguments: Vec<String>) {
         _ => argument.replace("_sycl", "").replace("_cuda", ""),
     };
     let mut arguments: Vec<String> = arguments.iter().map(on_cpu).collect();
+    // libvmaf passes over an option that it does not know.
+    if let Ok(option) = env::var("FAKE_IGNORES") {
+        let last = format!(":{option}=");
+        arguments.iter_mut().for_each(|it| it.truncate(it.find(&last).unwrap_or(it.len())));
+    }
     if let Some(at) = arguments.iter().position(|argument| argument == "--gpumask") {
         arguments.drain(at..at + 2);
     }

@@ -1,15 +1,19 @@
 //! `ulpgate-engine`: a `vmaf` for clips, and the GGUF operations for tensors.
 
 mod gguf;
+mod keys;
 mod operations;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use ulpgate_formats::output::{Exact, Output};
 
-use super::backend::{Backend, Engine, Job, Traits};
+pub use self::keys::{BuildKeys, Keys};
+use super::backend::{Backend, Code, Engine, Job, Traits};
+use super::choices::Flag;
 use super::libvmaf;
 use super::setup::Setup;
 use super::vmaf::dialect::Dialect;
@@ -17,34 +21,39 @@ use super::vmaf::program::Program;
 use super::vmaf::{log, models};
 use crate::build::{self, Engines, Request};
 use crate::case::{Case, Feature, Input};
+use crate::config::manifest::BackendEntry;
 use crate::process::{Finished, Launch};
 
 /// The engine's exit status for an input that an extractor does not measure.
 const DECLINED: i32 = 3;
 
 #[derive(Debug)]
-struct Bundled(Program);
-
-pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
-    let program = match (&setup.entry.bundled, &setup.entry.vmaf) {
-        (Some(_), _) => built(setup)?,
-        // The user may name our engine as their `vmaf`.
-        (_, Some(path)) => Program::installed(setup, path)?,
-        _ => return Ok(None),
-    };
-    Ok(program.dialect.is_bundled.then(|| Arc::new(Bundled(program)) as _))
+struct Bundled {
+    program: Program,
+    /// What computes: the engine, or the library behind a `vmaf` that stands for it.
+    code: Vec<PathBuf>,
 }
 
-fn built(setup: &mut Setup<'_>) -> Result<Program> {
+/// The user may also name our engine as their `vmaf`.
+pub(super) fn of_program(program: Program, code: Vec<PathBuf>) -> Arc<dyn Engine> {
+    Arc::new(Bundled { program, code })
+}
+
+pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
+    setup.heeded.insert(Flag::Engines);
+    setup.heeded.extend((keys.bundled == "sycl").then_some(Flag::SyclBuild));
+    let program = Program::new(setup, Dialect::BUNDLED, &keys.bundled, &keys.args)?;
     if !setup.run_build()? {
-        return Program::new(setup, Dialect::BUNDLED);
+        return Ok(of_program(program, Vec::new()));
     }
-    let sycl = setup.entries.values().any(|entry| entry.bundled.as_deref() == Some("sycl"));
+    // `bless` leaves a backend unbuilt by giving it no platform.
+    let is_wanted =
+        |entry: &&BackendEntry| entry.platforms.as_ref().is_none_or(|it| !it.is_empty());
+    let sycl = setup.entries.values().filter(is_wanted).any(|it| it.our_kernels() == Some("sycl"));
     let request = Request { sycl, ..setup.choices.build.clone() };
     let engines = setup.shared.once("", || build::engines(&request))?;
     setup.launch.program.clone_from(&engines.program);
     setup.build = engines.program.display().to_string();
-    let program = Program::new(setup, Dialect::BUNDLED)?;
     if program.is_on_device()
         && let Some(missing) = attach_device(setup, &engines, program.device)?
     {
@@ -52,7 +61,7 @@ fn built(setup: &mut Setup<'_>) -> Result<Program> {
         ensure!(!request.provision, "it is not available: {missing}");
         setup.lacks(missing);
     }
-    Ok(program)
+    Ok(of_program(program, vec![engines.program]))
 }
 
 /// Returns what this machine lacks to run the SYCL kernels, if anything.
@@ -86,7 +95,7 @@ fn attach_device(
 
 impl Engine for Bundled {
     fn traits(&self) -> Traits {
-        Traits { is_bundled: true, ..self.0.traits() }
+        Traits { is_bundled: true, runs_operations: true, ..self.program.traits() }
     }
 
     fn check(&self, case: &Case, backend: &str) -> Result<()> {
@@ -95,12 +104,16 @@ impl Engine for Bundled {
         Ok(())
     }
 
+    fn code(&self, backend: &Backend) -> Option<Code> {
+        Some(self.program.code(self.code.clone(), backend))
+    }
+
     fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
         if case.input.video().is_some() {
             return Ok(Some(vec![case.with_features(libvmaf::resolve(&case.features, true))]));
         }
-        let all_bundled = backends.iter().all(|backend| backend.engine.traits().is_bundled);
-        ensure!(all_bundled, "the bundled engines and another cannot share a GGUF case");
+        let are_alike = backends.iter().all(|backend| backend.engine.traits().runs_operations);
+        ensure!(are_alike, "the bundled engines and another cannot share a GGUF case");
         operations::expand(case.clone()).map(Some)
     }
 
@@ -114,15 +127,15 @@ impl Engine for Bundled {
 
     fn launch(&self, job: &Job<'_>) -> Result<Launch> {
         match job.case.input.video() {
-            Some(video) => Ok(self.0.launch(job, video)),
-            None => gguf::launch(job, &self.0),
+            Some(video) => Ok(self.program.launch(job, video)),
+            None => gguf::launch(job, &self.program),
         }
     }
 
     fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
         match job.case.input.video() {
-            Some(_) => log::read(&self.0, job, finished),
-            None => gguf::read(job, &self.0),
+            Some(_) => log::read(&self.program, job, finished),
+            None => gguf::read(job, &self.program),
         }
     }
 

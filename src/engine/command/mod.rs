@@ -1,7 +1,9 @@
 //! Any command: placeholders in its arguments, and a file or printed numbers as its output.
 
 mod capture;
+mod keys;
 mod pictures;
+mod told;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -16,12 +18,14 @@ use ulpgate_formats::scores;
 use ulpgate_formats::tensor::Raw;
 
 use self::capture::Capture;
-use super::backend::{Engine, Job, Traits};
+pub use self::keys::Keys;
+use self::keys::OutputKind;
+use super::backend::{Backend, Code, Engine, Job, Traits, Untold};
 use super::setup::Setup;
 use super::{libvmaf, tensors};
 use crate::case::{Case, Feature, Input};
+use crate::config::manifest::OneOrMany;
 use crate::config::{did_you_mean, word_for};
-use crate::config::manifest::{OneOrMany, OutputKind};
 use crate::process::{Finished, Launch};
 
 const PLACEHOLDERS: [&str; 12] = [
@@ -58,38 +62,41 @@ struct Command {
     layout: [Option<Vec<Piece>>; 2],
     any_frame_count: bool,
     capture: Option<Capture>,
-    /// Whether it could fall back to the reference's code unseen.
-    is_unconfirmed: bool,
+    /// The keys that pick its results out of what it gives.
+    reading: Vec<String>,
+    /// Whether rules rename metrics, whose names then do not show which feature gave them.
+    has_renamed_metrics: bool,
 }
 
-pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
-    let entry = setup.entry;
-    let Some((words, output)) = entry.command.as_ref().zip(entry.output) else { return Ok(None) };
-    let is_reference = setup.entries.get_index_of(setup.name) == Some(0);
+pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
+    let words = &keys.command;
     let variables = setup.manifest.cases.iter().flat_map(|case| case.variables.keys());
     let variables: BTreeSet<_> = variables.map(String::as_str).collect();
     if let Some(name) = PLACEHOLDERS.iter().find(|&name| variables.contains(name)) {
         bail!("{{{name}}} is a placeholder of every command, so a matrix cannot use that name");
     }
-    let [size, pix_fmt] = [&entry.size, &entry.pix_fmt]
+    let [size, pix_fmt] = [&keys.size, &keys.pix_fmt]
         .map(|text| text.as_ref().map(|text| pieces(text, &variables)).transpose());
     let command = Command {
         arguments: words[1..]
             .iter()
             .map(|argument| pieces(argument, &variables))
             .collect::<Result<_>>()?,
-        output,
-        raw: entry.dtype.map(|dtype| Raw { dtype, shape: entry.shape.clone() }),
+        output: keys.output.context("it has no `output`")?,
+        raw: keys.dtype.map(|dtype| Raw { dtype, shape: keys.shape.clone() }),
         layout: [size?, pix_fmt?],
-        any_frame_count: entry.any_frame_count,
-        capture: entry.capture.as_ref().map(OneOrMany::as_slice).map(Capture::new).transpose()?,
-        is_unconfirmed: entry.device.is_none() && !is_reference,
+        any_frame_count: keys.any_frame_count,
+        capture: keys.capture.as_ref().map(OneOrMany::as_slice).map(Capture::new).transpose()?,
+        reading: (keys.capture.iter().flat_map(OneOrMany::as_slice).cloned())
+            .chain(keys.output.map(word_for))
+            .collect(),
+        has_renamed_metrics: setup.choices.renames_metrics,
     };
     // A file at a fixed path could be left from an earlier run.
     let says_where = command.capture.is_some() || command.uses("output");
     ensure!(says_where, "its command must write to {{output}}");
     setup.install(words[0].as_ref())?;
-    Ok(Some(Arc::new(command)))
+    Ok(Arc::new(command))
 }
 
 impl Command {
@@ -102,6 +109,20 @@ impl Command {
 
     fn uses(&self, placeholder: &str) -> bool {
         self.placeholders().any(|name| name == placeholder)
+    }
+
+    /// Its arguments, with the backend's name and any variables of a case filled in.
+    fn spelled(&self, backend: &Backend, case: Option<&Case>) -> Vec<String> {
+        let spell = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Placeholder("backend") => backend.name.clone(),
+            Piece::Placeholder(name) => format!("{{{name}}}"),
+            Piece::Variable(name) => {
+                let value = case.and_then(|case| case.variables.get(name));
+                value.cloned().unwrap_or_else(|| format!("{{{name}}}"))
+            }
+        };
+        self.arguments.iter().map(|pieces| pieces.iter().map(spell).collect()).collect()
     }
 
     fn of_case(&self, case: &Case, placeholder: &str) -> Option<OsString> {
@@ -150,11 +171,7 @@ impl Command {
             let path = self.output_in(job.folder);
             ensure!(path.exists(), "it exited with 0 but wrote no output");
             match self.output {
-                OutputKind::Json
-                | OutputKind::Xml
-                | OutputKind::Csv
-                | OutputKind::Sub
-                | OutputKind::Stats => scores::read(&path)?,
+                kind if kind.is_of_scores() => scores::read(&path)?,
                 kind if kind.is_of_pictures() => {
                     let output = pictures::read(kind, &path, self.layout(job.case)?.as_ref())?;
                     if !self.any_frame_count {
@@ -208,6 +225,20 @@ impl Engine for Command {
         Ok(())
     }
 
+    fn untold(&self, case: &Case, backend: &Backend) -> Untold {
+        told::untold(self, case, backend)
+    }
+
+    // LEAD: delete this once `unit::expand` calls `engine::check_case`.
+    fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
+        super::check_case(case, backends).map(|()| None)
+    }
+
+    fn code(&self, backend: &Backend) -> Option<Code> {
+        let arguments = self.spelled(backend, None);
+        Some(Code { files: Vec::new(), arguments, reading: self.reading.clone() })
+    }
+
     fn launch(&self, job: &Job<'_>) -> Result<Launch> {
         let fill = |piece: &Piece| -> Result<OsString> {
             match piece {
@@ -228,10 +259,11 @@ impl Engine for Command {
     }
 
     fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
-        let doubt = "nothing shows where it computed, so a fall-back would pass; to confirm it, \
-                     make it print its device, and set `device = 'REGEX'` on the backend";
-        let doubt = self.is_unconfirmed.then(|| doubt.into());
-        Ok(libvmaf::share_out(job.features, &Output { doubt, ..self.whole_output(job, finished)? }))
+        let whole = self.whole_output(job, finished)?;
+        job.features
+            .iter()
+            .try_for_each(|feature| told::check_scored(self, job, feature, &whole))?;
+        Ok(libvmaf::share_out(job.features, &whole))
     }
 }
 

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use ulpgate_formats::output::{Output, Series};
 use ulpgate_formats::picture::{Checksums, Layout, NAME, Pictures};
 
+use super::keys::OutputKind;
 use crate::case::{Case, Input};
-use crate::config::manifest::OutputKind;
 use crate::files::has_extension;
 
 /// A case's clip, whether it is a pair's reference or a Y4M file on its own.

@@ -27,7 +27,8 @@ impl Dialect {
     /// Finds the flags in a program's usage. Netflix's has no `--help`, but prints it as it fails.
     pub fn of(program: &Launch) -> Result<Self> {
         let ask = |flag| program.clone().arg(flag).timeout(Duration::from_secs(20)).run();
-        let usage = ask("--help").map(|said| [said.stdout.verbatim(), said.stderr.verbatim()].concat())?;
+        let usage =
+            ask("--help").map(|said| [said.stdout.verbatim(), said.stderr.verbatim()].concat())?;
         let (selects_backend, has_gpumask) =
             (usage.contains("--backend"), usage.contains("--gpumask"));
         let may_be_ours = selects_backend && !has_gpumask;

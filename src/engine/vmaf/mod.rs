@@ -1,33 +1,40 @@
 //! A user's libvmaf: Netflix's `vmaf`, or the fork's.
 
+pub mod builds;
 pub(super) mod dialect;
+mod keys;
 pub(super) mod log;
 pub(super) mod models;
-pub(super) mod probes;
+mod options;
+mod probes;
 pub(super) mod program;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use ulpgate_formats::output::Output;
 use ulpgate_formats::video::Storage;
 
-use self::dialect::NO_SUCH_EXTRACTOR;
-use self::program::{Program, mode_of};
-use super::backend::{Backend, Engine, Job, Traits, WrongBackend};
-use super::libvmaf;
+use self::dialect::{Dialect, NO_SUCH_EXTRACTOR};
+pub use self::keys::Keys;
+use self::options::Options;
+use self::program::Program;
+use super::backend::{Backend, Code, Engine, Job, Traits, WrongBackend};
 use super::setup::Setup;
+use super::{Kind, libvmaf};
 use crate::case::{Case, Feature};
-use crate::config::manifest::BackendEntry;
 use crate::process::{Finished, Launch};
 
 #[derive(Debug)]
 struct Vmaf {
     program: Program,
     launch: Launch,
-    /// Where `cpu` meets `scalar` of the same build: whether the two can differ at all.
-    has_vector_code: Option<Option<bool>>,
+    /// Whether it is `cpu`, and meets `scalar` of a build in which the two cannot differ.
+    lacks_vector_code: bool,
+    /// The libvmaf that it loads, or else the program that has one inside it.
+    code: Vec<PathBuf>,
+    options: Options,
     device: Option<String>,
     reads_odd_sizes: OnceLock<bool>,
     /// Shared by the modes of one build.
@@ -36,25 +43,45 @@ struct Vmaf {
     runs_features_singly: bool,
 }
 
-pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
-    let Some(path) = &setup.entry.vmaf else { return Ok(None) };
-    let (program, launch) = (Program::installed(setup, path)?, setup.launch.clone());
-    let is = |mode: &str| program.mode == mode && setup.skipped.is_none();
-    let build_of = |it: &BackendEntry| format!("{:?}", (&it.vmaf, &it.library_path, &it.env));
-    let build = build_of(setup.entry);
-    let meets_scalar = (setup.entries.iter())
-        .any(|(name, other)| build_of(other) == build && mode_of(name, other) == "scalar");
-    let meets_another_program =
-        setup.entries.values().any(|other| other.vmaf.as_ref().is_some_and(|other| other != path));
-    Ok(Some(Arc::new(Vmaf {
-        has_vector_code: (is("cpu") && meets_scalar).then(|| probes::has_vector_code(&launch)),
-        device: is("cuda").then(|| probes::cuda_device(&launch)).flatten(),
+pub(super) fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
+    let is_there = setup.install(&keys.vmaf)?;
+    let (launch, mode) = (setup.launch.clone(), keys.mode(setup.name));
+    let dialect = match is_there {
+        true => setup.shared.once(&setup.build, || Dialect::of(&launch))?,
+        false => Dialect::default(),
+    };
+    let mut program = Program::new(setup, dialect, mode, &keys.args)?;
+    program.device = program.device.or(keys.usual_device(mode));
+    setup.is_offloaded |= program.is_on_device();
+    let build = launch.digest();
+    let code = match is_there {
+        true => setup.shared.once(&build, || Ok(probes::libvmaf_of(&launch)))?,
+        false => Vec::new(),
+    };
+    if program.dialect.is_bundled {
+        return Ok(super::bundled::of_program(program, code));
+    }
+    let others = setup.entries.iter().filter_map(|(name, entry)| match &entry.kind {
+        Some(Kind::Vmaf(other)) => Some((other.mode(name), other, entry)),
+        _ => None,
+    });
+    let meets_scalar = others.clone().any(|(mode, other, entry)| {
+        let is_alike =
+            entry.library_path == setup.entry.library_path && entry.env == setup.entry.env;
+        mode == "scalar" && other.vmaf == keys.vmaf && is_alike
+    });
+    let meets_another_program = others.clone().any(|(_, other, _)| other.vmaf != keys.vmaf);
+    Ok(Arc::new(Vmaf {
+        lacks_vector_code: mode == "cpu" && meets_scalar && probes::lacks_vector_code(&code),
+        device: (mode == "cuda" && is_there).then(|| probes::cuda_device(&launch)).flatten(),
         reads_odd_sizes: OnceLock::new(),
         absent_extractors: setup.shared.once(&build, || Ok(Arc::default()))?,
         runs_features_singly: meets_another_program || setup.choices.renames_metrics,
+        options: Options::default(),
+        code,
         program,
         launch,
-    })))
+    }))
 }
 
 impl Engine for Vmaf {
@@ -65,6 +92,10 @@ impl Engine for Vmaf {
     fn check(&self, case: &Case, backend: &str) -> Result<()> {
         ensure!(case.input.video().is_some(), "backend `{backend}` cannot run this kind of input");
         Ok(())
+    }
+
+    fn code(&self, backend: &Backend) -> Option<Code> {
+        Some(self.program.code(self.code.clone(), backend))
     }
 
     fn expand(&self, case: &Case, _: &[&Backend]) -> Result<Option<Vec<Case>>> {
@@ -111,22 +142,18 @@ impl Engine for Vmaf {
     }
 
     fn read(&self, job: &Job<'_>, finished: &Finished) -> Result<Vec<Output>> {
-        let doubt = match self.has_vector_code {
-            Some(Some(false)) => {
-                let why = "this libvmaf was built without vector code, so `cpu` is `scalar` again; \
-                           build it with nasm and -Denable_asm=true";
-                return Err(WrongBackend(why.into()).into());
-            }
-            Some(None) => Some(
-                "nothing shows that this libvmaf has vector code, without which `cpu` is `scalar` \
-                 again; to confirm it, name a build that keeps its symbols",
-            ),
-            _ => None,
-        };
+        if self.lacks_vector_code {
+            let why = "this libvmaf was built without vector code, so `cpu` is `scalar` again; \
+                       build it with nasm and -Denable_asm=true";
+            return Err(WrongBackend(why.into()).into());
+        }
+        job.features.iter().try_for_each(|feature| self.options.check(self, feature))?;
         let mut outputs = log::read(&self.program, job, finished)?;
         for output in &mut outputs {
-            output.device = output.device.take().or(self.device.clone());
-            output.doubt = output.doubt.take().or(doubt.map(Into::into));
+            // A twin that is named runs on its device or fails, even if it does not say which.
+            let is_proven = self.program.is_on_device() && output.doubt.is_none();
+            let unnamed = is_proven.then(|| self.program.mode.clone());
+            output.device = output.device.take().or(self.device.clone()).or(unnamed);
         }
         Ok(outputs)
     }

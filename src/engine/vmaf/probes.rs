@@ -13,42 +13,46 @@ use super::program::EVERY_BIT;
 use crate::engine::libvmaf;
 use crate::files::write_bytes;
 use crate::process::Launch;
+use crate::process::reads::is_library;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Whether libvmaf was built with vector code; `None` if its symbols do not show.
-pub fn has_vector_code(program: &Launch) -> Option<bool> {
+/// Whether libvmaf is seen to have been built without vector code.
+pub fn lacks_vector_code(code: &[PathBuf]) -> bool {
     const SUFFIXES: [&str; 3] = ["_avx2", "_avx512", "_neon"];
     /// In every libvmaf, and no more public than its vector functions.
     const WITNESS: &str = "vmaf_fex_psnr";
-    let in_file = |path: PathBuf| {
-        let cache = object::ReadCache::new(std::fs::File::open(path).ok()?);
-        let file = object::File::parse(&cache).ok()?;
+    /// No x86 code can use AVX without this instruction, which asks whether the system allows it.
+    const XGETBV: &[u8] = b"\x0f\x01\xd0";
+    let has_any = |path: &PathBuf| {
+        let bytes = std::fs::read(path).ok()?;
+        let file = object::File::parse(&*bytes).ok()?;
         let defined = file.symbols().chain(file.dynamic_symbols()).filter(|s| !s.is_undefined());
         let names: Vec<_> = defined.filter_map(|symbol| symbol.name().ok()).collect();
-        let is_vector = |name: &&str| SUFFIXES.iter().any(|suffix| name.contains(suffix));
-        let is_libvmaf = names.iter().any(|name| name.trim_start_matches('_') == WITNESS);
-        is_libvmaf.then(|| names.iter().any(is_vector))
+        if names.iter().any(|name| name.trim_start_matches('_') == WITNESS) {
+            return Some(names.iter().any(|name| SUFFIXES.iter().any(|it| name.contains(it))));
+        }
+        let is_libvmaf = holds(&bytes, b"VMAF_integer_feature_adm2_score\0");
+        let is_x86 = file.architecture() == object::Architecture::X86_64;
+        (is_libvmaf && is_x86).then(|| holds(&bytes, XGETBV))
     };
-    in_file(program.program.clone()).or_else(|| libvmaf_of(program).into_iter().find_map(in_file))
+    code.iter().filter_map(has_any).reduce(|a, b| a || b) == Some(false)
 }
 
-/// The shared libvmaf that a program loads.
+pub fn holds(bytes: &[u8], part: &[u8]) -> bool {
+    aho_corasick::AhoCorasick::new([part]).is_ok_and(|search| search.is_match(bytes))
+}
+
+/// The shared libvmaf that a program loads, or else the `vmaf` that it starts, or else itself.
 pub fn libvmaf_of(program: &Launch) -> Vec<PathBuf> {
-    if cfg!(windows) {
-        let beside = program.program.parent().into_iter().map(Path::to_owned);
-        let folders = beside.chain(program.library_path.iter().cloned());
-        return folders
-            .flat_map(|at| ["libvmaf.dll", "vmaf.dll"].map(|dll| at.join(dll)))
-            .collect();
+    let mut loaded = program.clone().arg("--help").libraries_in_use();
+    if loaded.is_empty() {
+        loaded = program.libraries_of(std::slice::from_ref(&program.program));
     }
-    let ldd = Launch { program: "ldd".into(), ..program.clone() }.arg(&program.program);
-    let listing = ldd.timeout(PATIENCE).run().map(|said| said.stdout.text).unwrap_or_default();
-    let path = |line: &str| {
-        let (name, rest) = line.split_once(" => ")?;
-        name.contains("vmaf").then_some(rest.rsplit_once(" (")?.0.into())
-    };
-    listing.lines().filter_map(path).collect()
+    loaded.retain(|file| file.file_name().is_some_and(|it| it.to_string_lossy().contains("vmaf")));
+    let (libraries, programs): (Vec<_>, _) = loaded.into_iter().partition(|it| is_library(it));
+    let found = [libraries, programs].into_iter().find(|files| !files.is_empty());
+    found.unwrap_or_else(|| vec![program.program.clone()])
 }
 
 /// The program's command for two raw 8-bit 4:2:0 clips of square frames, which it writes.
@@ -64,16 +68,21 @@ fn on_clips(program: &Launch, folder: &Path, side: usize, clips: [Vec<u8>; 2]) -
     Ok(launch.args(["--bitdepth", "8", "--no_prediction"]))
 }
 
+/// The program's command for one frame that every extractor measures.
+pub fn on_a_pattern(program: &Launch, folder: &Path) -> Result<Launch> {
+    /// Some extractors crash on smaller frames.
+    const SIDE: usize = 256;
+    let frame = |step| (0..SIDE * SIDE * 3 / 2).map(|at| (at * step % 251) as u8).collect();
+    on_clips(program, folder, SIDE, [3, 5].map(frame))
+}
+
 /// The extractors that the program says it cannot load. It names only the first, and then exits.
 /// Any other trouble leaves the rest to be asked for, and so to show in their cells.
 pub fn absent_extractors(program: &Launch, dialect: &Dialect) -> Vec<&'static str> {
-    /// Some extractors crash on smaller frames.
-    const SIDE: usize = 256;
     let mut absent = Vec::new();
     let mut attempt = || -> Result<()> {
         let folder = tempfile::tempdir()?;
-        let frame = |step| (0..SIDE * SIDE * 3 / 2).map(|at| (at * step % 251) as u8).collect();
-        let mut launch = on_clips(program, folder.path(), SIDE, [3, 5].map(frame))?;
+        let mut launch = on_a_pattern(program, folder.path())?;
         if dialect.selects_backend {
             launch = launch.args(["--backend", "cpu"]);
         } else if dialect.has_gpumask {
@@ -83,7 +92,7 @@ pub fn absent_extractors(program: &Launch, dialect: &Dialect) -> Vec<&'static st
         while !open.is_empty() {
             let said =
                 launch.clone().args(open.iter().flat_map(|name| ["--feature", name])).run()?;
-            let mut lines = said.stderr.text.lines().filter(|_| !said.exit.success());
+            let mut lines = said.stderr.verbatim().lines().filter(|_| !said.exit.success());
             let name = lines.find_map(|line| Some(line.split_once(NO_SUCH_EXTRACTOR)?.1));
             let name = name.map(|name| name.trim_matches([':', ' ']));
             let Some(place) = open.iter().position(|&known| Some(known) == name) else { break };

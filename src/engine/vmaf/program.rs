@@ -1,14 +1,14 @@
 //! One mode of a program with libvmaf's command line, and the command of a job on it.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::dialect::Dialect;
 use super::models::{self, has_a_model};
 use crate::case::{Feature, Video};
-use crate::config::manifest::BackendEntry;
-use crate::engine::backend::{Job, Traits};
+use crate::engine::backend::{Backend, Code, Job, Traits};
+use crate::engine::choices::Flag;
 use crate::engine::libvmaf;
 use crate::engine::setup::Setup;
 use crate::process::Launch;
@@ -27,35 +27,43 @@ pub struct Program {
     pub args: Vec<String>,
 }
 
-pub fn mode_of<'a>(name: &'a str, entry: &'a BackendEntry) -> &'a str {
-    entry.bundled.as_deref().or(entry.mode.as_deref()).unwrap_or(name)
-}
-
 impl Program {
-    pub fn new(setup: &Setup<'_>, dialect: Dialect) -> Result<Self> {
-        let (mode, mut args) = (mode_of(setup.name, setup.entry), setup.entry.args.clone());
+    pub fn new(
+        setup: &mut Setup<'_>,
+        dialect: Dialect,
+        mode: &str,
+        args: &[String],
+    ) -> Result<Self> {
+        let is_skipped = setup.skipped.is_some();
         ensure!(
-            setup.skipped.is_some() || dialect.modes().contains(&mode),
+            is_skipped || dialect.modes().contains(&mode),
             "{} has no `{mode}`, only {}",
             setup.build,
             dialect.modes().join(", ")
         );
-        if let Some(mask) = setup.choices.cpumask.filter(|_| mode == "cpu") {
-            args.extend(["--cpumask".into(), mask.to_string()]);
-        }
         let device = setup.choices.devices.get(mode).copied();
-        Ok(Self { dialect, mode: mode.into(), device, args })
+        let mut program = Self { dialect, mode: mode.into(), device, args: args.into() };
+        if let Some(mask) = setup.choices.cpumask.filter(|_| mode == "cpu") {
+            program.args.extend(["--cpumask".into(), mask.to_string()]);
+            setup.heeded.insert(Flag::Cpumask);
+        }
+        let is_open = program.own_value(&program.device_flag()).is_none();
+        if is_open && (program.dialect.selects_backend || is_skipped) {
+            setup.heeded.insert(Flag::Device(mode.into()));
+        }
+        Ok(program)
     }
 
-    /// Builds and finds the user's own program, and asks it which flags it has.
-    pub fn installed(setup: &mut Setup<'_>, path: &Path) -> Result<Self> {
-        let dialect = match setup.install(path)? {
-            true => setup.shared.once(&setup.build, || Dialect::of(&setup.launch))?,
-            false => Dialect::default(),
-        };
-        let program = Self::new(setup, dialect)?;
-        setup.is_offloaded |= program.is_on_device();
-        Ok(program)
+    /// `files` are what computes.
+    pub fn code(&self, files: Vec<PathBuf>, backend: &Backend) -> Code {
+        let mut arguments = self.arguments(false, backend.threads);
+        // Netflix's is told of a device only by the names of its twins.
+        arguments.extend(self.is_on_device().then(|| format!("--mode={}", self.mode)));
+        Code { files, arguments, reading: Vec::new() }
+    }
+
+    fn device_flag(&self) -> String {
+        if self.mode == "cuda" { "--gpumask".into() } else { format!("--{}_device", self.mode) }
     }
 
     pub fn traits(&self) -> Traits {
@@ -90,6 +98,10 @@ impl Program {
 
     /// The arguments that say where to compute.
     pub fn backend_arguments(&self, job: &Job<'_>) -> Vec<String> {
+        self.arguments(has_a_model(job), job.threads)
+    }
+
+    pub fn arguments(&self, has_a_model: bool, threads: Option<usize>) -> Vec<String> {
         let Dialect { is_bundled, selects_backend, has_gpumask, .. } = self.dialect;
         let mut arguments = Vec::new();
         let mut add = |flag: &str, value: &str| {
@@ -108,12 +120,11 @@ impl Program {
         }
         match self.device.filter(|_| selects_backend) {
             // Any bit of the mask keeps a model's features on the CPU.
-            Some(_) if self.mode == "cuda" && has_a_model(job) => add("--gpumask", "0"),
-            Some(mask) if self.mode == "cuda" => add("--gpumask", &mask.to_string()),
-            Some(device) => add(&format!("--{}_device", self.mode), &device.to_string()),
+            Some(_) if self.mode == "cuda" && has_a_model => add("--gpumask", "0"),
+            Some(device) => add(&self.device_flag(), &device.to_string()),
             None => {}
         }
-        if let Some(threads) = job.threads {
+        if let Some(threads) = threads {
             add("--threads", &threads.to_string());
         }
         arguments.extend(self.args.iter().cloned());
@@ -161,7 +172,7 @@ impl Program {
             .then(|| Feature::named(family))
     }
 
-    fn spell(&self, feature: &Feature) -> String {
+    pub fn spell(&self, feature: &Feature) -> String {
         let name = match self.is_on_device() {
             true => libvmaf::twin(&feature.family, &self.mode),
             false => feature.family.clone(),
