@@ -112,7 +112,7 @@ fn one_path_serves_one_report_and_no_input_is_lost() {
 
 #[test]
 fn closed_streams_cost_no_report() {
-    let built = format!("{}\nbuild = {}", printer(&["print", "1"]), fake(&[]));
+    let built = format!("{}\nbuild = {}", printer(&["print", "1.0"]), fake(&[]));
     let project = Project::with_backends(&printer(&["print", "1"]), &built);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

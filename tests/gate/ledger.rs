@@ -141,7 +141,9 @@ fn a_known_failure_excuses_only_the_backend_that_it_names() {
         let project = Project::with_backends(a, b);
         let known =
             "[[known_failure]]\ncase = 'numbers'\nbackend = 'b'\nerror = true\nreason = 'x'";
-        let other = format!("backends = ['a', 'b']\n[backend.c]\n{sound}\n[backend.d]\n{sound}");
+        let other = format!(
+            "backends = ['a', 'b']\n[backend.c]\n{sound}\n[backend.d]\n{sound}\nenv = {{ SIDE = 'd' }}"
+        );
         let case = "[[case]]\nname = 'other'\nbackends = ['c', 'd']";
         project.append("ulpgate.toml", &format!("{other}\n{case}\n{known}")).run(&[])
     };
@@ -218,7 +220,7 @@ fn a_named_vmaf_is_held_to_the_projects_own_limits() {
 
 #[test]
 fn verbose_shows_commands_cache_decisions_and_rules() {
-    let slow = format!("{}\nbuild = {}", printer(&["print", "1"]), fake(&["sleep-tenths", "58"]));
+    let slow = format!("{}\nbuild = {}", printer(&["print", "1.0"]), fake(&["sleep-tenths", "58"]));
     let project = Project::with_backends(&printer(&["print", "1"]), &slow);
     project
         .run(&["--verbose"])

@@ -43,6 +43,8 @@ impl Project {
 
     fn with_backends(a: &str, b: &str) -> Self {
         let project = Self::new();
+        // Two backends must differ in something.
+        let b = format!("{b}{}", if a == b { "\nenv = { SIDE = 'b' }" } else { "" });
         let manifest = format!("[backend.a]\n{a}\n[backend.b]\n{b}\n[[case]]\nname = 'numbers'\n");
         project.write("ulpgate.toml", format!("version = 1\n{manifest}"));
         project
