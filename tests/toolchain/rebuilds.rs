@@ -123,15 +123,20 @@ fn the_sanitizer_build_fails_on_a_device_write_past_the_end() {
     checkout.edit("two/sycl.cpp", include_str!("overrun.cpp"));
     checkout.edit("main.rs", include_str!("call_library.rs"));
     let built = json(run(checkout.command().arg("--sanitize")).exits(0));
-    let write_at = |index: &str| {
+    let write_at = |index: &str, more: &[(&str, &str)]| {
         let mut engine = Command::new(built["engine"].as_str().unwrap());
         // The second run takes its device code from the runtime's cache, and must still be checked.
         let env = built["sycl"]["env"].as_object().unwrap();
         engine.envs(env.iter().map(|(name, value)| (name, value.as_str().unwrap())));
+        engine.envs(more.iter().copied());
         run(engine.args([built["sycl"]["library"].as_str().unwrap(), index]))
     };
-    write_at("18").exits(0).says("DeviceSanitizer").never_says("ERROR");
-    let overrun = write_at("19");
-    overrun.says("out-of-bounds-access").says("kernels/two/sycl.cpp");
-    assert_ne!(overrun.code, Some(0));
+    write_at("18", &[]).exits(0).says("DeviceSanitizer").never_says("ERROR");
+    // The second is how `ci/device-checks` has the runtime compile.
+    for more in [&[][..], &[("CL_CONFIG_USE_VECTORIZER", "False"), ("SYCL_CACHE_PERSISTENT", "0")]]
+    {
+        let overrun = write_at("19", more);
+        overrun.says("out-of-bounds-access").says("kernels/two/sycl.cpp");
+        assert_ne!(overrun.code, Some(0));
+    }
 }
