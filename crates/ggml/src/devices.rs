@@ -14,6 +14,9 @@ pub struct Device {
     pub name: String,
     pub description: String,
     pub kind: DeviceKind,
+    /// The files that the loader took for llama.cpp, ggml and the device's backend, with no links.
+    #[serde(default)]
+    pub libraries: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

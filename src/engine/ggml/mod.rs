@@ -21,7 +21,7 @@ use ulpgate_ggml::{Device, DeviceKind};
 
 use self::probe::Probe;
 pub use self::probe::devices;
-use super::backend::{Backend, Engine, Inspection, Job, Traits};
+use super::backend::{Backend, Code, Engine, Inspection, Job, Traits};
 use super::setup::Setup;
 use crate::case::{Case, Feature, Input, Prompt};
 use crate::config::did_you_mean;
@@ -64,7 +64,7 @@ fn find(setup: &mut Setup<'_>, prefix: &Path) -> Result<Option<Found>> {
     probe.attach(&mut setup.launch);
     setup.build = format!("llama.cpp at {key}");
     let launch = &setup.launch;
-    let listed = setup.shared.once(&launch.command_line(), || probe.devices(launch))?;
+    let listed = setup.shared.once(&launch.digest(), || probe.devices(launch))?;
     let wanted = setup.entry.mode.as_deref().unwrap_or(setup.name);
     let Some(device) = listed.devices.iter().find(|it| it.name.eq_ignore_ascii_case(wanted)) else {
         let names = || listed.devices.iter().map(|device| &*device.name);
@@ -73,6 +73,7 @@ fn find(setup: &mut Setup<'_>, prefix: &Path) -> Result<Option<Found>> {
         return Ok(None);
     };
     setup.is_offloaded |= device.kind == DeviceKind::Gpu;
+    probe.check_loaded(device, &setup.launch)?;
     Ok(Some(Found { probe, version: listed.version, device: device.clone() }))
 }
 
@@ -115,6 +116,18 @@ impl Engine for Ggml {
         let is_on_device = self.found.as_ref().is_some_and(|it| it.device.kind == DeviceKind::Gpu);
         let traits = Traits { has_features: true, is_movable: true, ..Traits::default() };
         Traits { is_on_device, runs_models: true, ..traits }
+    }
+
+    fn code(&self, backend: &Backend) -> Option<Code> {
+        let device = &self.found.as_ref()?.device;
+        let threads = backend.threads.map(|count| format!("--threads={count}"));
+        Some(Code {
+            files: device.libraries.iter().map(Into::into).collect(),
+            arguments: [format!("--device={}", device.name)].into_iter().chain(threads).collect(),
+            ..Code::default()
+        })
+        // An engine of an earlier release, from `--engines`, lists no libraries.
+        .filter(|code| !code.files.is_empty())
     }
 
     fn check(&self, case: &Case, backend: &str) -> Result<()> {

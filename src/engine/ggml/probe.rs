@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use ulpgate_ggml::Devices;
-use ulpgate_ggml::build::{Build, PROGRAM, SOURCES};
+use ulpgate_ggml::build::{Build, NAMES_A_LIBRARY, PROGRAM, SOURCES};
+use ulpgate_ggml::{Device, Devices};
 
 use crate::build::{self, ANSWER_TIMEOUT, Request, Store, printed, succeed};
 use crate::files::console::say;
@@ -44,10 +44,17 @@ impl Probe {
         self.build.engine_arguments(&self.program)
     }
 
+    /// Fails if the loader took another build's library, and `launch` did not ask for one.
+    pub fn check_loaded(&self, device: &Device, launch: &Launch) -> Result<()> {
+        let is_asked =
+            launch.env.iter().any(|(name, _)| NAMES_A_LIBRARY.iter().any(|it| name == it));
+        if is_asked { Ok(()) } else { self.build.check_loaded(&device.libraries) }
+    }
+
     /// `launch` has been through [`Self::attach`].
     pub fn devices(&self, launch: &Launch) -> Result<Devices> {
         let launch = launch.clone().args(self.arguments()).arg("devices").timeout(ANSWER_TIMEOUT);
-        Ok(serde_json::from_str(&succeed(&launch)?.stdout.text)?)
+        Ok(serde_json::from_str(succeed(&launch)?.stdout.verbatim())?)
     }
 }
 

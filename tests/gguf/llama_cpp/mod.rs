@@ -124,6 +124,40 @@ fn doctor_lists_the_devices_and_a_missing_one_is_named() {
 }
 
 #[test]
+#[ignore = "needs llama.cpp"]
+fn two_backends_that_load_one_library_for_one_device_are_refused() {
+    let (folder, prefix) = (Folder::new(), newer());
+    let shell = |script: &str| {
+        let mut shell = Command::new("sh");
+        run(shell.args(["-ec", script, "sh", &prefix]).current_dir(folder.0.path())).exits(0);
+    };
+    let gate = |second: &str| {
+        let manifest = format!(
+            "version = 1\n[backend.CPU]\nggml = '{prefix}'\n[backend.new]\nmode = 'cpu'\n{second}\n\
+             [[case]]\nname = 'tiny'\ngguf = 'model.gguf'\nfeatures = ['logits']\ntokens = 2\n"
+        );
+        folder.write("ulpgate.toml", &manifest);
+        folder.run("run")
+    };
+    shell("ln -s \"$1\" link");
+    gate("ggml = 'link'").exits(2).says("one build");
+    gate(&format!("ggml = '{prefix}'\nlibrary_path = ['link']")).exits(2).says("one build");
+    gate(&format!("ggml = '{prefix}'\nthreads = 1")).exits(0);
+
+    // A copy is a build of its own, unless the loader takes a library of the other.
+    shell(
+        "mkdir -p copy/lib; cp -rs \"$1/include\" copy; ln -s \"$1\"/lib/*.so* copy/lib; \
+         for name in llama ggml-base ggml-cpu; do \
+         rm copy/lib/lib$name*.so*; cp -a \"$1\"/lib/lib$name*.so* copy/lib; done",
+    );
+    gate("ggml = 'copy'").exits(0);
+    let mut preloaded = folder.command("run");
+    run(preloaded.env("LD_PRELOAD", format!("{prefix}/lib/libggml-cpu.so")))
+        .exits(2)
+        .says("in place of its own");
+}
+
+#[test]
 fn a_folder_that_is_no_supported_install_is_refused() {
     let folder = Folder::new();
     let refusal = || folder.run("diff --gguf model.gguf --ggml . --backends CPU");

@@ -116,7 +116,11 @@ fn a_run_against_a_revision_dates_a_fault() {
     let faulty = std::fs::read_to_string(folder.0.path().join("ulpgate.toml")).unwrap();
     let manifest = faulty.replace(&format!("ggml = '{}'", newer()), "ggml = 'prefix'");
     // As a build would, it gives each tree libraries of its own.
-    let build = format!("build = [['cp', '-rsuT', '{}', 'prefix']]\nggml =", newer());
+    let build = format!(
+        "build = [['cp', '-rsuT', '{0}', 'prefix'], \
+         ['cp', '--remove-destination', '{0}/lib/libggml-cpu.so.0', 'prefix/lib']]\nggml =",
+        newer()
+    );
     let manifest = manifest.replace("ggml =", &build);
     folder.write("ulpgate.toml", &manifest.replace("'mask'", "'none'"));
     for step in ["init", "add .", "-c user.name=t -c user.email=t@example.com commit -m sound"] {

@@ -85,6 +85,17 @@ impl Layout {
             runtime,
         })
     }
+
+    /// Its own library of the same name as `loaded`, unless that is `loaded`, which has no links.
+    pub fn passed_over_for(&self, loaded: &Path) -> Option<PathBuf> {
+        let stem = |file: &Path| Some(file.file_name()?.to_str()?.split('.').next()?.to_owned());
+        let folders = self.libraries.iter().filter_map(|file| file.parent());
+        let folders = [&*self.runtime, &self.backends].into_iter().chain(folders);
+        let files = folders.flat_map(Path::read_dir).flatten().flatten().map(|file| file.path());
+        let own: Vec<_> = files.filter(|file| stem(file) == stem(loaded)).collect();
+        let is_own = own.iter().any(|file| dunce::canonicalize(file).is_ok_and(|it| it == loaded));
+        own.into_iter().min().filter(|_| !is_own)
+    }
 }
 
 /// The checkout that a CMake build tree was made from.

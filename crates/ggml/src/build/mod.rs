@@ -16,8 +16,14 @@ use crate::graph;
 /// What the compiler leaves in its folder.
 pub const PROGRAM: &str = if cfg!(windows) { "probe.exe" } else { "probe" };
 /// What it must find there, by name.
-pub const SOURCES: [(&str, &str); 2] =
-    [("probe.cpp", include_str!("probe.cpp")), ("scheduler.hpp", include_str!("scheduler.hpp"))];
+pub const SOURCES: [(&str, &str); 3] = [
+    ("library.hpp", include_str!("library.hpp")),
+    ("probe.cpp", include_str!("probe.cpp")),
+    ("scheduler.hpp", include_str!("scheduler.hpp")),
+];
+
+/// The variables by which a user has a library from elsewhere loaded.
+pub const NAMES_A_LIBRARY: [&str; 2] = ["LD_PRELOAD", "GGML_BACKEND_PATH"];
 
 #[derive(Clone, Debug)]
 pub struct Build {
@@ -77,6 +83,20 @@ impl Build {
     /// The folder that must come first on the probe's library path.
     pub fn runtime(&self) -> &Path {
         &self.layout.runtime
+    }
+
+    /// Fails if the loader passed over a library of this llama.cpp for another of the same name.
+    pub fn check_loaded(&self, loaded: &[String]) -> Result<()> {
+        for file in loaded {
+            if let Some(own) = self.layout.passed_over_for(file.as_ref()) {
+                bail!(
+                    "it loads {file} in place of its own {}, so another build would be judged; \
+                     a copied build keeps the first one's RPATH, so build it again where it is",
+                    own.display()
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The arguments with which `ulpgate-engine` drives `probe`, short of what it is to do.

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "library.hpp"
 #include "scheduler.hpp"
 
 #ifdef _WIN32
@@ -26,7 +27,7 @@
 
 namespace {
 
-enum Request : int8_t { LOAD = 1, TOKENIZE, OPEN, DECODE, FORGET, REPLAY, READ, RESUME };
+enum Request : int8_t { LOAD = 1, TOKENIZE, OPEN, DECODE, FORGET, REPLAY, READ, RESUME, FILES };
 enum Event : int8_t { NEXT = 1, COMPUTED, DECODED };
 
 // GGML_TENSOR_FLAG_COMPUTE, which older headers lack.
@@ -384,6 +385,14 @@ void replay() {
 }
 
 // Answers requests until one says to resume, and returns the number that comes with it.
+// The libraries that compute on a device: llama.cpp's, ggml's and the backend's.
+void send_files() {
+    const void* backend = ggml_backend_dev_backend_reg(device_named(bytes()));
+    send_text(library_of(llama_flash_attn_type_name(LLAMA_FLASH_ATTN_TYPE_AUTO)).c_str());
+    send_text(library_of(ggml_version()).c_str());
+    send_text(library_of(backend).c_str());
+}
+
 int64_t serve() {
     for (;;) {
         std::fflush(answers);
@@ -409,6 +418,9 @@ int64_t serve() {
             case READ:
                 // NOLINTNEXTLINE(performance-no-int-to-ptr): it is one that `describe` sent.
                 send_data(reinterpret_cast<const ggml_tensor*>(static_cast<intptr_t>(number())));
+                break;
+            case FILES:
+                send_files();
                 break;
             case RESUME:
                 return number();

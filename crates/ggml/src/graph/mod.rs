@@ -91,7 +91,7 @@ fn run(args: &Args) -> Result<()> {
     let mut probe = args.start()?;
     let (job, table) = match &args.command {
         Command::Devices => {
-            println!("{}", serde_json::to_string(&probe.devices)?);
+            println!("{}", serde_json::to_string(&probe.list()?)?);
             return Ok(());
         }
         Command::Run(job) => {

@@ -21,6 +21,7 @@ enum Request {
     Replay,
     Read,
     Resume,
+    Files,
 }
 
 pub enum Event {
@@ -97,7 +98,7 @@ impl Probe {
                 (_, true) => DeviceKind::Accelerator,
                 _ => DeviceKind::Gpu,
             };
-            probe.devices.devices.push(Device { name, description, kind });
+            probe.devices.devices.push(Device { name, description, kind, libraries: Vec::new() });
         }
         Ok(probe)
     }
@@ -105,6 +106,20 @@ impl Probe {
     pub fn device(&self, name: &str) -> Result<&Device> {
         let found = self.devices.devices.iter().find(|device| device.name == name);
         found.with_context(|| format!("this ggml has no device {name}"))
+    }
+
+    /// The devices, each with the libraries that were loaded for it.
+    pub fn list(&mut self) -> Result<Devices> {
+        let mut listed = self.devices.clone();
+        for device in &mut listed.devices {
+            self.put(&[Request::Files as i64])?;
+            self.put_bytes(device.name.as_bytes())?;
+            for file in [self.text()?, self.text()?, self.text()?] {
+                let file = dunce::canonicalize(file).ok();
+                device.libraries.extend(file.map(|file| file.to_string_lossy().into()));
+            }
+        }
+        Ok(listed)
     }
 
     /// The size of the model's vocabulary, and whether it has a tokenizer.
