@@ -1,5 +1,8 @@
 """Each measure beside NumPy's, SciPy's or PyTorch's."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy
@@ -38,3 +41,11 @@ def test_atol_rtol_and_outliers_count_as_isclose_does(logits, atol, rtol):
     assert found["failing"] == outside.sum()
     assert ulpgate.compare(*logits, atol=atol, rtol=rtol, outliers=outside.mean())
     assert not ulpgate.compare(*logits, atol=atol, rtol=rtol, outliers=outside.mean() * 0.99)
+
+
+def test_the_keywords_are_the_limits_of_a_rule():
+    schema = json.loads((Path(__file__).parents[2] / "schemas/tolerances.schema.json").read_text())
+    keys = schema["definitions"]["Entry"]["properties"].keys()
+    of_the_file = {"feature", "metric", "backend", "case", "device", "grows_above_area", "why"}
+    # Arrays are no pictures, and bring no exact results.
+    assert ulpgate.Limits.__annotations__.keys() == keys - of_the_file - {"psnr", "allow_order"}

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use ulpgate_formats::output::PIECE;
 use ulpgate_formats::tensor::{Element, Reader, Tensor, Values};
 use ulpgate_judge::{
-    Decoys, Fp8, Limit, MaskLevels, MaskSearch, Rounding, RowSize, Tally, UlpWidth,
+    Decoys, Fp8, Limit, MaskSearch, Rounding, RowSize, Tally, UlpWidth, judge_around_masks,
 };
 
 use super::series::{Judged, Place};
@@ -26,12 +26,7 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
         let tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(fp8_of(own.element));
         tallied(tally.in_rows(row_length(a), types, levels), [a, b], &limit)
     };
-    let mut tally = pass(None)?;
-    let levels = tally.mask_search().map(|search| masks_in([a, b], search)).transpose()?;
-    if let Some(levels) = levels.flatten() {
-        tally = pass(Some(levels))?;
-    }
-    let found = tally.finish();
+    let found = judge_around_masks(pass, |search| show([a, b], search))?;
     let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
     Ok(Judged {
         found,
@@ -64,7 +59,7 @@ fn tallied(mut tally: Tally, [a, b]: [&Tensor; 2], limit: &Limit) -> Result<Tall
     Ok(tally)
 }
 
-fn masks_in(sides: [&Tensor; 2], mut search: MaskSearch) -> Result<Option<MaskLevels>> {
+fn show(sides: [&Tensor; 2], search: &mut MaskSearch) -> Result<()> {
     let mut readers = [sides[0].reader()?, sides[1].reader()?];
     for piece in pieces(sides[0].len()) {
         for (side, reader) in readers.iter_mut().enumerate() {
@@ -77,7 +72,7 @@ fn masks_in(sides: [&Tensor; 2], mut search: MaskSearch) -> Result<Option<MaskLe
             break;
         }
     }
-    Ok(search.finish())
+    Ok(())
 }
 
 /// The values along the last axis, where a complex number is two.

@@ -3,9 +3,10 @@
 pub mod tensors;
 mod tests_of;
 
+use std::convert::Infallible;
 use std::fmt;
 
-use ulpgate_judge::{Judgement, Limit, Tally, UlpWidth};
+use ulpgate_judge::{Judgement, Limit, Tally, UlpWidth, judge_around_masks};
 
 pub use self::tests_of::Tests;
 
@@ -46,15 +47,14 @@ macro_rules! float {
                         tally.begin_row_of(a.iter().map(|&value| f64::from(value)));
                         tally.add_floats(a, b);
                     }
-                    tally
+                    Ok::<_, Infallible>(tally)
                 };
-                let tally = pass(None);
-                let levels = tally.mask_search().and_then(|mut search| {
+                let Ok(found) = judge_around_masks(pass, |search| {
                     search.add(0, a);
                     search.add(1, b);
-                    search.finish()
+                    Ok(())
                 });
-                if levels.is_some() { pass(levels) } else { tally }.finish()
+                found
             }
         }
     };

@@ -125,8 +125,59 @@ fn a_mask_hides_no_error_and_must_be_in_place() {
 }
 
 #[test]
+fn a_score_plus_a_large_number_is_a_mask_like_any_other() {
+    let side = |mask: f32, sign: f32| -> Vec<f32> {
+        (0..16u8)
+            .map(|n| sign * f32::from(n).sin() + if n % 4 > n / 4 { mask } else { 0.0 })
+            .collect()
+    };
+    let under = |b: &[f32], flags| pair(&[4, 4], &side(-1e4, 1.0), b).judge(flags);
+    under(&side(-1e4, -1.0), "--nmse 1e-4").exits(1).says("left out: 6");
+    under(&side(f32::NEG_INFINITY, 1.0), "--rms 1e-4").exits(0);
+    under(&side(f32::NEG_INFINITY, 1.0), "").exits(1);
+}
+
+#[test]
+fn kl_takes_probabilities_as_they_are() {
+    let folder = pair(&[2, 2], &[0.75, 0.25, 1.0, 0.0], &[0.25, 0.75, 1.0, 0.0]);
+    // Half of ln 3; their softmax would give 0.122.
+    folder.judge("--kl 0.5").exits(1).says("kl 0.549");
+    folder.judge("--kl 0.55 --json-out r.json");
+    assert_eq!(read_json(&folder.path("r.json"))["cells"][0]["metrics"][0]["status"], "OK");
+}
+
+#[test]
+fn an_integer_is_not_rounded_to_meet_a_float() {
+    let against = |id: i64| dumps(&[ids("x", &[id])], &[floats("x", &[1], &[2f32.powi(60)])]);
+    against(1 << 60).judge("").exits(0);
+    against((1 << 60) + 1).judge("").exits(1);
+}
+
+#[test]
+fn the_rust_judge_refuses_an_agreement_that_proves_nothing() {
+    let (small, wide) = ([1e-4f32, -3e-4], Limit::exact().or_abs(1e-2));
+    assert!(ulpgate::judge(&small, &small, &wide).unwrap().passed());
+    let blind = ulpgate::judge(&small, &[0.0; 2], &wide).unwrap_err().to_string();
+    assert!(blind.contains("from -3e-4 to 1e-4") && blind.contains("`abs = 1e-5`"), "{blind}");
+    assert!(ulpgate::judge(&[0.0; 2], &[0.0; 2], &wide).is_err());
+    let meant = Limit { allow_constant: true, ..wide };
+    assert!(ulpgate::judge(&[0.0; 2], &[0.0; 2], &meant).unwrap().passed());
+}
+
+#[test]
+fn allow_constant_adds_to_the_rules_and_reaches_integers() {
+    let side = |x| [ids("ids", &[0, 0]), floats("x", &[1], &[x])];
+    let folder = dumps(&side(4.0), &side(4.5));
+    folder.put("t.toml", "version = 1\n[default]\nabs = 1");
+    folder.judge("--tolerances t.toml --allow-constant --json-out r.json").exits(0);
+    let ids = &read_json(&folder.path("r.json"))["cells"][0]["metrics"][0];
+    assert_eq!((&ids["limit"]["allow_constant"], &ids["constant"]), (&true.into(), &0.0.into()));
+}
+
+#[test]
 fn nmse_near_zero_points_to_atol() {
-    let folder = pair(&[2], &[1e-9, 0.0], &[0.0, 1e-9]);
+    let side = |noise: [f32; 2]| [floats("x", &[2], &noise), floats("y", &[2], &[1.0, 2.0])];
+    let folder = dumps(&side([1e-9, 0.0]), &side([0.0, 1e-9]));
     folder.judge("--nmse 1e-4").exits(1).says("near zero").says("`atol`");
     folder.judge("--atol 1e-6").exits(0);
 }
@@ -134,7 +185,7 @@ fn nmse_near_zero_points_to_atol() {
 #[test]
 fn integers_are_exact_unless_a_rule_names_them() {
     let side = |id, x| [ids("out.ids", &[7, id]), floats("out.x", &[1], &[x])];
-    let folder = dumps(&side(3575, 1.0), &side(3576, 1.5));
+    let folder = dumps(&side(3575, 4.0), &side(3576, 4.5));
     folder.judge("--atol 1").exits(1).says("unless a rule names them").says("1 of 2 tensors");
     for (selector, status) in [
         ("case = 'a'", 1),

@@ -70,6 +70,8 @@ fn mistakes_are_named_with_their_line() {
         ("[feature.ciede]\nulps = 2", "did you mean `ulp`?"),
         ("[features.ciede]", "did you mean `feature`?"),
         ("[default]\nulp_width = 'f23'", "did you mean `f32`?"),
+        ("[default]\nabs = 1\nrel = 'tight'", "line 4: invalid type: string"),
+        ("[default]\nallow_constants = true", "did you mean `allow_constant`?"),
         ("[default]\nabs = nan", "`abs` must be a finite number"),
         ("[default]\nabs = inf", "`abs` must be a finite number"),
         ("[default]\nrel = -1", "`rel` must be a finite number"),

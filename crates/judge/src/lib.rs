@@ -1,4 +1,4 @@
-//! ULP distance, limits and verdicts: pure functions, no I/O.
+//! ULP distance, limits, masks and decoys: pure functions, no I/O.
 
 mod decoys;
 mod footprint;
@@ -18,7 +18,7 @@ pub use decoys::{Decoy, Decoys, SampleDecoys};
 pub use footprint::{Footprint, Pattern, Region, Side};
 pub use judgement::{Deviation, Judgement};
 pub use limit::Limit;
-pub use mask::{MaskLevels, MaskSearch, Masks};
+pub use mask::{MaskLevels, MaskSearch, Masks, judge_around_masks};
 pub use picture::{PlaneTally, SampleLimit, psnr};
 pub use profile::Profile;
 pub use rounding::{Cause, Rounding, summation_bound};

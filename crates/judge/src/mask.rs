@@ -5,7 +5,7 @@ mod search;
 mod tests;
 
 pub(crate) use self::search::SHALLOWEST;
-pub use self::search::{MaskLevels, MaskSearch};
+pub use self::search::{MaskLevels, MaskSearch, judge_around_masks};
 use super::Limit;
 
 /// Below this, an f16 is its type's least value plus an attention score.

@@ -80,9 +80,8 @@ impl Tally {
         Self { rows, masks, steps: Steps { coarsest, ..self.steps }, ..self }
     }
 
-    /// After the last value: the search for masks of the engines' own, if there may be any. Only a
-    /// whole series shows them, so one that has them is then judged again.
-    pub fn mask_search(&self) -> Option<MaskSearch> {
+    /// After the last value.
+    pub(crate) fn mask_search(&self) -> MaskSearch {
         MaskSearch::new(self.lowest, self.masks)
     }
 

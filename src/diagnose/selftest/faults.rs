@@ -221,7 +221,8 @@ impl Trial<'_> {
             ..Output::default()
         });
         let cell = assess(&self.subject, [&a, &b], self.tolerances, || Ok(self.exact.cloned()));
-        if cell.fails() {
+        // Alone, a blind series is an error. Among others it would pass.
+        if cell.metrics.first().is_none_or(|metric| metric.status.fails()) {
             return Outcome::Caught;
         }
         let limit = wording::limit(self.metric);

@@ -2,7 +2,8 @@
 
 use crate::tally::Float;
 
-const LANES: usize = 4;
+const LANES: usize = 8;
+const RUN: usize = 512;
 
 /// The sums are of values times `factor`, a power of two that follows the largest of them.
 pub struct Moments {
@@ -13,12 +14,21 @@ pub struct Moments {
     factor: f64,
     /// With `d = a - pivot` and `e = b - a`, the sums of `d`, `e`, `d * d`, `e * e` and `d * e`.
     sums: [f64; 5],
+    /// For a run of `d` and `e`.
+    room: Box<[[f64; RUN]; 2]>,
 }
 
 impl Default for Moments {
     fn default() -> Self {
         let (range, factor) = ([f64::INFINITY, f64::NEG_INFINITY], f64::MIN_POSITIVE.recip());
-        Self { count: 0.0, range, pivot: 0.0, factor, sums: [0.0; 5] }
+        Self {
+            count: 0.0,
+            range,
+            pivot: 0.0,
+            factor,
+            sums: [0.0; 5],
+            room: Box::new([[0.0; RUN]; 2]),
+        }
     }
 }
 
@@ -36,27 +46,22 @@ impl Moments {
             self.make_room();
         }
         let (factor, pivot) = (self.factor, self.pivot * self.factor);
-        let mut lanes = [[0.0; LANES]; 5];
-        let mut add = |lane: usize, a: T, b: T| {
-            let (a, b) = (a.into() * factor, b.into() * factor);
-            let (d, e) = (a - pivot, b - a);
-            lanes[0][lane] += d;
-            lanes[1][lane] += e;
-            lanes[2][lane] += d * d;
-            lanes[3][lane] += e * e;
-            lanes[4][lane] += d * e;
-        };
-        let ((whole_a, rest_a), (whole_b, rest_b)) =
-            (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-        for (a, b) in whole_a.iter().zip(whole_b) {
-            (0..LANES).for_each(|lane| add(lane, a[lane], b[lane]));
-        }
-        for (sum, lanes) in self.sums.iter_mut().zip(lanes) {
-            *sum += lanes.iter().sum::<f64>();
-        }
-        for (&a, &b) in rest_a.iter().zip(rest_b) {
-            let (d, e) = (a.into() * factor - pivot, b.into() * factor - a.into() * factor);
-            self.sums.iter_mut().zip([d, e, d * d, e * e, d * e]).for_each(|(sum, it)| *sum += it);
+        for (a, b) in a.chunks(RUN).zip(b.chunks(RUN)) {
+            let [d, e] = &mut *self.room;
+            for (((d, e), &a), &b) in d.iter_mut().zip(&mut *e).zip(a).zip(b) {
+                (*d, *e) = (a.into() * factor - pivot, b.into() * factor - a.into() * factor);
+            }
+            // Zeros fill the last group of lanes.
+            let end = a.len().next_multiple_of(LANES);
+            d[a.len()..end].fill(0.0);
+            e[a.len()..end].fill(0.0);
+            let (d, e) = (&d[..end], &e[..end]);
+            let (first, product) = (|x, _| x, |x, y| x * y);
+            self.sums[0] += sum(d, d, first);
+            self.sums[1] += sum(e, e, first);
+            self.sums[2] += sum(d, d, product);
+            self.sums[3] += sum(e, e, product);
+            self.sums[4] += sum(d, e, product);
         }
         own
     }
@@ -96,4 +101,16 @@ impl Moments {
             && e.abs() < 1e-3 * (self.count * ee).sqrt()
             && (2.0 * de + ee).abs() < 1e-3 * ee
     }
+}
+
+/// In lanes, since the compiler may not reorder a sum of floats to make vector code of it.
+#[inline(always)]
+fn sum(x: &[f64], y: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let mut lanes = [0.0; LANES];
+    for (x, y) in x.as_chunks::<LANES>().0.iter().zip(y.as_chunks::<LANES>().0) {
+        for (lane, (&x, &y)) in lanes.iter_mut().zip(x.iter().zip(y)) {
+            *lane += term(x, y);
+        }
+    }
+    lanes.iter().sum()
 }

@@ -1,6 +1,6 @@
 use half::{bf16, f16};
 
-use crate::{Judgement, Limit, Tally, UlpWidth};
+use crate::{Judgement, Limit, Tally, UlpWidth, judge_around_masks};
 
 fn judged(limit: Limit, a: &[f64], b: &[f64]) -> Judgement {
     let pass = |levels| {
@@ -10,14 +10,14 @@ fn judged(limit: Limit, a: &[f64], b: &[f64]) -> Judgement {
             tally.begin_row_of(a.iter().copied());
             tally.add_floats(a, b);
         }
-        tally
+        Ok::<_, ()>(tally)
     };
-    let levels = pass(None).mask_search().and_then(|mut search| {
+    let found = judge_around_masks(pass, |search| {
         search.add(0, a);
         search.add(1, b);
-        search.finish()
+        Ok(())
     });
-    pass(levels).finish()
+    found.unwrap()
 }
 
 fn nmse() -> Limit {
@@ -89,6 +89,20 @@ fn a_few_banned_tokens_are_masks_if_their_value_is_a_usual_one() {
 }
 
 #[test]
+fn a_mask_hides_nothing_beside_a_deeper_one_or_after_it_was_scaled() {
+    let both = |factor: f64| {
+        let mask = |n: usize| -1e4 * f64::from(n % 8 > n / 8) - 1e9 * f64::from(n % 8 == 7);
+        scores(|n, score| factor * score + mask(n))
+    };
+    let scaled = |factor| causal(|score| score - 1e4 / 8.0, factor);
+    let column = |factor: f64| scores(|n, it| if n % 8 == 7 { it - 3e4 } else { factor * it });
+    for side in [&both as &dyn Fn(f64) -> Vec<f64>, &scaled, &column] {
+        assert!(judged(nmse(), &side(1.0), &side(1.0001)).passed());
+        assert!(!judged(nmse(), &side(1.0), &side(-1.0)).passed());
+    }
+}
+
+#[test]
 fn a_large_value_alone_is_no_mask() {
     let activations: [fn(usize, f64) -> f64; 8] = [
         |n, it| if n == 5 { -1e4 } else { it },
@@ -104,7 +118,7 @@ fn a_large_value_alone_is_no_mask() {
         let lowest = values.iter().copied().fold(0.0, f64::min);
         let changed =
             |new: f64| Vec::from_iter(values.iter().map(|&it| if it == lowest { new } else { it }));
-        assert_eq!(judged(nmse(), &values, &values).masked, 0, "{which}");
+        assert!(judged(nmse(), &values, &changed(lowest * 1.003)).share <= 1.0, "{which}");
         for wrong in [lowest - 1.0, 10.0 * lowest, f64::NEG_INFINITY] {
             assert!(
                 !judged(Limit::exact().or_abs(0.1), &values, &changed(wrong)).passed(),
