@@ -172,3 +172,24 @@ fn coordinates(index: u64, shape: &[u64]) -> String {
     let along = |axis: usize| index / shape[axis + 1..].iter().product::<u64>() % shape[axis];
     format!("element {:?}", (0..shape.len()).map(along).collect::<Vec<_>>())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn bounds_wider_than_the_exact_values_are_blind_unless_the_candidate_is_close() {
+        let found = |candidate: [f32; 2], bound: f32| {
+            let [b, exact, bounds] = [candidate, [1.0, -2.0], [bound; 2]].map(|values| {
+                let bytes: Vec<u8> = bytemuck::cast_slice(&values).into();
+                Tensor::in_memory("x", vec![2], Element::F32, Arc::new(bytes))
+            });
+            decoys_of_bounds([&b, &exact, &bounds], 1.0).unwrap()
+        };
+        assert_eq!(found([1.5, -1.5], 0.6), Decoys::Rejected);
+        assert_eq!(found([1.01, -2.01], 5.0), Decoys::Closer);
+        assert!(found([1.5, -1.5], 5.0).is_blind());
+    }
+}

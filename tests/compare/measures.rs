@@ -134,7 +134,7 @@ fn a_score_plus_a_large_number_is_a_mask_like_any_other() {
     let under = |b: &[f32], flags| pair(&[4, 4], &side(-1e4, 1.0), b).judge(flags);
     under(&side(-1e4, -1.0), "--nmse 1e-4").exits(1).says("left out: 6");
     under(&side(f32::NEG_INFINITY, 1.0), "--rms 1e-4").exits(0);
-    under(&side(f32::NEG_INFINITY, 1.0), "").exits(1);
+    under(&side(f32::NEG_INFINITY, 1.0), "--full").exits(1);
 }
 
 #[test]
@@ -149,8 +149,8 @@ fn kl_takes_probabilities_as_they_are() {
 #[test]
 fn an_integer_is_not_rounded_to_meet_a_float() {
     let against = |id: i64| dumps(&[ids("x", &[id])], &[floats("x", &[1], &[2f32.powi(60)])]);
-    against(1 << 60).judge("").exits(0);
-    against((1 << 60) + 1).judge("").exits(1);
+    against(1 << 60).judge("--full").exits(0);
+    against((1 << 60) + 1).judge("--full").exits(1);
 }
 
 #[test]

@@ -4,7 +4,7 @@ pub mod checksums;
 mod previews;
 
 use anyhow::{Result, ensure};
-use ulpgate_formats::picture::{Pictures, Plane, RANGE};
+use ulpgate_formats::picture::{Pictures, Plane};
 use ulpgate_judge::{Decoys, Limit, PlaneTally, Profile, SampleDecoys, SampleLimit, psnr};
 
 use super::series::Place;
@@ -43,12 +43,7 @@ fn check_alike([a, b]: [&Pictures; 2], [first, second]: [&str; 2]) -> Result<()>
     let both = format!("{first} has {own} and {second} has {other}");
     ensure!((own.width, own.height) == (other.width, other.height), "the sizes differ: {both}");
     ensure!(own.format == other.format, "the pixel formats differ: {both}");
-    if let Some((own, other)) = a.tags.get(RANGE).zip(b.tags.get(RANGE)) {
-        ensure!(
-            own == other,
-            "the colour ranges differ: {first} has {own} and {second} has {other}"
-        );
-    }
+    a.check_shown_alike(b, [first, second])?;
     check_counts([a.count, b.count], [first, second])
 }
 
