@@ -12,7 +12,7 @@ use crate::config::Manifest;
 use crate::engine::{Absence, Backend, Built, Choices, are_the_same_files, is_of_a_venv};
 use crate::files::{cache_dir, current_digest, identity};
 use crate::plan::Suite;
-use crate::process::reads::{is_code, script_text};
+use crate::process::reads::{is_code, is_library, script_text};
 use crate::report::Skip;
 
 pub fn suite_in(
@@ -105,20 +105,22 @@ fn todays_code_in(then: &Backend, worktree: &Worktree) -> Option<PathBuf> {
     paths.extend(then.files_read());
     let is_todays = |path: &PathBuf| {
         let Some(committed) = worktree.counterpart(path) else { return false };
-        match path.is_dir() {
-            // Sources for an interpreter, or libraries.
-            true => {
-                WalkDir::new(path).max_depth(2).into_iter().flatten().any(|it| is_code(it.path()))
-            }
-            false if is_code(path) => !is_of_a_venv(path),
-            false => {
-                committed.is_file() && current_digest(path).ok() != current_digest(&committed).ok()
-            }
+        if path.is_dir() {
+            // Libraries, or sources for an interpreter. A downloaded model may have scripts too.
+            let is_committed = |file| worktree.counterpart(file).is_some_and(|it| it.exists());
+            let files = WalkDir::new(path).max_depth(2).into_iter().flatten();
+            let files: Vec<_> = files.map(|entry| entry.into_path()).collect();
+            files.iter().any(|file| is_library(file) || is_code(file) && is_committed(file))
+        } else if is_code(path) {
+            !is_of_a_venv(path)
+        } else {
+            committed.is_file() && current_digest(path).ok() != current_digest(&committed).ok()
         }
     };
-    // A toolchain or an engine that ulpgate keeps is of neither revision.
-    let ours = cache_dir().ok();
-    paths.retain(|path| !ours.as_ref().is_some_and(|ours| path.starts_with(ours)));
+    // What ulpgate keeps is of neither revision, and nor is the engine that was installed with it.
+    let engine = format!("ulpgate-engine{}", std::env::consts::EXE_SUFFIX);
+    let ours = [cache_dir().ok(), std::env::current_exe().ok().map(|it| it.with_file_name(engine))];
+    paths.retain(|path| !ours.iter().flatten().any(|ours| path.starts_with(ours)));
     paths.into_iter().find(is_todays).map(|path| identity(&path))
 }
 

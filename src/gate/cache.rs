@@ -18,7 +18,7 @@ use crate::case::Input;
 use crate::engine::{Job, paths_in, with_shards};
 use crate::files::console::detail;
 use crate::files::{Snapshot, cache_dir, digest, on_disk, trim};
-use crate::process::{Captured, Exit, Finished};
+use crate::process::{Captured, Exit, Finished, secrets};
 
 const BUDGET: u64 = 512 << 20;
 /// Trimming reads the whole folder, so a run does it at its first result and then only this often.
@@ -109,7 +109,7 @@ impl Cache {
         });
         let snapshots: Vec<_> = match snapshots.collect() {
             Ok(snapshots) => snapshots,
-            Err(why) => return passed_over(&why),
+            Err(why) => return passed_over(&secrets::hide(&why)),
         };
         let mut parts = vec![launch.digest(), processor()];
         parts.extend(snapshots.iter().map(|snapshot| snapshot.digest.clone()));

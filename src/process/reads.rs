@@ -57,8 +57,12 @@ impl Launch {
         let Some(program) = (!args.is_empty()).then(|| which::which("ldd").ok()).flatten() else {
             return BTreeSet::new();
         };
-        let said = Launch { program, args, ..self.clone() }.timeout(PATIENCE).run();
-        let listing = said.as_ref().map_or("", |said| said.stdout.verbatim());
+        // A command line has a greatest length.
+        let ask = |args: &[_]| {
+            let ldd = Launch { program: program.clone(), args: args.to_vec(), ..self.clone() };
+            Some(ldd.timeout(PATIENCE).run().ok()?.stdout.verbatim().to_owned())
+        };
+        let listing: String = args.chunks(64).filter_map(ask).collect();
         let path = |line: &str| {
             let entry = line.rsplit_once(" (0x")?.0.trim_start();
             self.existing(entry.split_once(" => ").map_or(entry, |(_, path)| path))
