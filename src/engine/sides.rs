@@ -161,8 +161,7 @@ impl Built {
         if backend.skipped.is_none() {
             let libraries = backend.library_path.iter().flat_map(|folder| libraries_in(folder));
             files.extend(libraries.filter(is_new));
-            files
-                .extend(backend.depends_on.iter().filter(|it| is_code(it)).cloned().filter(is_new));
+            files.extend(backend.depends_on.iter().filter(|it| is_code(it) && is_new(it)).cloned());
             files.extend(backend.code_files().into_iter().filter(|it| !is_of_the_system(it)));
         }
         let with_digest = |file: PathBuf| (file.clone(), current_digest(&file).ok());

@@ -46,7 +46,7 @@ pub fn untold(command: &Command, case: &Case, backend: &Backend) -> Untold {
         };
         let has_its_options = words.iter().any(|word| word.contains(&feature.options));
         let is_plain = feature.options.is_empty() || has_its_options || command.uses("case");
-        !command.uses("feature") && !(is_plain && others.clone().all(is_apart))
+        !(command.uses("feature") || is_plain && others.clone().all(is_apart))
     };
     let features = case.features.iter().filter(is_lost).map(|feature| feature.name.clone());
     Untold { inputs, variables: variables.cloned().collect(), features: features.collect() }
