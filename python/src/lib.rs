@@ -59,6 +59,15 @@ fn judge(
     limit: &str,
 ) -> PyResult<(bool, Vec<String>, String, String)> {
     let [(first, a), (second, b)] = sides;
+    // Two dumps may share a tensor, such as their input.
+    let is_shared = |(a, b): (&View, &View)| {
+        (a.address, &a.shape, &a.strides, &a.dtype) == (b.address, &b.shape, &b.strides, &b.dtype)
+    };
+    if !a.is_empty() && a.len() == b.len() && a.iter().zip(&b).all(is_shared) {
+        let why = "both sides are one and the same memory, which always agrees with itself; \
+                   if the candidate works in place, give it a copy";
+        return Err(PyValueError::new_err(why));
+    }
     let [a, b] = [a, b].map(|views| views.into_iter().map(Tensor::from).collect());
     let verdict = python.detach(|| -> anyhow::Result<_> {
         let (sides, limit) = ([(&*first, a), (&*second, b)], serde_json::from_str(limit)?);

@@ -1,6 +1,7 @@
 """Whatever the type and layout, the judge sees the values that the user sees."""
 
 import subprocess
+import copy
 import sys
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_lazy_and_sparse_tensors_are_judged_by_their_values():
 
 def test_nested_containers_give_dotted_names():
     side = {"logits": torch.ones(2), "hidden": (np.ones(2), [np.ones(3)]), "ids": [1, 2]}
-    result = ulpgate.assert_agree(side, side)
+    result = ulpgate.assert_agree(side, copy.deepcopy(side))
     assert list(result.tensors) == ["logits", "hidden.0", "hidden.1.0", "ids"]
     with pytest.raises(ValueError, match="2 tensors are called a.b"):
         ulpgate.compare({"a.b": 1, "a": {"b": 1}}, {})
@@ -58,7 +59,7 @@ def test_nested_containers_give_dotted_names():
 @pytest.mark.parametrize("side", [{}, np.ones((0, 3)), None, {"a": 1.0, "b": "text"}])
 def test_what_cannot_be_judged_does_not_pass(side):
     with pytest.raises(AssertionError):
-        ulpgate.assert_agree(side, side)
+        ulpgate.assert_agree(side, copy.deepcopy(side))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB only on Linux")

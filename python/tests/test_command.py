@@ -27,7 +27,7 @@ def test_a_failure_has_the_commands_explanation(logits):
     assert ran.returncode == 1
     *explanation, command = re.findall("^  > (.*)", ran.stdout, re.MULTILINE)
     assert str(failure.value).splitlines() == explanation
-    assert command.startswith("reproduce: ") and command.endswith("--features=blk.10")
+    assert command.startswith("reproduce: ") and command.endswith("--features blk.10")
 
 
 def test_the_nearest_manifests_tolerances_apply_unless_limits_are_given(logits):
