@@ -16,7 +16,6 @@ mod commands;
 mod compare;
 mod config;
 mod diagnose;
-mod doctor;
 mod engine;
 mod files;
 mod fixtures;

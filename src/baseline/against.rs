@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use ulpgate_formats::output::Output;
 
-use super::rebuild::suite_in;
+use super::rebuild::{blinded, suite_in};
 use super::worktree::Worktree;
 use super::{id_of, unjudged};
 use crate::assess::{Outcome, assess, subject, verdict};
@@ -26,7 +26,6 @@ pub struct Revision<'a> {
     name: String,
     /// Its backends stand in the places of today's, so that one plan serves both.
     suite: Suite,
-    warnings: Vec<String>,
     worktree: Worktree,
     today: Gate<'a>,
     pairing: Pairing,
@@ -48,38 +47,12 @@ impl<'a> Revision<'a> {
         let today = gate.suite;
         let worktree = Worktree::add(&today.manifest.folder, name)?;
         say!("checked out {name} ({:.12})", worktree.commit);
-        let written =
-            |backend: &Backend| backend.launch.program.metadata().and_then(|m| m.modified()).ok();
-        let before: Vec<_> = today.backends.iter().map(written).collect();
         let suite = suite_in(&worktree, name, today, manifest, choices).with_context(|| {
             format!("cannot build {name}, of which only the committed files are checked out")
         })?;
-        let mut warnings = Vec::new();
-        for ((now, then), before) in today.backends.iter().zip(&suite.backends).zip(before) {
-            let program = &now.launch.program;
-            ensure!(
-                written(now) == before,
-                "building {name} overwrote {}; clean that build, \
-                 and give each tree a build folder of its own",
-                program.display()
-            );
-            // An interpreter from outside the repository still runs the revision's own script.
-            let is_engine =
-                now.engine.traits().has_features || worktree.counterpart(program).is_some();
-            let is_same = then.launch.program == *program
-                && then.launch.library_path == now.launch.library_path;
-            if is_engine && then.skipped.is_none() && is_same {
-                warnings.push(format!(
-                    "{} is the same program at {name} as now: {}",
-                    now.name,
-                    program.display()
-                ));
-            }
-        }
         Ok(Self {
             name: name.into(),
             suite,
-            warnings,
             worktree,
             today: gate.clone(),
             pairing,
@@ -115,17 +88,12 @@ impl<'a> Revision<'a> {
         Ok(cell)
     }
 
-    /// A program that both trees share may still run the revision's code, as an interpreter does.
-    /// It does not if it gives the same results with the revision's files out of its reach.
     fn note_whose_code_ran(&self, then: &UnitRuns<'_>, now: &Backend) -> Result<()> {
         let ((backend, run), name) = (&then.runs[0], &now.name);
         let known = || self.is_its_own.lock().expect("nothing panics here");
-        let mut is_its_own = backend.launch.program != now.launch.program;
-        if !is_its_own && known().get(name) != Some(&true) {
-            let nowhere = self.today.workspace.folder("nowhere")?;
-            let mut blind = Backend::clone(backend);
-            blind.launch.cwd = Some(nowhere.path().into());
-            blind.launch.library_path.retain(|path| !self.worktree.holds(path));
+        let (nowhere, mut is_its_own) = (self.today.workspace.folder("nowhere")?, true);
+        let blind = blinded(&self.worktree, [backend, now], nowhere.path());
+        if let Some(blind) = blind.filter(|_| known().get(name) != Some(&true)) {
             let (case, workspace, threads) = (then.case, &self.today.workspace, backend.threads);
             let again =
                 Executor { backend: &blind, case, workspace, threads, repeat: 1, cache: None };
@@ -202,7 +170,6 @@ impl Observer for Revision<'_> {
             let counts = format!("{new} new, {old} already there, {mended} mended");
             ledger.about.warn(format!("failures since {name}: {counts}"));
         }
-        ledger.about.warnings.extend(self.warnings.iter().cloned());
         let known = self.is_its_own.lock().expect("none panicked");
         for backend in
             self.today.suite.backends.iter().filter(|it| known.get(&it.name) == Some(&false))

@@ -73,8 +73,6 @@ pub fn spare_candidates(manifest: &mut Manifest) {
     for (name, entry) in manifest.backends.iter_mut().skip(1) {
         if !references.contains(name) {
             entry.platforms = Some(Vec::new());
-            // Any mention of `sycl` would build its library.
-            entry.bundled = entry.bundled.take().map(|_| "scalar".into());
         }
     }
 }

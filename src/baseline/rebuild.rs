@@ -127,7 +127,6 @@ fn todays_code_in(then: &Backend, worktree: &Worktree) -> Option<PathBuf> {
 /// A program that both trees share may still run the revision's code, as an interpreter does.
 /// For such a one, this gives the revision's backend with the revision's files out of its reach,
 /// in the empty folder `nowhere`. If its results are then the same, it reads nothing of them.
-#[allow(dead_code)] // LEAD: for `note_whose_code_ran`.
 pub fn blinded(worktree: &Worktree, [then, now]: [&Backend; 2], nowhere: &Path) -> Option<Backend> {
     let code = |backend: &Backend| {
         let files = backend.engine.code(backend).map(|code| code.files).filter(|it| !it.is_empty());

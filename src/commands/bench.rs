@@ -59,6 +59,11 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Closed> {
     let suite =
         args.engines.suite(args.engines.named_manifest()?, |_| Ok(Tolerances::default()))?;
     let work = Work::new(vec![case], &suite, Pairing::WithReference, Selection::default())?;
+    ensure!(
+        args.threads.is_none()
+            || suite.backends.iter().any(|backend| backend.engine.traits().has_features),
+        "--threads reaches no chosen backend, as a command cannot be told of it"
+    );
     let mut reads = args.engines.reads(&suite, Some(&work))?;
     reads.extend(
         invocation

@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::Ending;
-use super::flags::{BuildFlags, common};
+use super::flags::common;
 use crate::build::plan::{Plan, Style};
 use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
+use crate::engine::bundled::flags::BuildFlags;
 use crate::files::console::{self, show};
 use crate::plan::suite::with_manifest;
 use crate::process::Launch;

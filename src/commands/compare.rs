@@ -16,7 +16,7 @@ use crate::report::{Cell, Grouping, Report, Status};
 /// Judge two outputs, two folders of them, or two recordings
 #[derive(clap::Args)]
 #[command(before_help = "Example: ulpgate compare cpu.npy gpu.npy --atol 1e-5 --rtol 1e-3")]
-#[command(mut_args = common(&["features", "tolerance_atol", "atol", "tolerance_rtol", "rtol", "tolerances", "dtype", "ignore", "json_out", "html_out"]))]
+#[command(mut_args = common(&["features", "atol", "rtol", "tolerances", "dtype", "ignore", "json_out", "html_out"]))]
 pub struct Args {
     /// The reference: scores, tensors or pictures, or a folder of them
     ///

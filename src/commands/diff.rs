@@ -45,7 +45,7 @@ pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Resul
     let is_of_each_build = |name: &str| engines.vmaf.builds() > 1 && !name.contains('@');
     // A llama.cpp is judged against f64, and so needs no other.
     if let [only] = &engines.backend_names(&manifest)[..]
-        && !engines.ggml.is_of(&manifest, only)
+        && !engines.ggml.stands_alone(&manifest, only)
         && !is_of_each_build(only)
     {
         bail!(Mistake(anyhow!("--backends needs two or more to compare")));

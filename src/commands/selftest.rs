@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<Ending> {
         return Ok(Ending::Done);
     }
     let (suite, work) = args.scope.prepare(engines, |it| args.judge.tolerances(engines, it))?;
-    let is_bundled = suite.manifest.backends.values().any(|entry| entry.bundled.is_some());
+    let is_bundled = suite.manifest.backends.values().any(|entry| entry.our_kernels().is_some());
     ensure!(is_bundled || !are_named, "--variant is for the bundled engine");
     let gate = args.gate.of(&suite);
     let mut findings = selftest::plant(&gate, &work)?;

@@ -70,7 +70,7 @@ pub fn run(mut args: Args, invocation: &Invocation, reports: &Reports<'_>) -> Re
     let frames = Frames::new(sides, &args.pixfmt, &args.bitdepth)?;
     name_the_manifest(&mut args.gate.engines)?;
     let manifest = args.gate.engines.named_manifest()?;
-    let is_bundled = manifest.backends.values().all(|entry| entry.bundled.is_some());
+    let is_bundled = manifest.backends.values().all(|entry| entry.our_kernels().is_some());
     let suite =
         args.gate.engines.suite(manifest, |it| args.judge.tolerances(&args.gate.engines, it))?;
     reports.spare(&args.gate.engines.reads(&suite, None)?)?;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use toml::Table;
 use toml::de::DeTable;
 use ulpgate_formats::text;
-use ulpgate_formats::video::PixelFormat;
+use ulpgate_formats::video::ClipFormat;
 use ulpgate_judge::UlpWidth;
 
 use super::matrix::{Choice, Written};
@@ -65,19 +65,6 @@ pub struct BackendEntry {
     /// All its keys as the manifest has them.
     #[serde(skip)]
     pub written: Table,
-    // LEAD: copies for the call sites that from-engines.md lists. Delete these six, and `copied`.
-    #[serde(skip)]
-    pub command: Option<Vec<String>>,
-    #[serde(skip)]
-    pub vmaf: Option<PathBuf>,
-    #[serde(skip)]
-    pub ggml: Option<PathBuf>,
-    #[serde(skip)]
-    pub bundled: Option<String>,
-    #[serde(skip)]
-    pub mode: Option<String>,
-    #[serde(skip)]
-    pub allow_fallback: Vec<String>,
     /// A command, or a list of commands, to run first.
     pub build: Option<OneOrMany<Vec<String>>>,
     /// Environment variables for the build and the engine.
@@ -166,7 +153,7 @@ pub struct CaseEntry {
     pub height: Option<usize>,
     /// 420, 422, 444 or 400, or FFmpeg's name, such as yuv422p10le.
     #[schemars(extend("type" = ["string", "integer"]), with = "Option<String>")]
-    pub pixfmt: Option<PixelFormat>,
+    pub pixfmt: Option<ClipFormat>,
     /// 8, 10, 12 or 16.
     pub bitdepth: Option<u32>,
     /// Use only this many frames.
@@ -273,7 +260,6 @@ impl Manifest {
             let entry = &mut manifest.backends[name];
             entry.written = Table::deserialize(table.clone().into_deserializer())?;
             entry.kind = Some(Kind::read(name, &entry.written, table, text)?);
-            entry.copied();
         }
         let kinds = manifest.backends.values().filter_map(|backend| backend.kind.as_ref());
         let commands: Vec<_> = kinds.flat_map(Kind::templates).map(String::as_str).collect();
@@ -328,18 +314,6 @@ impl BackendEntry {
     /// A backend that a flag names, and so has no other keys.
     pub fn of(kind: Kind) -> Self {
         Self { kind: Some(kind), ..Self::default() }
-    }
-
-    // LEAD: delete with the six copies.
-    fn copied(&mut self) {
-        let get = |key| self.written.get(key).cloned();
-        self.command = get("command").and_then(|it| it.try_into().ok());
-        self.vmaf = get("vmaf").and_then(|it| it.try_into().ok());
-        self.ggml = get("ggml").and_then(|it| it.try_into().ok());
-        self.bundled = get("bundled").and_then(|it| it.try_into().ok());
-        self.mode = get("mode").and_then(|it| it.try_into().ok());
-        self.allow_fallback =
-            get("allow_fallback").and_then(|it| it.try_into().ok()).unwrap_or_default();
     }
 
     /// Differs when its keys do. It holds no path of a program on this machine.

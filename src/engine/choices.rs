@@ -51,8 +51,7 @@ impl Choices {
         };
         let on_cpu = "a `vmaf` or bundled engine in the mode `cpu`";
         check(self.cpumask.is_some(), Flag::Cpumask, "--cpumask", on_cpu)?;
-        // LEAD: drop the filter once `choices` no longer fills in the five usual indices.
-        for mode in self.devices.keys().filter(|_| self.devices.len() < 5) {
+        for mode in self.devices.keys() {
             let is_for = format!("an engine in the mode `{mode}` that can choose its device");
             check(true, Flag::Device(mode.clone()), &format!("--{mode}-device"), &is_for)?;
         }

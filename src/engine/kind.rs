@@ -10,9 +10,8 @@ use toml::de::DeValue;
 use toml::{Spanned, Table, Value};
 
 use super::backend::Engine;
-use super::choices::Flag;
 use super::setup::Setup;
-use super::{bundled, command, ggml, ggml_keys, vmaf};
+use super::{bundled, command, ggml, vmaf};
 use crate::config::explain;
 use crate::config::manifest::BackendEntry;
 
@@ -21,7 +20,7 @@ use crate::config::manifest::BackendEntry;
 pub enum Kind {
     Command(command::Keys),
     Vmaf(vmaf::Keys),
-    Ggml(ggml_keys::Keys),
+    Ggml(ggml::keys::Keys),
     Bundled(bundled::Keys),
 }
 
@@ -34,7 +33,7 @@ pub struct AllKeys {
     #[serde(flatten)]
     _vmaf: vmaf::Keys,
     #[serde(flatten)]
-    _ggml: ggml_keys::Keys,
+    _ggml: ggml::keys::Keys,
     #[serde(flatten)]
     _bundled: bundled::Keys,
     #[serde(flatten)]
@@ -54,7 +53,7 @@ static KEYS: LazyLock<[(&str, Vec<String>); 4]> = LazyLock::new(|| {
     [
         ("command", keys_of::<command::Keys>()),
         ("vmaf", keys_of::<vmaf::Keys>()),
-        ("ggml", keys_of::<ggml_keys::Keys>()),
+        ("ggml", keys_of::<ggml::keys::Keys>()),
         ("bundled", keys_of::<bundled::Keys>()),
     ]
 });
@@ -103,10 +102,7 @@ impl Kind {
             Self::Command(keys) => command::prepare(keys, setup),
             Self::Vmaf(keys) => vmaf::prepare(keys, setup),
             Self::Bundled(keys) => bundled::prepare(keys, setup),
-            Self::Ggml(_) => {
-                setup.heeded.extend([Flag::AllowFallback, Flag::Engines]);
-                ggml::prepare(setup)?.context("it names no engine")
-            }
+            Self::Ggml(keys) => ggml::prepare(keys, setup),
         }
     }
 

@@ -4,13 +4,10 @@
 
 mod asked;
 mod backend;
-mod bundled;
+pub mod bundled;
 mod choices;
 mod command;
 pub mod ggml;
-// LEAD: `pub mod keys` of the ggml folder.
-#[path = "ggml/keys.rs"]
-pub mod ggml_keys;
 mod inspection;
 mod kind;
 pub mod libvmaf;

@@ -74,9 +74,7 @@ fn of_setup(mut setup: Setup<'_>) -> Result<Backend> {
         }
         _ => None,
     };
-    // LEAD: drop the `or_else` once `with_ggml` calls `ggml_keys::entry`.
-    let kind = entry.kind.clone().or_else(|| super::ggml_keys::entry(entry.ggml.clone()?).kind);
-    let kind = kind.context("it names no engine")?;
+    let kind = entry.kind.as_ref().context("it names no engine")?;
     let library_path = setup.launch.library_path.clone();
     let engine = kind.prepare(&mut setup)?;
     // A device's driver is never known. The bundled engine's host code is all in its program.

@@ -167,8 +167,7 @@ impl<'a> Gate<'a> {
             let (number, side) = jobs[index];
             let (unit, backend) = (&work.units[number], backend_of(&jobs[index]));
             progress.set_message(wording::one_line(&unit.case.label()));
-            let traits = backend.engine.traits();
-            let is_told = backend.threads.is_some() || traits.is_bundled || traits.runs_models;
+            let is_told = backend.threads.is_some() || backend.takes_any_threads();
             let threads = Some(tasks[index].cores).filter(|&cores| is_told && cores > 0);
             let (case, workspace, repeat) = (&unit.case, &self.workspace, self.repeat);
             let cache = self.cache_for(unit, side);
@@ -205,8 +204,7 @@ impl<'a> Gate<'a> {
 
     fn task(&self, group: usize, backend: &'a Backend, work: &Work) -> Task<'a> {
         // Many units fill the cores side by side; few do so only if each engine takes them all.
-        let traits = backend.engine.traits();
-        let can_spread = (traits.is_bundled || traits.runs_models) && !traits.is_on_device;
+        let can_spread = backend.takes_any_threads() && !backend.engine.traits().is_on_device;
         let usual = match backend.is_offloaded {
             true => 0,
             false if can_spread && work.units.len() < self.cores => self.cores,

@@ -1,6 +1,5 @@
 //! Cases x features x backend pairs = cells, grouped into the processes that engines run as.
 
-pub mod builds;
 mod partition;
 pub mod reads;
 mod selection;

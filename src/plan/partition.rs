@@ -1,15 +1,15 @@
 //! Splits a plan among the legs of a CI matrix, the same way on every machine.
 
 use std::collections::BTreeMap;
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 
 use super::{Suite, Unit, Work};
 use crate::build::git;
 use crate::case::Digests;
-use crate::config::manifest::BackendEntry;
 use crate::engine::Backend;
-use crate::files::{digest, has_extension};
+use crate::files::digest;
 use crate::report::Partition;
 use serde_json::json;
 
@@ -32,14 +32,17 @@ impl Work {
             let units = units.map(|(unit, _)| unit.clone()).collect();
             Self { unpaired: unpaired.cloned().collect(), ..Self::of_units(units, self.pairing) }
         };
+        let present = suite.backends.iter().filter(|backend| backend.skipped.is_none());
+        let programs =
+            present.map(|it| Ok((it.name.clone(), it.fingerprint()?))).collect::<Result<_>>()?;
         let partition = Partition {
             part,
             parts,
             plan: self.digest(suite)?,
             // The gate lists them, with those that its observers add.
             cells: Vec::new(),
-            settings: settings(suite),
-            programs: programs(suite)?,
+            settings: settings(suite, &programs),
+            programs,
         };
         let partition = Some((partition, part_of(false).entries(suite)));
         let (selection, has_baselines) = (self.selection.clone(), self.has_baselines);
@@ -65,31 +68,25 @@ impl Work {
     }
 }
 
-fn settings(suite: &Suite) -> BTreeMap<String, String> {
-    let revision = git::revision(&suite.manifest.folder).map(|it| (Partition::REVISION.into(), it));
-    let definition = |backend: &Backend| {
-        // A `vmaf` from the command line has a path of this machine.
-        let entry = BackendEntry { vmaf: None, ..suite.manifest.backends[&backend.name].clone() };
-        let digest = digest::of_parts([format!("{entry:?}")]);
-        (format!("the definition of backend {}", backend.name), digest[..12].into())
-    };
-    suite.backends.iter().map(definition).chain(revision).collect()
-}
-
-const SCRIPTS: [&str; 10] = ["py", "sh", "js", "mjs", "pl", "rb", "lua", "jar", "ps1", "wasm"];
-
-fn programs(suite: &Suite) -> Result<BTreeMap<String, String>> {
-    let mut programs = BTreeMap::new();
-    for backend in suite.backends.iter().filter(|backend| backend.skipped.is_none()) {
-        let words = suite.manifest.backends[&backend.name].command.iter().flatten().skip(1);
-        let mut files = backend.launch.clone().args(words).named_files();
-        // Other files that a command names may be its logs.
-        files.retain(|file| *file == backend.launch.program || has_extension(file, &SCRIPTS));
-        let digests = files.iter().map(|file| Ok(*digest::of_file(file)?.as_bytes()));
-        programs
-            .insert(backend.name.clone(), digest::of_parts(digests.collect::<Result<Vec<_>>>()?));
+fn settings(suite: &Suite, programs: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let folder = &suite.manifest.folder;
+    let mut settings =
+        BTreeMap::from_iter(git::revision(folder).map(|it| (Partition::REVISION.into(), it)));
+    // Machines that build one revision may get other bytes. In one folder, only a change does that.
+    let made = folder.metadata().and_then(|found| found.created()).ok();
+    let made = made.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    for Backend { name, definition, .. } in &suite.backends {
+        settings.insert(format!("the definition of backend {name}"), definition.clone());
+        let is_built_by_us = suite.manifest.backends[name].build.is_some();
+        if let Some((made, program)) = made.zip(programs.get(name)).filter(|_| !is_built_by_us) {
+            let checkout = &digest::of_parts([made.as_nanos().to_le_bytes()])[..8];
+            settings.insert(
+                format!("the build of {name} in checkout {checkout}"),
+                format!("{program:.12}"),
+            );
+        }
     }
-    Ok(programs)
+    settings
 }
 
 /// A guess at a unit's cost: about one for each feature of a small clip.

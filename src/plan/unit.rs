@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::suite::Suite;
 use crate::case::{Case, Check, Feature};
-use crate::engine::Backend;
+use crate::engine::{Backend, check_case};
 use crate::gate::{Entry, Proof};
 use crate::report::evidence::Between;
 use crate::report::{CellId, Sides, Skip};
@@ -36,7 +36,7 @@ pub struct PlannedCell {
 /// Checks that the backends can run a case and fills in its features. A large input becomes
 /// several parts.
 pub(super) fn expand(mut case: Case, backends: &[&Backend]) -> Result<Vec<Case>> {
-    backends.iter().try_for_each(|backend| backend.engine.check(&case, &backend.name))?;
+    check_case(&case, backends)?;
     let takes_prompts = backends.iter().all(|backend| backend.engine.traits().runs_models);
     ensure!(
         case.prompt.is_none() || takes_prompts,

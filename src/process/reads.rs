@@ -37,12 +37,6 @@ impl Launch {
         named
     }
 
-    // LEAD: goes with `programs` of plan/partition.rs.
-    pub fn named_files(&self) -> Vec<PathBuf> {
-        let named = [self.program.clone()].into_iter().chain(self.named_paths());
-        named.filter(|path| path.is_file()).collect()
-    }
-
     /// The shared libraries that these programs or libraries need, in this command's environment.
     /// Windows has no loader to ask, and looks beside each first.
     pub fn libraries_of(&self, files: &[PathBuf]) -> BTreeSet<PathBuf> {

@@ -13,7 +13,10 @@ fn echoing(inputs: &[&str]) -> Project {
     let project = Project::new();
     let [a, b] = ["a", "b"].map(|tag| printer(&["ignore", tag, "cat", "{input}"]));
     let case = "[[case]]\nname = 'echo'\ninput = 'in/*.txt'";
-    project.write("ulpgate.toml", format!("version = 1\n[backend.a]\n{a}\n[backend.b]\n{b}\n{case}\n"));
+    project.write(
+        "ulpgate.toml",
+        format!("version = 1\n[backend.a]\n{a}\n[backend.b]\n{b}\n{case}\n"),
+    );
     inputs.iter().enumerate().for_each(|(n, text)| _ = project.write(&format!("in/{n}.txt"), text));
     project
 }
@@ -46,7 +49,8 @@ fn a_reference_that_ignores_its_input_proves_nothing() {
 
 #[test]
 fn one_total_may_be_the_same_for_each_value_of_a_matrix() {
-    let [a, b] = ["a", "b"].map(|tag| printer(&["ignore", tag, "ignore", "{threads}", "print", "7.5"]));
+    let [a, b] =
+        ["a", "b"].map(|tag| printer(&["ignore", tag, "ignore", "{threads}", "print", "7.5"]));
     let project = Project::with_backends(&a, &b);
     project.append("ulpgate.toml", "matrix = { threads = [1, 2] }").run(&[]).exits(0);
 }
@@ -54,7 +58,8 @@ fn one_total_may_be_the_same_for_each_value_of_a_matrix() {
 #[test]
 fn equal_text_is_no_evidence_for_scores_of_zero() {
     let project = Project::new();
-    let log = json!({"frames": [{"frameNum": 0, "metrics": {"y": 0.0, "status": "ok"}}]}).to_string();
+    let log =
+        json!({"frames": [{"frameNum": 0, "metrics": {"y": 0.0, "status": "ok"}}]}).to_string();
     project.write("a.json", &log).write("b.json", &log);
     start(&project, "compare a.json b.json").exits(1).says("allow_constant");
 }
@@ -62,7 +67,8 @@ fn equal_text_is_no_evidence_for_scores_of_zero() {
 #[test]
 fn a_backend_that_claims_a_device_needs_proof_or_bits_of_its_own() {
     let with = |keys: &str, second: &str| {
-        let [a, b] = ["a", "b"].map(|side| printer(&["cat", &format!("{{case}}.{side}"), "warn", "on card"]));
+        let [a, b] = ["a", "b"]
+            .map(|side| printer(&["cat", &format!("{{case}}.{side}"), "warn", "on card"]));
         let project = Project::with_backends(&a, &format!("{b}\nlock = 'card'\n{keys}"));
         project.append("ulpgate.toml", "[[case]]\nname = 'more'").limits("[default]\nrel = 1e-6");
         project.write("numbers.a", "1 2").write("numbers.b", "1 2").write("more.a", "3 4");
@@ -85,7 +91,12 @@ fn a_backend_that_claims_a_device_needs_proof_or_bits_of_its_own() {
 #[test]
 fn a_misspelt_selector_of_any_kind_fails_where_a_looser_rule_judges() {
     let project = Project::new();
-    let backend = |value| format!("command = {}\noutput = 'stdout'\ncapture = '(?<logits>[0-9.]+)'", fake(&["print", value, "warn", "on Graphics"]));
+    let backend = |value| {
+        format!(
+            "command = {}\noutput = 'stdout'\ncapture = '(?<logits>[0-9.]+)'",
+            fake(&["print", value, "warn", "on Graphics"])
+        )
+    };
     let manifest = format!(
         "version = 1\n[backend.plain]\n{}\n[backend.tuned]\n{}\ndevice = 'on (.+)'\n[[case]]\nname = 'softmax'\n",
         backend("1.0 2.0"),
@@ -93,14 +104,18 @@ fn a_misspelt_selector_of_any_kind_fails_where_a_looser_rule_judges() {
     );
     project.write("ulpgate.toml", manifest);
     let under = |default: &str, selector: &str| {
-        project.limits(&format!("[default]\nrel = {default}\n[[override]]\n{selector}\nrel = 2e-3")).run(&[])
+        project
+            .limits(&format!("[default]\nrel = {default}\n[[override]]\n{selector}\nrel = 2e-3"))
+            .run(&[])
     };
-    let slips = ["feature = 'softmx'", "case = 'Soft-Max'", "metric = 'logit'", "metric = 'lgoits*'"];
+    let slips =
+        ["feature = 'softmx'", "case = 'Soft-Max'", "metric = 'logit'", "metric = 'lgoits*'"];
     for slip in slips.into_iter().chain(["backend = 'tunned'", "device = 'Grahpics'"]) {
         under("1e-2", slip).exits(1).says("did you mean");
         under("1.5e-3", slip).exits(0);
     }
-    for other in ["feature = 'gelu'", "case = 'softmax2'", "metric = 'hidden*'", "backend = 'cuda'"] {
+    for other in ["feature = 'gelu'", "case = 'softmax2'", "metric = 'hidden*'", "backend = 'cuda'"]
+    {
         under("1e-2", other).exits(0).says("unused rule");
     }
 }
@@ -118,10 +133,14 @@ fn two_folders_are_two_file_by_file() {
 
 #[test]
 fn an_empty_output_is_no_harmless_copy() {
-    for (name, status) in [("f.png", 1), ("h.bin", 1), ("s.wav", 1), ("m.pt", 1), ("err.log", 0), ("DONE", 0)] {
+    for (name, status) in
+        [("f.png", 1), ("h.bin", 1), ("s.wav", 1), ("m.pt", 1), ("err.log", 0), ("DONE", 0)]
+    {
         let project = Project::new();
         for side in ["a", "b"] {
-            project.write(&format!("{side}/x.npy"), npy(&[1.0, 2.0])).write(&format!("{side}/{name}"), "");
+            project
+                .write(&format!("{side}/x.npy"), npy(&[1.0, 2.0]))
+                .write(&format!("{side}/{name}"), "");
         }
         start(&project, "compare a b").exits(status);
     }
@@ -131,11 +150,15 @@ fn an_empty_output_is_no_harmless_copy() {
 #[cfg(unix)]
 fn giving_up(sound: usize, status: i32) -> Project {
     let backend = |name: &str| {
-        let script = format!("echo >> {name}; [ $(wc -l < {name}) -gt {sound} ] && exit {status}; cp \"$0\" \"$1\"");
+        let script = format!(
+            "echo >> {name}; [ $(wc -l < {name}) -gt {sound} ] && exit {status}; cp \"$0\" \"$1\""
+        );
         format!("command = {}\noutput = 'npy'", json!(["sh", "-c", script, "{input}", "{output}"]))
     };
     let project = Project::with_backends(&backend("a"), &backend("b"));
-    project.append("ulpgate.toml", "input = 'in.npy'").write("in.npy", npy(&[1.0, -2.0, 3.5, 0.25]));
+    project
+        .append("ulpgate.toml", "input = 'in.npy'")
+        .write("in.npy", npy(&[1.0, -2.0, 3.5, 0.25]));
     project
 }
 
@@ -150,14 +173,22 @@ fn a_sweep_must_compare_most_of_its_inputs_and_takes_no_crash_for_a_refusal() {
 
 #[test]
 fn a_new_name_for_the_reference_drops_no_baseline() {
-    let backend = |tag| format!("command = {}\noutput = 'npy'", fake(&["ignore", tag, "copy", "result.npy", "{output}"]));
+    let backend = |tag| {
+        format!(
+            "command = {}\noutput = 'npy'",
+            fake(&["ignore", tag, "copy", "result.npy", "{output}"])
+        )
+    };
     let project = Project::with_backends(&backend("a"), &backend("b"));
-    project.append("ulpgate.toml", &format!("[backend.c]\n{}", backend("c"))).limits("[default]\nabs = 1e-3");
+    project
+        .append("ulpgate.toml", &format!("[backend.c]\n{}", backend("c")))
+        .limits("[default]\nabs = 1e-3");
     start(project.write("result.npy", npy(&[1.0, 2.0, 3.0])), "bless").exits(0);
     // A digest cannot judge a stand-in closely, but the least and greatest value show a gross move.
     project.write("result.npy", npy(&[1.0, 2.0001, 3.0])).run(&["--backends", "b,c"]).exits(0);
     project.write("result.npy", npy(&[2.0, 3.0, 4.0])).run(&["--backends", "b,c"]).exits(1);
-    project.write("ulpgate.toml", project.read("ulpgate.toml").replace("backend.a", "backend.plain"));
+    project
+        .write("ulpgate.toml", project.read("ulpgate.toml").replace("backend.a", "backend.plain"));
     project.write("result.npy", npy(&[1.0, 2.0, 3.0])).run(&[]).exits(0);
     project.write("result.npy", npy(&[1.0, 2.5, 3.0])).run(&[]).exits(1).says("has other bits");
 }
@@ -166,7 +197,10 @@ fn a_new_name_for_the_reference_drops_no_baseline() {
 fn a_backend_that_runs_alone_is_never_cached_and_its_baseline_is_a_test() {
     let project = Project::new();
     let backend = printer(&["cat", "{case}"]);
-    project.write("ulpgate.toml", format!("version = 1\n[backend.a]\n{backend}\ndepends_on = []\n[[case]]\nname = 'value'\n"));
+    project.write(
+        "ulpgate.toml",
+        format!("version = 1\n[backend.a]\n{backend}\ndepends_on = []\n[[case]]\nname = 'value'\n"),
+    );
     start(project.write("value", "1 2"), "bless").exits(0);
     for _ in 0..2 {
         project.run(&[]).exits(0).never_says("cached");

@@ -26,7 +26,11 @@ struct Fault {
 /// run no engine, so no fault here applies to them.
 const DOORS: [(&str, &str, &str); 12] = [
     ("run", "run", "nonesuch"),
-    ("diff", "diff --manifest ulpgate.toml --ref a.yuv --dist b.yuv --width 4 --height 4", "--backends a nonesuch"),
+    (
+        "diff",
+        "diff --manifest ulpgate.toml --ref a.yuv --dist b.yuv --width 4 --height 4",
+        "--backends a nonesuch",
+    ),
     ("sweep", "sweep --seed 1 --cases 2 --max-side 16", "--case nonesuch"),
     ("shrink", "shrink --seconds 1", "nonesuch"),
     ("calibrate", "calibrate", "nonesuch"),
@@ -65,12 +69,17 @@ fn set_up(project: &Project, fault: &Fault) {
 fn enter(project: &Project, (door, words, nothing): (&str, &str, &str), fault: &Fault) -> Ran {
     let start = |words: &str| {
         let mut command = ulpgate(project.path());
-        run(command.env("ULPGATE_CACHE_DIR", project.path().join(".cache")).args(words.split_whitespace()))
+        run(command
+            .env("ULPGATE_CACHE_DIR", project.path().join(".cache"))
+            .args(words.split_whitespace()))
     };
-    let scorer = |side: &str, output: &str| fake(&["score", "faults", side, "a.yuv", "b.yuv", "6", output]);
+    let scorer =
+        |side: &str, output: &str| fake(&["score", "faults", side, "a.yuv", "b.yuv", "6", output]);
     let mut words = format!("{words} {}", if fault.selects_nothing { nothing } else { "" });
     match door {
-        "Tests" => return run(Command::new(support_program("manifest-tests")).current_dir(project.path())),
+        "Tests" => {
+            return run(Command::new(support_program("manifest-tests")).current_dir(project.path()));
+        }
         "merge" => {
             start(&words);
             words = "merge part.json".into();
@@ -83,10 +92,14 @@ fn enter(project: &Project, (door, words, nothing): (&str, &str, &str), fault: &
             words = words.replace("b.json", if fault.is_one_side { "a.json" } else { "b.json" });
         }
         "test" => {
-            let command = scorer("candidate", "b.json").replace(['[', ']'], "").replace("\",\"", "\" \"");
+            let command =
+                scorer("candidate", "b.json").replace(['[', ']'], "").replace("\",\"", "\" \"");
             let timeout = if fault.manifest.is_some() { 1 } else { 600 };
-            let properties = format!("WORKING_DIRECTORY \"{}\" TIMEOUT {timeout}", project.path().display());
-            let listing = format!("add_test(score {command})\nset_tests_properties(score PROPERTIES {properties})\n");
+            let properties =
+                format!("WORKING_DIRECTORY \"{}\" TIMEOUT {timeout}", project.path().display());
+            let listing = format!(
+                "add_test(score {command})\nset_tests_properties(score PROPERTIES {properties})\n"
+            );
             project.write("build/CTestTestfile.cmake", listing);
         }
         _ => {}
@@ -116,7 +129,8 @@ fn objection(door: (&str, &str, &str), fault: &Fault) -> Option<String> {
 #[test]
 #[ignore = "needs ctest"]
 fn no_fault_gets_through_any_entry_point() {
-    let mut faults: BTreeMap<String, Fault> = toml::from_str(include_str!("../faults.toml")).unwrap();
+    let mut faults: BTreeMap<String, Fault> =
+        toml::from_str(include_str!("../faults.toml")).unwrap();
     for (name, fault) in &faults {
         assert!(!fault.says.is_empty(), "{name} must say what it is told by");
         let mut spared = fault.spared.keys().flat_map(|doors| doors.split(' '));
@@ -126,8 +140,12 @@ fn no_fault_gets_through_any_entry_point() {
     let pairs: Vec<_> = faults.iter().flat_map(|fault| DOORS.map(|door| (fault, door))).collect();
     let objections: Vec<_> = pairs
         .into_par_iter()
-        .filter(|((_, fault), door)| !fault.spared.keys().any(|it| it.split(' ').any(|it| it == door.0)))
-        .filter_map(|((name, fault), door)| Some(format!("{name} through {}: {}", door.0, objection(door, fault)?)))
+        .filter(|((_, fault), door)| {
+            !fault.spared.keys().any(|it| it.split(' ').any(|it| it == door.0))
+        })
+        .filter_map(|((name, fault), door)| {
+            Some(format!("{name} through {}: {}", door.0, objection(door, fault)?))
+        })
         .collect();
     assert!(objections.is_empty(), "{}", objections.join("\n"));
 }

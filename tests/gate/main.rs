@@ -8,6 +8,10 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod endings;
+mod evidence;
+// Wine takes too long to start its thousand processes.
+#[cfg(unix)]
+mod faults;
 mod large;
 mod ledger;
 mod libvmaf;
@@ -16,6 +20,7 @@ mod manual;
 mod page;
 mod released;
 mod reports;
+mod requests;
 mod sides;
 mod spread;
 mod terminal;

@@ -57,7 +57,8 @@ fn a_command_refuses_the_flags_that_it_does_not_read() {
 fn reproduces(project: &Project, words: &[&str], mend: impl Fn()) {
     let ran = run(ulpgate(project.path()).args(words));
     let line = ran.exits(1).stdout.lines().find_map(|it| it.split_once("reproduce: ")).unwrap().1;
-    let paste = || run(std::process::Command::new("sh").args(["-c", line]).current_dir(project.path()));
+    let paste =
+        || run(std::process::Command::new("sh").args(["-c", line]).current_dir(project.path()));
     paste().exits(1).says("past the limit");
     mend();
     paste().exits(0);
@@ -66,7 +67,8 @@ fn reproduces(project: &Project, words: &[&str], mend: impl Fn()) {
 #[test]
 #[cfg(unix)]
 fn a_printed_command_works_whatever_the_names_hold() {
-    for name in ["soft max", "a,b", "-x", "it's $HOME `x` \"y\"", "tab\tand\nline", "[0]*", "é;&"] {
+    for name in ["soft max", "a,b", "-x", "it's $HOME `x` \"y\"", "tab\tand\nline", "[0]*", "é;&"]
+    {
         let (project, quoted) = (Project::new(), serde_json::to_string(name).unwrap());
         let other = if name.contains(char::is_control) { "b".into() } else { quoted.clone() };
         let backends = [printer(&["print", "1"]), printer(&["cat", "value"])];
@@ -85,7 +87,9 @@ fn a_printed_command_works_whatever_the_names_hold() {
 #[cfg(unix)]
 fn a_printed_comparison_works_whatever_the_paths_hold() {
     let project = Project::new();
-    let log = |score| format!("{{\"frames\": [{{\"frameNum\": 0, \"metrics\": {{\"my y\": {score}}}}}]}}");
+    let log = |score| {
+        format!("{{\"frames\": [{{\"frameNum\": 0, \"metrics\": {{\"my y\": {score}}}}}]}}")
+    };
     project.write("-a b.json", log(1)).write("--features", log(2));
     let words = ["compare", "--atol=0.01", "--", "-a b.json", "--features"];
     reproduces(&project, &words, || _ = project.write("--features", log(1)));
@@ -95,10 +99,15 @@ fn a_printed_comparison_works_whatever_the_paths_hold() {
 fn no_report_is_written_over_what_a_command_reads() {
     let backend = |tag| {
         let command = fake(&["ignore", tag, "ignore", "--weights=weights.txt", "cat", "{input}"]);
-        format!("command = {command}\noutput = 'stdout'\ncapture = '(\\S+)'\ndepends_on = ['data/*.bin']")
+        format!(
+            "command = {command}\noutput = 'stdout'\ncapture = '(\\S+)'\ndepends_on = ['data/*.bin']"
+        )
     };
     let project = Project::with_backends(&backend("a"), &backend("b"));
-    project.append("ulpgate.toml", "input = 'in.txt'\n[[case]]\nname = 'big'\nextended = true\ninput = 'big/*.txt'");
+    project.append(
+        "ulpgate.toml",
+        "input = 'in.txt'\n[[case]]\nname = 'big'\nextended = true\ninput = 'big/*.txt'",
+    );
     let read = ["in.txt", "big/one.txt", "weights.txt", "data/kernel.bin"];
     read.iter().for_each(|name| _ = project.write(name, "1 2"));
     project.limits("");

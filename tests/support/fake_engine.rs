@@ -4,6 +4,8 @@
 //! As a `vmaf`: it runs `$FAKE_REAL` and then spoils the result of the `sycl` backend as
 //! `$FAKE_FAULT` says, having computed it on `cpu`. A copy named `faulty` spoils every result.
 
+mod scorer;
+
 use std::io::Write;
 use std::process::{Command, exit};
 use std::time::Duration;
@@ -44,6 +46,7 @@ fn command(arguments: Vec<String>) {
                 fs::write(&log, fs::read_to_string(&log).unwrap_or_default() + "call\n").unwrap();
             }
             "write" => fs::write(next(), next()).unwrap(),
+            "score" => scorer::run(std::array::from_fn(|_| next())),
             "ignore" => _ = next(),
             "exit" => exit(next().parse().unwrap()),
             "sleep-tenths" => {

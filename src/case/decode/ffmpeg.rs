@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
-use ulpgate_formats::video::PixelFormat;
+use ulpgate_formats::video::ClipFormat;
 
 use crate::process::Launch;
 
@@ -58,14 +58,14 @@ impl Ffmpeg {
     pub fn decode(
         &self,
         file: &Path,
-        converted_to: Option<PixelFormat>,
+        converted_to: Option<ClipFormat>,
         most: Option<usize>,
         raw: &Path,
     ) -> Result<Frames> {
         run(&self.launch(file, converted_to, most)?.args(["-f", "rawvideo", "-y"]).arg(url(raw)?))
     }
 
-    fn launch(&self, file: &Path, to: Option<PixelFormat>, most: Option<usize>) -> Result<Launch> {
+    fn launch(&self, file: &Path, to: Option<ClipFormat>, most: Option<usize>) -> Result<Launch> {
         let filter = to.map_or("null".into(), |to| {
             format!("scale=flags=bicubic+accurate_rnd+full_chroma_int+bitexact,format={to}")
         });

@@ -6,7 +6,7 @@ mod store;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ulpgate_formats::video::{Clip, ClipPair, Geometry, PixelFormat, Stated, Storage};
+use ulpgate_formats::video::{Clip, ClipFormat, ClipPair, Geometry, Stated, Storage};
 
 use self::ffmpeg::{Ffmpeg, Frames};
 use super::sealed;
@@ -82,11 +82,11 @@ impl Request<'_> {
     }
 
     /// What the engines are given, and its format if the user asked for a conversion to it.
-    fn geometry(&self, frames: &Frames) -> Result<(Geometry, Option<PixelFormat>)> {
+    fn geometry(&self, frames: &Frames) -> Result<(Geometry, Option<ClipFormat>)> {
         let Frames { width, height, format } = frames;
-        let own = format.parse::<PixelFormat>().ok();
+        let own = format.parse::<ClipFormat>().ok();
         let (chroma, bit_depth) = match own {
-            Some(PixelFormat { chroma, bit_depth }) => (chroma, bit_depth),
+            Some(ClipFormat { chroma, bit_depth }) => (chroma, bit_depth),
             None => {
                 let chroma = self.stated.chroma.with_context(|| {
                     format!(

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::ggml::GgmlFlags;
 use super::limits::{LimitFlags, ScriptFlags};
-use super::vmaf::VmafFlags;
-use super::{BuildFlags, words};
+use super::words;
 use crate::build::find_checkout;
 use crate::case::Feature;
 use crate::config::manifest::FILE_NAME;
 use crate::config::{Manifest, Tolerances, script_limits};
 use crate::engine::Choices;
+use crate::engine::bundled::flags::BuildFlags;
+use crate::engine::ggml::flags::GgmlFlags;
+use crate::engine::vmaf::flags::VmafFlags;
 use crate::files::console::say;
 use crate::gate::{Gate, Workspace};
 use crate::plan::{Suite, Work, reads, suite};

@@ -52,15 +52,6 @@ impl LimitFlags {
     }
 }
 
-// LEAD: only so that `flags.tolerances` still compiles; write `flags.file.tolerances` and delete it.
-impl std::ops::Deref for LimitFlags {
-    type Target = FileFlag;
-
-    fn deref(&self) -> &FileFlag {
-        &self.file
-    }
-}
-
 /// In another width a rule's `ulp` would be another limit, so it keeps its own.
 fn note_other_widths(tolerances: &Tolerances, width: UlpWidth) {
     let rules = tolerances.rules();

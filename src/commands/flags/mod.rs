@@ -1,18 +1,14 @@
 //! The groups of flags that several commands have. A command takes only the groups that it reads.
 
 mod bisect;
-mod bundled;
 mod cells;
 mod engines;
-mod ggml;
 mod input;
 mod limits;
 mod metric_rules;
 mod reports;
-mod vmaf;
 
 pub use self::bisect::{BisectFlag, Mistake};
-pub use self::bundled::BuildFlags;
 pub use self::cells::{CellFlags, ScopeFlags, on_every_pair};
 pub use self::engines::{EngineFlags, GateFlags, JudgeFlags};
 pub use self::input::{ClipFlags, InputFlags, case_of};

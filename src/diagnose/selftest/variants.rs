@@ -118,13 +118,14 @@ impl Builder {
         let folder = tempfile::tempdir()?;
         let mut manifest = Manifest::load(&variant.write_suite(folder.path())?)?;
         let mut own = like.suite.manifest.backends.values();
-        if let Some(own) = own.find(|entry| entry.bundled.as_deref() == Some("sycl")) {
+        if let Some(own) = own.find(|entry| entry.our_kernels() == Some("sycl")) {
             let sycl = &mut manifest.backends["sycl"];
             (sycl.lock, sycl.env) = (own.lock.clone(), own.env.clone());
         }
         let mut reports = Vec::new();
         for build in self.requests(variant, folder.path())? {
-            let choices = Choices { backends: Vec::new(), build, ..self.choices.clone() };
+            let choices =
+                Choices { backends: Vec::new(), build, are_reused: true, ..self.choices.clone() };
             let suite = Suite::prepare(manifest.clone(), like.suite.tolerances.clone(), &choices)
                 .with_context(|| format!("the variant {variant}"))?;
             if let Some(absence) = &suite.backends[1].skipped {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use ulpgate_formats::video::Chroma::{self, Mono, Yuv420, Yuv422, Yuv444};
-use ulpgate_formats::video::{BIT_DEPTHS, PixelFormat};
+use ulpgate_formats::video::{BIT_DEPTHS, ClipFormat};
 
 use super::random::Random;
 
@@ -12,7 +12,7 @@ pub struct Frames {
     /// The widths and heights that they may have.
     pub sides: RangeInclusive<usize>,
     /// Either list is empty if the user left it open.
-    formats: Vec<PixelFormat>,
+    formats: Vec<ClipFormat>,
     depths: Vec<u32>,
 }
 
@@ -20,13 +20,13 @@ impl Frames {
     /// Each depth that is asked for must go with one of the formats, and each format with a depth.
     pub fn new(
         sides: RangeInclusive<usize>,
-        formats: &[PixelFormat],
+        formats: &[ClipFormat],
         depths: &[u32],
     ) -> Result<Self> {
         let frames = Self { sides, formats: formats.into(), depths: depths.into() };
         for &depth in depths {
             ensure!(BIT_DEPTHS.contains(&depth), "--bitdepth takes 8, 10, 12 and 16, not {depth}");
-            let fits = |format: &PixelFormat| format.bit_depth.is_none_or(|own| own == depth);
+            let fits = |format: &ClipFormat| format.bit_depth.is_none_or(|own| own == depth);
             ensure!(
                 formats.is_empty() || formats.iter().any(fits),
                 "--bitdepth has {depth}, but each name in --pixfmt has another depth"
@@ -60,7 +60,7 @@ impl Frames {
     }
 
     fn allows(&self, chroma: Chroma, depth: u32) -> bool {
-        let is_it = |format: &PixelFormat| {
+        let is_it = |format: &ClipFormat| {
             format.chroma == chroma && format.bit_depth.is_none_or(|own| own == depth)
         };
         (self.formats.is_empty() || self.formats.iter().any(is_it))

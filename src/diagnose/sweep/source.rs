@@ -51,16 +51,16 @@ impl Source {
             let case = Case::new("tiny", Input::Nothing, features);
             return vec![Self { case, shape: Shape::Model(None) }];
         }
-        let (is_bundled, wants_all) =
-            (suite.backends[0].engine.traits().is_bundled, features.is_empty());
+        let (runs_operations, wants_all) =
+            (suite.backends[0].engine.traits().runs_operations, features.is_empty());
         let (operations, extractors): (Vec<_>, _) =
-            features.into_iter().partition(|feature| is_bundled && is_operation(feature));
+            features.into_iter().partition(|feature| runs_operations && is_operation(feature));
         let mut sources = Vec::new();
         if wants_all || !extractors.is_empty() {
             let case = Case::new("clip", Input::Nothing, extractors);
             sources.push(Self { case, shape: Shape::Clips { as_y4m: false } });
         }
-        if is_bundled && wants_all || !operations.is_empty() {
+        if runs_operations && wants_all || !operations.is_empty() {
             let case = Case::new("tensor", Input::Nothing, operations);
             sources.push(Self { case, shape: Shape::Weights });
         }
@@ -113,7 +113,7 @@ impl Source {
         let mut engines = own.map(|backend| backend.engine.traits());
         match &self.shape {
             Shape::Clips { as_y4m } => draw::clips(random, frames, self.takes_mono(suite), *as_y4m),
-            Shape::Weights if engines.all(|engine| engine.is_bundled) => {
+            Shape::Weights if engines.all(|engine| engine.runs_operations) => {
                 let named = &self.case.features;
                 let experts = named.iter().filter(|f| f.family.starts_with("experts")).count();
                 let is_layer = match experts {

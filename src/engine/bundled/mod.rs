@@ -1,5 +1,7 @@
 //! `ulpgate-engine`: a `vmaf` for clips, and the GGUF operations for tensors.
 
+pub mod doctor;
+pub mod flags;
 mod gguf;
 mod keys;
 mod operations;

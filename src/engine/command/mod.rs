@@ -229,11 +229,6 @@ impl Engine for Command {
         told::untold(self, case, backend)
     }
 
-    // LEAD: delete this once `unit::expand` calls `engine::check_case`.
-    fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
-        super::check_case(case, backends).map(|()| None)
-    }
-
     fn code(&self, backend: &Backend) -> Option<Code> {
         let arguments = self.spelled(backend, None);
         Some(Code { files: Vec::new(), arguments, reading: self.reading.clone() })

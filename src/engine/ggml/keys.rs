@@ -23,9 +23,7 @@ pub struct Keys {
 
 /// The backend of the device that it is named after.
 pub fn entry(prefix: PathBuf) -> BackendEntry {
-    let keys = Keys { ggml: prefix.clone(), ..Keys::default() };
-    // LEAD: only `BackendEntry::of(..)`, once the copies are gone.
-    BackendEntry { ggml: Some(prefix), ..BackendEntry::of(Kind::Ggml(keys)) }
+    BackendEntry::of(Kind::Ggml(Keys { ggml: prefix, ..Keys::default() }))
 }
 
 /// The folder of each llama.cpp that a manifest names.

@@ -1,8 +1,9 @@
 //! A device of a user's llama.cpp. Its feature is the logits of one way to run a model, and on the
 //! way it checks every node of the graph.
 
-#[allow(dead_code)] // LEAD: until the command calls it.
 pub mod doctor;
+pub mod flags;
+pub mod keys;
 mod nodes;
 mod probe;
 mod scenarios;
@@ -19,9 +20,11 @@ use ulpgate_ggml::graph::DECLINED;
 use ulpgate_ggml::scenario::{FAMILY, Scenario};
 use ulpgate_ggml::{Device, DeviceKind};
 
+use self::keys::Keys;
 use self::probe::Probe;
 pub use self::probe::devices;
 use super::backend::{Backend, Code, Engine, Inspection, Job, Traits};
+use super::choices::Flag;
 use super::setup::Setup;
 use crate::case::{Case, Feature, Input, Prompt};
 use crate::config::did_you_mean;
@@ -45,16 +48,16 @@ struct Found {
     device: Device,
 }
 
-pub fn prepare(setup: &mut Setup<'_>) -> Result<Option<Arc<dyn Engine>>> {
-    let Some(prefix) = &setup.entry.ggml else { return Ok(None) };
-    let prefix = setup.manifest.folder.join(prefix);
-    let found = if setup.run_build()? { find(setup, &prefix)? } else { None };
-    let may_fall_back = [&setup.entry.allow_fallback, &setup.choices.allow_fallback];
-    let may_fall_back = may_fall_back.into_iter().flatten().cloned().collect();
-    Ok(Some(Arc::new(Ggml { prefix, may_fall_back, found })))
+pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
+    setup.heeded.extend([Flag::AllowFallback, Flag::Engines]);
+    let prefix = setup.manifest.folder.join(&keys.ggml);
+    let device = keys.mode.as_deref().unwrap_or(setup.name);
+    let found = if setup.run_build()? { find(setup, &prefix, device)? } else { None };
+    let may_fall_back = [&keys.allow_fallback[..], &setup.choices.allow_fallback].concat();
+    Ok(Arc::new(Ggml { prefix, may_fall_back, found }))
 }
 
-fn find(setup: &mut Setup<'_>, prefix: &Path) -> Result<Option<Found>> {
+fn find(setup: &mut Setup<'_>, prefix: &Path, wanted: &str) -> Result<Option<Found>> {
     if !prefix.exists() {
         setup.lacks(format!("there is no folder {}", prefix.display()));
         return Ok(None);
@@ -65,7 +68,6 @@ fn find(setup: &mut Setup<'_>, prefix: &Path) -> Result<Option<Found>> {
     setup.build = format!("llama.cpp at {key}");
     let launch = &setup.launch;
     let listed = setup.shared.once(&launch.digest(), || probe.devices(launch))?;
-    let wanted = setup.entry.mode.as_deref().unwrap_or(setup.name);
     let Some(device) = listed.devices.iter().find(|it| it.name.eq_ignore_ascii_case(wanted)) else {
         let names = || listed.devices.iter().map(|device| &*device.name);
         let (all, hint) = (names().collect::<Vec<_>>().join(", "), did_you_mean(wanted, names()));

@@ -1,7 +1,8 @@
 //! A user's libvmaf: Netflix's `vmaf`, or the fork's.
 
-pub mod builds;
+mod builds;
 pub(super) mod dialect;
+pub mod flags;
 mod keys;
 pub(super) mod log;
 pub(super) mod models;

@@ -12,6 +12,7 @@ use crate::files::is_same_file;
 use crate::report::evidence::{Between, Origin};
 use crate::report::wording::{counted, figure, some_of};
 use crate::report::{About, Cell, CellId, Evidence, Finding, Metric, Number, Sides, Verdict};
+use ulpgate_judge::Decoys;
 
 /// What a cell must show to count as OK.
 #[derive(Clone, Debug)]
@@ -101,7 +102,7 @@ impl Proof {
         }
         let evidence = Evidence {
             sides: sources.sides,
-            unproven: sources.unproven.clone(),
+            unproven: [&sources.unproven[..], &cell.running.doubted].concat(),
             inputs: sources.inputs.clone(),
             reference: match sources.sides {
                 _ if cell.running.is_cached => Origin::Cached,
@@ -170,10 +171,16 @@ impl WholeRun {
         if !evidence.unproven.is_empty() {
             self.unproven.insert(sides.clone(), evidence.unproven.clone());
         }
+        // Such as a status that is "ok" in every frame.
+        let says_nothing =
+            |it: &Metric| it.evidence == Some(Decoys::NoDecoy) && it.constant.is_none();
         for metric in cell.metrics.iter().filter(|metric| metric.compared > 0) {
+            self.must_vary |= !metric.limit.allow_constant;
+            if says_nothing(metric) {
+                continue;
+            }
             // A node is held to the error bound of its op, which has no need of decoys.
             self.rejects_a_decoy |= metric.evidence.is_none_or(|it| it.is_evidence());
-            self.must_vary |= !metric.limit.allow_constant;
             self.has_runs_of_values |= metric.frames.unwrap_or(metric.compared) > 1;
             match metric.constant.filter(|_| !self.varies) {
                 Some(Number(value)) => {

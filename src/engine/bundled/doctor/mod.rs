@@ -7,7 +7,6 @@ mod advice;
 #[cfg_attr(not(windows), path = "linux.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
-#[allow(dead_code)] // LEAD: until the command calls it.
 mod wording;
 
 use std::env;

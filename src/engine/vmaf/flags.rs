@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::builds;
 use crate::build;
 use crate::config::Manifest;
 use crate::engine::Choices;
 use crate::files::console::say;
-use crate::plan::builds;
 use crate::process::Launch;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -61,14 +61,12 @@ impl VmafFlags {
     }
 
     pub fn choose(&self, choices: &mut Choices) {
-        // The gate script names a device even when the user does not.
-        let usual = |index| self.vmaf_binary.first().and(Some(index));
         let devices = [
-            ("sycl", self.sycl_device.or(usual(0))),
-            ("cuda", self.cuda_device.or(usual(1))),
-            ("hip", self.hip_device.or(usual(0))),
-            ("metal", self.metal_device.or(usual(0))),
-            ("vulkan", self.vulkan_device.or(usual(0))),
+            ("sycl", self.sycl_device),
+            ("cuda", self.cuda_device),
+            ("hip", self.hip_device),
+            ("metal", self.metal_device),
+            ("vulkan", self.vulkan_device),
         ];
         choices.devices =
             devices.into_iter().filter_map(|(mode, n)| Some((mode.into(), n?))).collect();
