@@ -8,25 +8,16 @@
 // These macros panic on a closed stream; `files::console` prints instead.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
-mod assess;
-mod baseline;
 mod build;
 mod case;
 mod commands;
-mod compare;
 mod config;
-mod diagnose;
 mod engine;
 mod files;
-mod fixtures;
 mod gate;
 mod library;
-mod merge;
-mod plan;
 mod process;
-mod record;
 mod report;
-mod test_runner;
 
 pub use commands::command_line;
 pub use library::tensors::{Verdict, judge_tensors};

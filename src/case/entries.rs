@@ -10,7 +10,7 @@ use ulpgate_judge::{UlpWidth, summation_bound};
 use super::{Case, ExactFiles, Feature, Input, Prompt, Video, sealed};
 use crate::config::Manifest;
 use crate::config::manifest::{CaseEntry, ExactEntry};
-use crate::fixtures::Generated;
+use crate::case::fixtures::Generated;
 
 pub fn of(manifest: &Manifest, extended: bool) -> Result<Vec<Case>> {
     let mut cases = Vec::new();

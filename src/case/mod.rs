@@ -3,6 +3,7 @@
 mod decode;
 mod digests;
 pub mod entries;
+pub mod fixtures;
 mod model;
 mod sealed;
 

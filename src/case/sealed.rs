@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use crate::files::{cache_dir, current_digest, lock, write_bytes};
-use crate::fixtures::{self, Generated};
+use crate::case::fixtures::{self, Generated};
 
 pub fn seal(file: &Path) -> Result<()> {
     write_bytes(&seal_of(file), current_digest(file)?.to_hex().as_bytes())

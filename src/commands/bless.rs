@@ -5,10 +5,10 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 
 use super::flags::{CellFlags, FileFlag, GateFlags, common};
-use crate::baseline::{self, Blessing, Change};
+use crate::gate::baseline::{self, Blessing, Change};
 use crate::files::console::show;
 use crate::gate::Closed;
-use crate::plan::suite;
+use crate::gate::work::suite;
 use crate::report::wording::one_line;
 
 /// Record the reference's results as the baselines that `run` judges against

@@ -12,7 +12,7 @@ use crate::build::{self, Engines, Request, prebuilt};
 use crate::config::Manifest;
 use crate::engine::bundled::flags::BuildFlags;
 use crate::files::console::{self, show};
-use crate::plan::suite::with_manifest;
+use crate::gate::work::suite::with_manifest;
 use crate::process::Launch;
 
 /// The flags of a command that takes nothing from the manifest but its `[bundled]` table.

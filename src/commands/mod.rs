@@ -4,7 +4,7 @@ mod bench;
 mod bless;
 mod build;
 mod calibrate;
-mod compare;
+pub mod compare;
 mod completions;
 mod diff;
 mod doctor;
@@ -48,20 +48,20 @@ struct Cli {
 enum Command {
     Run(Box<run::Args>),
     Diff(Box<diff::Args>),
-    Compare(Box<compare::Args>),
+    Compare(Box<compare::command::Args>),
     Build(Box<build::Args>),
     Kernels(Box<kernels::Args>),
     Doctor(Box<doctor::Args>),
     Exec(Box<exec::Args>),
-    Test(Box<test::Args>),
+    Test(Box<test::command::Args>),
     Init(Box<init::Args>),
     Bless(Box<bless::Args>),
-    Calibrate(Box<calibrate::Args>),
-    Sweep(Box<sweep::Args>),
-    Shrink(Box<shrink::Args>),
-    Selftest(Box<selftest::Args>),
-    Bench(Box<bench::Args>),
-    Merge(Box<merge::Args>),
+    Calibrate(Box<calibrate::command::Args>),
+    Sweep(Box<sweep::command::Args>),
+    Shrink(Box<shrink::command::Args>),
+    Selftest(Box<selftest::command::Args>),
+    Bench(Box<bench::command::Args>),
+    Merge(Box<merge::command::Args>),
     Schema(Box<schema::Args>),
     Completions(Box<completions::Args>),
 }
@@ -70,7 +70,7 @@ enum Command {
 pub fn command_line() -> i32 {
     #[cfg(unix)]
     crate::process::keep_if_asked();
-    crate::test_runner::stand_in_if_asked();
+    test::stand_in_if_asked();
     let mut parser = Cli::command();
     let matches = parser.try_get_matches_from_mut(std::env::args_os());
     let request =
@@ -98,16 +98,16 @@ fn carry_out(command: Command, given: &Invocation) -> Result<Ending> {
         Command::Diff(args) => {
             args.bisect.around(|| reports.deliver(|| diff::run(&args, given, reports)))?
         }
-        Command::Compare(args) => reports.deliver(|| compare::run(*args, given, reports))?.into(),
-        Command::Sweep(args) => reports.deliver(|| sweep::run(*args, given, reports))?.into(),
-        Command::Shrink(args) => reports.deliver(|| shrink::run(*args, given, reports))?.into(),
-        Command::Merge(args) => reports.deliver(|| merge::run(&args, reports))?.into(),
-        Command::Test(args) if args.list => test::list(&args)?.into(),
-        Command::Test(args) => reports.deliver(|| test::run(*args, reports))?.into(),
+        Command::Compare(args) => reports.deliver(|| compare::command::run(*args, given, reports))?.into(),
+        Command::Sweep(args) => reports.deliver(|| sweep::command::run(*args, given, reports))?.into(),
+        Command::Shrink(args) => reports.deliver(|| shrink::command::run(*args, given, reports))?.into(),
+        Command::Merge(args) => reports.deliver(|| merge::command::run(&args, reports))?.into(),
+        Command::Test(args) if args.list => test::command::list(&args)?.into(),
+        Command::Test(args) => reports.deliver(|| test::command::run(*args, reports))?.into(),
         Command::Bless(args) => bless::run(*args)?.into(),
-        Command::Calibrate(args) => calibrate::run(*args)?.into(),
-        Command::Selftest(args) => selftest::run(*args)?,
-        Command::Bench(args) => bench::run(&args, given)?.into(),
+        Command::Calibrate(args) => calibrate::command::run(*args)?.into(),
+        Command::Selftest(args) => selftest::command::run(*args)?,
+        Command::Bench(args) => bench::command::run(&args, given)?.into(),
         Command::Kernels(args) => kernels::run(*args)?.into(),
         Command::Doctor(args) => doctor::run(&args)?.into(),
         Command::Build(args) => build::run(*args)?,

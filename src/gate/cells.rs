@@ -7,10 +7,10 @@ use ulpgate_formats::output::Output;
 
 use super::execute::Run;
 use super::{Gate, UnitRuns};
-use crate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
+use crate::gate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Job, libvmaf};
-use crate::plan::{PlannedCell, Unit};
+use crate::gate::work::{PlannedCell, Unit};
 use crate::report::{Cell, CellId, Sides};
 
 /// One side of a cell.

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use ulpgate_formats::output::Output;
 
 use super::Cache;
-use crate::assess::{Failure, Measured, Outcome};
+use crate::gate::assess::{Failure, Measured, Outcome};
 use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
 use crate::files::console::{detail, say, with_heartbeat_after};

@@ -1,11 +1,16 @@
 //! Does a suite's work: execute, read, judge, and fold into the ledger.
 
+pub mod assess;
+pub mod baseline;
 mod cache;
 mod cells;
 mod checks;
 mod execute;
 mod ledger;
+pub mod pairs;
+pub mod record;
 mod schedule;
+pub mod work;
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -18,12 +23,12 @@ pub use self::cache::Cache;
 pub use self::execute::{Executor, Run, Workspace};
 pub use self::ledger::{Closed, Entry, Ledger, Plan, Proof, Scope};
 use self::schedule::Task;
-use crate::assess::Outcome;
-use crate::baseline::Baselines;
+use crate::gate::assess::Outcome;
+use crate::gate::baseline::Baselines;
 use crate::case::Case;
 use crate::engine::Backend;
 use crate::files::console::detail;
-use crate::plan::{Suite, Unit, Work};
+use crate::gate::work::{Suite, Unit, Work};
 use crate::report::{About, BackendInfo, Cell, Partition, wording};
 
 /// The folder for the inputs that show a failure, unless the user names another.

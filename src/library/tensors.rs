@@ -6,9 +6,9 @@ use ulpgate_formats::tensor::Tensor;
 use ulpgate_judge::Limit;
 
 use super::Error;
-use crate::compare::compare_tensors;
+use crate::commands::compare::compare_tensors;
 use crate::config::Tolerances;
-use crate::plan::suite::nearest_tolerances;
+use crate::gate::work::suite::nearest_tolerances;
 use crate::report::{Grouping, json, table, wording};
 
 /// What two sets of tensors came to.

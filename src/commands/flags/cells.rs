@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use super::{EngineFlags, InputFlags};
 use crate::case::Case;
 use crate::config::{Manifest, Tolerances};
-use crate::plan::suite::is_bundled;
-use crate::plan::{Pairing, Selection, Suite, Work};
+use crate::gate::work::suite::is_bundled;
+use crate::gate::work::{Pairing, Selection, Suite, Work};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct CellFlags {

@@ -17,7 +17,7 @@ use crate::engine::ggml::flags::GgmlFlags;
 use crate::engine::vmaf::flags::VmafFlags;
 use crate::files::console::say;
 use crate::gate::{Gate, Workspace};
-use crate::plan::{Suite, Work, reads, suite};
+use crate::gate::work::{Suite, Work, reads, suite};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Engines")]

@@ -9,7 +9,7 @@ use ulpgate_ggml::model::Architecture;
 use crate::config::Manifest;
 use crate::config::manifest::CaseEntry;
 use crate::engine::Choices;
-use crate::plan::suite::is_bundled;
+use crate::gate::work::suite::is_bundled;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "llama.cpp")]

@@ -15,8 +15,6 @@ use rayon::prelude::*;
 
 pub use self::clip_format::ClipFormat;
 pub use self::geometry::{BIT_DEPTHS, Chroma, Geometry, MAX_SIDE, Stated};
-// LEAD: write `ClipFormat` wherever this is used, and delete it.
-pub type PixelFormat = ClipFormat;
 pub use self::y4m::header as y4m_header;
 use super::positioned::PositionedFile;
 

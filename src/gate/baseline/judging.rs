@@ -1,0 +1,189 @@
+//! The `baseline vs REFERENCE` cells of a run.
+
+use anyhow::Result;
+use ulpgate_formats::output::Output;
+
+use super::snapshot::Snapshot;
+use super::store::{Baseline, Store};
+use super::{BASELINE, id_of, own_part, unjudged};
+use crate::gate::assess::{apply_known, subject, verdict};
+use crate::case::{Case, Digests, Feature};
+use crate::engine::Backend;
+use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, UnitRuns};
+use crate::gate::work::{Suite, Work, entry};
+use crate::report::evidence::Between;
+use crate::report::{AskedKind, Cell, Finding, Skip, Standing, Status};
+
+/// Judges a run against the manifest's baselines, if it has any.
+pub struct Baselines<'a> {
+    suite: &'a Suite,
+    store: Store,
+    inputs: Digests,
+    gate: Gate<'a>,
+    is_wanted: bool,
+}
+
+impl<'a> Baselines<'a> {
+    pub fn new(gate: &Gate<'a>, work: &Work) -> Self {
+        let (suite, is_wanted) = (gate.suite, work.has_baselines);
+        let store = Store::of(&suite.manifest);
+        Self { suite, store, inputs: Digests::default(), gate: gate.clone(), is_wanted }
+    }
+
+    /// A folder that the manifest names must be there.
+    pub fn ask(&self, plan: &mut Plan<'_>) {
+        let why = "the manifest names this folder of baselines, and it is not there; \
+                   `ulpgate bless` makes it, and --no-baselines goes without";
+        self.named().iter().for_each(|name| plan.await_answer(AskedKind::File, name, why));
+    }
+
+    fn named(&self) -> Option<String> {
+        Some(
+            self.suite
+                .manifest
+                .baselines
+                .as_ref()
+                .filter(|_| self.is_wanted)?
+                .display()
+                .to_string(),
+        )
+    }
+
+    /// Whether a backend only stands in for the blessed one, which the user or this machine leaves
+    /// out. A backend that has taken its place for good, as by a new name, answers for it in full.
+    fn stands_in(&self, stored: &Baseline, case: &Case, backend: &str) -> bool {
+        let is_still_meant = self.suite.manifest.backends.contains_key(&stored.backend);
+        stored.backend != backend && is_still_meant && case.runs_on(&stored.backend)
+    }
+
+    fn are_judged(&self) -> bool {
+        self.is_wanted && self.store.folder.exists()
+    }
+
+    fn entry(&self, case: &Case, feature: &Feature, backends: &[&Backend]) -> Option<Entry> {
+        let stored = self.store.read(case, feature).ok()?;
+        let backend = backends[answering(stored.as_ref(), backends.iter().copied())];
+        let id = id_of(case, feature, [BASELINE, &backend.name]);
+        let Some(stored) = stored else {
+            return (backends.len() == 1)
+                .then(|| entry(id, Between::Baseline, case, feature, &[backend]));
+        };
+        // What had a result once may not go unmeasured now.
+        let entry = Entry::new(id, Proof::of_backends(Between::Baseline, case, &[backend]));
+        let entry = entry.of_family(&case.name, &feature.family);
+        let entry = entry.allowing(backend.skipped.as_ref().map(|absence| absence.skip));
+        Some(match self.stands_in(&stored, case, &backend.name) {
+            true => self.suite.with_known_failures(entry.allowing([Skip::DigestOnly])),
+            false => entry,
+        })
+    }
+
+    fn cell(&self, unit: &UnitRuns<'_>, index: usize) -> Result<Option<Cell>> {
+        let (case, feature) = (unit.case, &unit.case.features[index]);
+        let stored = self.store.read(case, feature);
+        let blessed = stored.as_ref().ok().and_then(Option::as_ref);
+        let (backend, run) = &unit.runs[answering(blessed, unit.runs.iter().map(|run| run.0))];
+        let (name, outcome) = (&*backend.name, &run.outcomes[index]);
+        let blank = unjudged(case, feature, [BASELINE, name]);
+        let judged = |compare: &dyn Fn(&Output) -> Result<Cell>| {
+            verdict(blank.clone(), feature, [(name, outcome)], |[now]| compare(now))
+        };
+        let mut cell = match &stored {
+            Err(error) => unusable(blank.clone(), &format!("its baseline is damaged: {error:#}")),
+            Ok(Some(stored)) => judged(&|now| self.compared(case, feature, stored, name, now))?,
+            Ok(None) => {
+                let itself = |now: &Output| {
+                    let results = Snapshot::of(&own_part(now, feature))?;
+                    let subject = subject(case, feature, [BASELINE, name], [None, Some(now)]);
+                    Ok(results.judge(&results, &subject, &self.suite.tolerances, true))
+                };
+                match judged(&itself)? {
+                    cell if cell.status() != Status::Skip && outcome.output().is_some() => {
+                        let path = self.store.path(case, feature);
+                        let why =
+                            format!("its baseline is missing: there is no {}", path.display());
+                        unusable(blank.clone(), &why)
+                    }
+                    // The pairs' own cells tell of this, and know whether it was declared.
+                    _ if unit.runs.len() > 1 => return Ok(None),
+                    cell => cell,
+                }
+            }
+        };
+        self.gate.add_reproducer(&mut cell, case, Some(&feature.name), [name; 2]);
+        // A backend that stands in for the blessed one brings its known failures along.
+        let stands_in = blessed.is_some_and(|blessed| self.stands_in(blessed, case, name));
+        Ok(Some(if stands_in { apply_known(cell, &case.name, self.suite) } else { cell }))
+    }
+
+    fn compared(
+        &self,
+        case: &Case,
+        feature: &Feature,
+        stored: &Baseline,
+        backend: &str,
+        now: &Output,
+    ) -> Result<Cell> {
+        if stored.input != self.inputs.of_feature(case, feature)? {
+            let why = "its baseline is stale: the input has changed since it was blessed";
+            return Ok(unusable(unjudged(case, feature, [BASELINE, backend]), why));
+        }
+        // Another backend is held to the limits that it has against the blessed one.
+        let is_same = !self.stands_in(stored, case, backend);
+        let names = [if stored.backend == backend { BASELINE } else { &stored.backend }, backend];
+        let subject = subject(case, feature, names, [None, Some(now)]);
+        let now = Snapshot::of(&own_part(now, feature))?;
+        let mut cell = stored.results.judge(&now, &subject, &self.suite.tolerances, is_same);
+        if stored.backend != backend {
+            cell.remark(format!("the baseline is from {}, which did not run", stored.backend));
+        }
+        if is_same && cell.fails() {
+            cell.remark("if the change is meant, `ulpgate bless` records it");
+        }
+        Ok(cell)
+    }
+}
+
+impl Observer for Baselines<'_> {
+    fn entries(&self, work: &Work) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for unit in work.units.iter().filter(|_| self.are_judged()) {
+            let backends: Vec<_> = unit.backends.iter().map(|&n| &self.suite.backends[n]).collect();
+            let features = unit.case.features.iter();
+            entries.extend(features.filter_map(|it| self.entry(&unit.case, it, &backends)));
+        }
+        entries
+    }
+
+    fn see(&self, unit: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()> {
+        let features = if self.are_judged() { unit.case.features.len() } else { 0 };
+        (0..features).try_for_each(|index| self.cell(unit, index).map(|cell| cells.extend(cell)))
+    }
+
+    fn conclude(&self, ledger: &mut Ledger) -> Result<()> {
+        let found = self.named().filter(|_| self.are_judged());
+        found.iter().for_each(|name| ledger.answer(AskedKind::File, name, Standing::Judged));
+        ledger.about.set("the judging of baselines", if self.are_judged() { "on" } else { "off" });
+        let orphans = if self.are_judged() { self.store.orphans(self.suite)? } else { Vec::new() };
+        if let Some((_, first)) = orphans.first() {
+            ledger.about.warn(format!(
+                "{} baselines are of cases that the suite no longer has, such as `{}`; \
+                 `ulpgate bless` removes them",
+                orphans.len(),
+                first.case
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The blessed backend answers for its baseline wherever it stands in this run; else the reference.
+fn answering<'a>(stored: Option<&Baseline>, mut all: impl Iterator<Item = &'a Backend>) -> usize {
+    let blessed = stored.map(|stored| &stored.backend);
+    all.position(|backend| Some(&backend.name) == blessed && backend.skipped.is_none()).unwrap_or(0)
+}
+
+fn unusable(cell: Cell, why: &str) -> Cell {
+    let note = format!("{why}; `ulpgate bless` records a new one");
+    cell.error(Finding::NothingCompared, note)
+}
