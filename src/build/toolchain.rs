@@ -1,8 +1,7 @@
 //! Finds DPC++ and the folders of its runtime.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 

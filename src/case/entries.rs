@@ -8,9 +8,9 @@ use ulpgate_formats::video::Stated;
 use ulpgate_judge::{UlpWidth, summation_bound};
 
 use super::{Case, ExactFiles, Feature, Input, Prompt, Video, sealed};
+use crate::case::fixtures::Generated;
 use crate::config::Manifest;
 use crate::config::manifest::{CaseEntry, ExactEntry};
-use crate::case::fixtures::Generated;
 
 pub fn of(manifest: &Manifest, extended: bool) -> Result<Vec<Case>> {
     let mut cases = Vec::new();

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use crate::files::{cache_dir, current_digest, lock, write_bytes};
 use crate::case::fixtures::{self, Generated};
+use crate::files::{cache_dir, current_digest, lock, write_bytes};
 
 pub fn seal(file: &Path) -> Result<()> {
     write_bytes(&seal_of(file), current_digest(file)?.to_hex().as_bytes())

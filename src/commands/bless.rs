@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 
 use super::flags::{CellFlags, FileFlag, GateFlags, common};
-use crate::gate::baseline::{self, Blessing, Change};
 use crate::files::console::show;
 use crate::gate::Closed;
+use crate::gate::baseline::{self, Blessing, Change};
 use crate::gate::work::suite;
 use crate::report::wording::one_line;
 

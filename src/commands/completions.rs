@@ -4,8 +4,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::Cli;
-use super::Ending;
+use super::{Cli, Ending};
 use crate::files::console;
 
 /// Print the script that completes ulpgate's commands in a shell

@@ -98,9 +98,15 @@ fn carry_out(command: Command, given: &Invocation) -> Result<Ending> {
         Command::Diff(args) => {
             args.bisect.around(|| reports.deliver(|| diff::run(&args, given, reports)))?
         }
-        Command::Compare(args) => reports.deliver(|| compare::command::run(*args, given, reports))?.into(),
-        Command::Sweep(args) => reports.deliver(|| sweep::command::run(*args, given, reports))?.into(),
-        Command::Shrink(args) => reports.deliver(|| shrink::command::run(*args, given, reports))?.into(),
+        Command::Compare(args) => {
+            reports.deliver(|| compare::command::run(*args, given, reports))?.into()
+        }
+        Command::Sweep(args) => {
+            reports.deliver(|| sweep::command::run(*args, given, reports))?.into()
+        }
+        Command::Shrink(args) => {
+            reports.deliver(|| shrink::command::run(*args, given, reports))?.into()
+        }
         Command::Merge(args) => reports.deliver(|| merge::command::run(&args, reports))?.into(),
         Command::Test(args) if args.list => test::command::list(&args)?.into(),
         Command::Test(args) => reports.deliver(|| test::command::run(*args, reports))?.into(),

@@ -8,11 +8,11 @@ use super::flags::{
     BisectFlag, CellFlags, Delivery, GateFlags, JudgeFlags, ReportFlags, Reports, common,
 };
 use super::invocation::{Invocation, pattern_of};
-use crate::gate::baseline::Revision;
 use crate::case::Case;
 use crate::config::manifest::FILE_NAME;
-use crate::gate::{Cache, Gate, Observer};
+use crate::gate::baseline::Revision;
 use crate::gate::record::Recorder;
+use crate::gate::{Cache, Gate, Observer};
 use crate::report::Grouping;
 
 /// Build, then gate the suite in ulpgate.toml; with none, the bundled suite

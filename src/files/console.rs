@@ -30,7 +30,9 @@ macro_rules! detail {
     };
 }
 
-pub(crate) use {detail, say, show};
+pub(crate) use detail;
+pub(crate) use say;
+pub(crate) use show;
 
 pub fn be_verbose() {
     IS_VERBOSE.store(true, Ordering::Relaxed);

@@ -7,9 +7,9 @@ use ulpgate_formats::output::Output;
 
 use super::execute::Run;
 use super::{Gate, UnitRuns};
-use crate::gate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Job, libvmaf};
+use crate::gate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::gate::work::{PlannedCell, Unit};
 use crate::report::{Cell, CellId, Sides};
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use ulpgate_formats::output::Output;
 
 use super::{Gate, UnitRuns};
-use crate::gate::assess::{apply_known, assess, subject, verdict};
 use crate::case::{Case, Check, Feature};
 use crate::engine::{Backend, Inspection, Job};
+use crate::gate::assess::{apply_known, assess, subject, verdict};
 use crate::gate::work::check_id;
 use crate::process::DeviceLock;
 use crate::report::{Cell, Status};

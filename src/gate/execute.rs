@@ -10,11 +10,11 @@ use tempfile::TempDir;
 use ulpgate_formats::output::Output;
 
 use super::Cache;
-use crate::gate::assess::{Failure, Measured, Outcome};
 use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
 use crate::files::console::{detail, say, with_heartbeat_after};
 use crate::files::{Naming, file_name};
+use crate::gate::assess::{Failure, Measured, Outcome};
 use crate::process::{self, DeviceLock, Finished};
 use crate::report::{Finding, Skip};
 

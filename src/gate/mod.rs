@@ -23,11 +23,11 @@ pub use self::cache::Cache;
 pub use self::execute::{Executor, Run, Workspace};
 pub use self::ledger::{Closed, Entry, Ledger, Plan, Proof, Scope};
 use self::schedule::Task;
-use crate::gate::assess::Outcome;
-use crate::gate::baseline::Baselines;
 use crate::case::Case;
 use crate::engine::Backend;
 use crate::files::console::detail;
+use crate::gate::assess::Outcome;
+use crate::gate::baseline::Baselines;
 use crate::gate::work::{Suite, Unit, Work};
 use crate::report::{About, BackendInfo, Cell, Partition, wording};
 

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use ulpgate_formats::output::{Exact, Output};
 
-use crate::gate::assess::{Pairer, assess, subject};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::engine::Job;
-use crate::gate::{Gate, UnitRuns};
+use crate::gate::assess::{Pairer, assess, subject};
 use crate::gate::work::{Unit, Work};
+use crate::gate::{Gate, UnitRuns};
 use crate::report::Cell;
 
 pub struct Pair<'a> {

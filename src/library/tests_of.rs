@@ -7,13 +7,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::gate::baseline::is_of_a_baseline;
 use crate::build::Request;
 use crate::config::{Manifest, Tolerances};
 use crate::engine::Choices;
 use crate::files::console::say;
-use crate::gate::{Closed, Gate};
+use crate::gate::baseline::is_of_a_baseline;
 use crate::gate::work::{Pairing, Selection, Suite, Unit, Work, suite};
+use crate::gate::{Closed, Gate};
 use crate::report::{Cell, CellId, Sides, Verdict, wording};
 
 const PAIRING: Pairing = Pairing::WithReference;

@@ -5,6 +5,7 @@ use std::fmt;
 use indexmap::IndexMap;
 
 use super::{Failure, Finding, Metric, Placement, Skip, Status, Stop, Verdict, Worst};
+use crate::report::MetricKind;
 
 /// Which cell. Its parts are kept apart, since names may hold any separator.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -249,7 +250,7 @@ impl Cell {
     pub fn is_a_dump(&self) -> bool {
         self.metrics.len() + self.unjudged.errors.len() > 1
             && !self.metrics.is_empty()
-            && self.metrics.iter().all(|metric| metric.frames.is_none())
+            && self.metrics.iter().all(|metric| metric.kind() == MetricKind::Tensor)
     }
 
     /// Of several tensors, the first in the reference's order that fails.

@@ -138,7 +138,29 @@ pub struct Metric {
     pub picture: Option<Box<Picture>>,
 }
 
+/// The kind of output that a metric is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetricKind {
+    Scores,
+    Tensor,
+    Pictures,
+    Checksums,
+    /// Of a graph, each held to the error bound of its op.
+    Nodes,
+}
+
 impl Metric {
+    /// It follows from what was measured, so that reports of every release have it.
+    pub fn kind(&self) -> MetricKind {
+        match (&self.picture, &self.bound, self.frames) {
+            (Some(picture), ..) if picture.checksum.is_some() => MetricKind::Checksums,
+            (Some(_), ..) => MetricKind::Pictures,
+            (None, Some(_), _) => MetricKind::Nodes,
+            (None, None, Some(_)) => MetricKind::Scores,
+            (None, None, None) => MetricKind::Tensor,
+        }
+    }
+
     /// For a series that must be equal, and is known only by a digest. That rejects any decoy.
     pub fn held_exactly(self, constant: Option<f64>) -> Self {
         let has_decoy = self.compared > 0 && constant != Some(0.0);

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use self::asked::{Asked, AskedKind, Standing};
 pub use self::cell::{Cell, CellId, Rules, Running, Sides, Unjudged};
 pub use self::evidence::Evidence;
-pub use self::metric::{Metric, Pooled, Rows, Worst};
+pub use self::metric::{Metric, MetricKind, Pooled, Rows, Worst};
 pub use self::number::Number;
 pub use self::picture::Picture;
 pub use self::placement::Placement;

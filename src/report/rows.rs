@@ -9,6 +9,7 @@ use ulpgate_formats::tensor::NAMELESS;
 use super::wording::{figure, limit, percent, ulp};
 use super::{Cell, Metric, Report, Status, measures};
 use crate::case::MODEL_FAMILY;
+use crate::report::MetricKind;
 
 /// What a row stands for, besides its pair of backends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,8 +181,8 @@ fn without_a_models_sound_inputs(cell: &Cell) -> impl Iterator<Item = Row> {
 }
 
 fn of_metrics(cell: &Cell) -> Vec<Row> {
-    let is_the_whole_case =
-        cell.id.feature == cell.id.case && cell.metrics.iter().all(|it| it.frames.is_none());
+    let is_the_whole_case = cell.id.feature == cell.id.case
+        && cell.metrics.iter().all(|it| it.kind() == MetricKind::Tensor);
     let label =
         |name: &str| match name == cell.id.feature || (is_the_whole_case && name != NAMELESS) {
             true => name.to_owned(),

@@ -6,6 +6,7 @@ use super::{
     Cell, Metric, Number, Placement, Pooled, Report, Standing, Summary, Verdict, measures,
 };
 pub use crate::files::console::{one_line, plain};
+use crate::report::MetricKind;
 
 /// Three significant digits.
 pub fn figure(Number(value): Number) -> String {
@@ -109,7 +110,7 @@ pub fn explanation(cell: &Cell) -> Vec<String> {
         cell.failure().iter().flat_map(|it| &it.divergence).flat_map(|it| it.lines.clone()),
     );
     // Those lines, or the note, say more of nodes than their metric does.
-    failed.retain(|metric| metric.bound.is_none());
+    failed.retain(|metric| metric.kind() != MetricKind::Nodes);
     lines.extend(failed.iter().take(MOST_METRICS).flat_map(|metric| failure_of(metric, cell)));
     if failed.len() > MOST_METRICS {
         let thing = if cell.is_a_dump() { "more tensor" } else { "more metric" };
@@ -225,7 +226,7 @@ pub fn change([a, b]: [Number; 2]) -> String {
 /// A distance with the width that it counts in.
 pub fn ulp(metric: &Metric, distance: Number) -> String {
     match metric.limit.ulp_width.filter(|_| distance.0 != 0.0) {
-        _ if metric.bound.is_some() || metric.picture.is_some() => String::new(),
+        _ if !matches!(metric.kind(), MetricKind::Scores | MetricKind::Tensor) => String::new(),
         Some(width) => format!("{} {width}", figure(distance)),
         None => figure(distance),
     }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use ulpgate::Limit;
-use ulpgate::judge_tensors;
+use ulpgate::{Limit, judge_tensors};
 
 use super::*;
 

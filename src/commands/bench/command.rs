@@ -9,16 +9,16 @@ use tabled::builder::Builder;
 use tabled::settings::Style;
 use ulpgate_formats::text;
 
-use crate::commands::Invocation;
-use crate::commands::flags::{ClipFlags, EngineFlags, common};
 use crate::case::Case;
-use crate::config::Tolerances;
+use crate::commands::Invocation;
 use crate::commands::bench::{self, Row, Timings};
+use crate::commands::flags::{ClipFlags, EngineFlags, common};
+use crate::config::Tolerances;
 use crate::engine::Absence;
 use crate::files::console::show;
 use crate::files::{ensure_apart, write_bytes};
-use crate::gate::{Closed, Entry, Gate, Plan, Proof, Scope};
 use crate::gate::work::{Pairing, Selection, Work};
+use crate::gate::{Closed, Entry, Gate, Plan, Proof, Scope};
 use crate::report::wording::{figure, one_line};
 use crate::report::{Cell, CellId, Finding, Number, Sides};
 

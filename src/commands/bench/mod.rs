@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use ulpgate_formats::video::Chroma;
 
-use crate::gate::assess::Outcome;
+use crate::case::fixtures::clip::{Content, Recipe};
 use crate::case::{Case, Feature, Input, Video};
 use crate::engine::Backend;
-use crate::case::fixtures::clip::{Content, Recipe};
+use crate::gate::assess::Outcome;
 use crate::gate::{Executor, Gate};
 
 pub const VERSION: u32 = 1;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use crate::commands::calibrate::Calibration;
 use crate::commands::flags::{EngineFlags, FileFlag, GateFlags, MetricFlags, ScopeFlags, common};
 use crate::config::Tolerances;
-use crate::commands::calibrate::Calibration;
 use crate::files::console::say;
 use crate::gate::Closed;
 use crate::gate::work::{Suite, suite};

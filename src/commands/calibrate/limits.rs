@@ -3,8 +3,8 @@
 use ulpgate_judge::Limit;
 
 use super::Measurement;
-use crate::config::tolerances::Rule;
 use crate::commands::selftest::Kind;
+use crate::config::tolerances::Rule;
 use crate::report::measures::near_one;
 use crate::report::wording::figure;
 use crate::report::{Metric, Number};

@@ -8,15 +8,14 @@ use rayon::prelude::*;
 use ulpgate_formats::output::{Output, Series};
 
 use super::{limits, prove};
-use crate::gate::assess::EXACT;
-use crate::gate::baseline::is_of_a_baseline;
+use crate::commands::selftest::Kind;
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Subject};
-use crate::gate::pairs;
-use crate::commands::selftest::Kind;
-use crate::gate::{Closed, Gate, UnitRuns};
+use crate::gate::assess::EXACT;
+use crate::gate::baseline::is_of_a_baseline;
 use crate::gate::work::{Suite, Work};
-use crate::report::{Cell, CellId, Metric};
+use crate::gate::{Closed, Gate, UnitRuns, pairs};
+use crate::report::{Cell, CellId, Metric, MetricKind};
 
 /// One metric of one cell.
 pub struct Measurement<'a> {
@@ -104,7 +103,7 @@ impl Run {
                 let pair = outputs.filter(|_| needs_a_limit).and_then(|[a, b]| {
                     Some([a.series.get(&metric.name)?, b.series.get(&metric.name)?])
                 });
-                let is_pictures = needs_a_limit && metric.picture.is_some();
+                let is_pictures = needs_a_limit && metric.kind() == MetricKind::Pictures;
                 let (kind, probed) =
                     (if is_pictures { Kind::Pictures } else { Kind::Scores }, None);
                 Measurement { subject, metric, judge, needs_a_limit, pair, kind, probed }

@@ -20,10 +20,10 @@ use self::propose::Proposer;
 use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
-use crate::gate::{Closed, Gate};
 use crate::gate::work::Work;
+use crate::gate::{Closed, Gate};
 use crate::report::wording::{counted, details, one_line, summary};
-use crate::report::{Cell, Finding};
+use crate::report::{Cell, Finding, Metric, MetricKind};
 
 /// The fewest runs of each backend. One could not tell a race from drift.
 const RUNS: usize = 3;
@@ -93,7 +93,10 @@ impl Calibration<'_> {
         let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
         let from = if old.is_some() { &name } else { "/dev/null" };
         console::print(diff.unified_diff().header(from, &name).to_string());
-        review::warn_of_faults(&measured);
+        if review::warn_of_faults(&measured) && self.write {
+            let why = "the exact results show a fault; if it is meant, apply the diff yourself";
+            return Ok(refuse(second.report, why, &[]));
+        }
         review::print(&remeasured, &proposed, self.headroom);
         if self.write {
             ensure!(
@@ -114,10 +117,9 @@ impl Calibration<'_> {
 /// A cell's finding is that of its worst metric only. A node past its error bound is a fault,
 /// and a checksum has no distance.
 fn is_drift(cell: &Cell) -> bool {
-    let mut pictures = cell.metrics.iter().filter_map(|metric| metric.picture.as_ref());
+    let has_a_limit = |it: &Metric| !matches!(it.kind(), MetricKind::Nodes | MetricKind::Checksums);
     cell.finding() == Some(Finding::Drift)
-        && pictures.all(|picture| picture.checksum.is_none())
-        && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite() && metric.bound.is_none())
+        && cell.metrics.iter().all(|metric| metric.max_abs.0.is_finite() && has_a_limit(metric))
 }
 
 fn refuse(mut report: Closed, why: &str, cells: &[Cell]) -> Closed {

@@ -8,10 +8,10 @@ use ulpgate_judge::{Decoys, Limit};
 
 use super::Measurement;
 use super::limits::{Fitted, candidates, rounded_up};
-use crate::gate::assess::assess;
+use crate::commands::selftest::{Fault, Kind, Outcome, Trial};
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Selectors};
-use crate::commands::selftest::{Fault, Kind, Outcome, Trial};
+use crate::gate::assess::assess;
 use crate::report::{Metric, Status};
 
 /// With less, the next run on another input is likely to fail.

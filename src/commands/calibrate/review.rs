@@ -28,15 +28,18 @@ pub fn print(measured: &[Measurement<'_>], tolerances: &Tolerances, headroom: f6
     }
 }
 
-/// Where there are exact results, they tell a fault from rounding.
-pub fn warn_of_faults(measured: &[Measurement<'_>]) {
+/// Where there are exact results, they tell a fault from rounding. Says whether there was any.
+pub fn warn_of_faults(measured: &[Measurement<'_>]) -> bool {
+    let mut has_any = false;
     for Measurement { subject, metric, .. } in measured.iter().filter(|one| one.needs_a_limit) {
         if let Some(found) = metric.rounding.filter(|found| found.cause != Cause::Order) {
             let finding = rounding(metric, &found, subject.backends);
             let warning = format!("the proposal excuses {} / {finding}", subject.case);
             say!("WARNING: {}", one_line(&warning));
+            has_any = true;
         }
     }
+    has_any
 }
 
 /// The first metric that passed before and now has a looser limit. Both lists are of one plan.

@@ -7,9 +7,9 @@ use regex::Regex;
 use ulpgate_formats::tensor::NAMELESS;
 
 use super::Measurement;
+use crate::commands::selftest::{Kind, role};
 use crate::config::selects;
 use crate::config::tolerances::{Rule, Selectors};
-use crate::commands::selftest::{Kind, role};
 
 /// Selectors, and the measurements that a rule with them would judge.
 pub struct Scope {

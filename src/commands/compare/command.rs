@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use ulpgate_formats::picture::{Layout, PixelFormat};
 use ulpgate_formats::tensor::{Dtype, Raw, Shards};
 
+use crate::commands::compare::{Choices, compare};
 use crate::commands::flags::{Delivery, LimitFlags, ReportFlags, Reports, common, words};
 use crate::commands::invocation::{Invocation, pattern_of};
-use crate::commands::compare::{Choices, compare};
 use crate::config::Manifest;
 use crate::gate::work::suite;
-use crate::report::{Cell, Grouping, Report, Status};
+use crate::report::{Cell, Grouping, MetricKind, Report, Status};
 
 /// Judge two outputs, two folders of them, or two recordings
 #[derive(clap::Args)]
@@ -107,7 +107,8 @@ fn origins(report: &Report) -> impl Iterator<Item = String> {
 
 /// A dump may be a folder with a file for each tensor.
 fn first_file_to_diverge(report: &Report) -> Option<String> {
-    let is_one_tensor = |cell: &&Cell| matches!(&cell.metrics[..], [only] if only.frames.is_none());
+    let is_one_tensor =
+        |cell: &&Cell| matches!(&cell.metrics[..], [only] if only.kind() == MetricKind::Tensor);
     let tensors: Vec<_> = report.cells.iter().filter(is_one_tensor).collect();
     let first = tensors.iter().find(|cell| cell.status() == Status::Fail)?;
     (tensors.len() > 1)

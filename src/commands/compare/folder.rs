@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use globset::GlobMatcher;
+use ulpgate_formats::picture::has_signature;
 use ulpgate_formats::tensor::{NAMELESS, Shards};
 
 use super::bytes::first_difference;
@@ -14,14 +15,13 @@ use super::content::{
 use super::file::subject;
 use super::listing::{Listed, drop_indexed_shards, files_in, pairs, slashed};
 use super::{Request, entry_of};
-use crate::gate::assess::scope;
 use crate::config::pairing::Trail;
 use crate::engine::tensors::holds_tensors;
 use crate::files::has_extension;
+use crate::gate::assess::scope;
 use crate::gate::{Closed, Entry};
 use crate::report::wording::some_of;
 use crate::report::{Cell, CellId, Finding, Sides, Skip};
-use ulpgate_formats::picture::has_signature;
 
 /// What is planned for one name.
 enum Planned {

@@ -1,7 +1,7 @@
 //! Judges outputs that are kept in files.
 
-pub mod command;
 mod bytes;
+pub mod command;
 mod content;
 mod file;
 mod folder;
@@ -20,11 +20,11 @@ use ulpgate_formats::tensor::{Raw, Tensor};
 
 use self::content::Stated;
 use self::recording::Recording;
-use crate::gate::assess::{assess, scope};
 use crate::config::pairing::Trail;
 use crate::config::tolerances::Subject;
 use crate::config::{Manifest, Tolerances, selects};
 use crate::files::is_same_file;
+use crate::gate::assess::{assess, scope};
 use crate::gate::{Closed, Entry, Ledger, Plan, Proof, Scope};
 use crate::report::{AskedKind, Cell, CellId, Finding, Sides, Skip, Standing, Unjudged};
 

@@ -14,8 +14,8 @@ use super::{Comparison, Request};
 use crate::config::tolerances::Subject;
 use crate::config::{Tolerances, selects};
 use crate::files::digest;
-use crate::gate::{self, Closed, Proof};
 use crate::gate::record::provenance::{Entry, Index, Kept, Provenance, Stored, folder_of};
+use crate::gate::{self, Closed, Proof};
 use crate::report::{BackendInfo, Cell, CellId, Sides, Skip};
 
 pub(super) enum Recording {

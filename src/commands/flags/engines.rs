@@ -16,8 +16,8 @@ use crate::engine::bundled::flags::BuildFlags;
 use crate::engine::ggml::flags::GgmlFlags;
 use crate::engine::vmaf::flags::VmafFlags;
 use crate::files::console::say;
-use crate::gate::{Gate, Workspace};
 use crate::gate::work::{Suite, Work, reads, suite};
+use crate::gate::{Gate, Workspace};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Engines")]

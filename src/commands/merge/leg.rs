@@ -1,12 +1,13 @@
 //! One part's report, and whether it belongs with the others.
 
-use crate::report::{Partition, Report, json};
 use std::collections::{HashMap, HashSet};
 use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use ulpgate_formats::{scores, text};
+
+use crate::report::{Partition, Report, json};
 
 pub struct Leg {
     pub file: String,

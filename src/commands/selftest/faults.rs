@@ -9,9 +9,9 @@ use super::kind::Kind;
 use super::past_limit::{Grid, reach};
 use super::survey::{Point, Survey, masks};
 use super::victim::{Spot, Victim, rewritten, value_at};
-use crate::gate::assess::assess;
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
+use crate::gate::assess::assess;
 use crate::report::{Metric, wording};
 
 /// How far each logit moves when another token is to win.

@@ -19,8 +19,8 @@ pub use self::findings::Findings;
 pub use self::kind::{Kind, role};
 pub use self::variants::{Builder, Variant};
 use crate::gate::pairs::{self, Pair};
-use crate::gate::{Gate, UnitRuns};
 use crate::gate::work::Work;
+use crate::gate::{Gate, UnitRuns};
 use crate::report::Status;
 
 /// One fault in one metric of one cell.

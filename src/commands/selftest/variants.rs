@@ -13,8 +13,8 @@ use crate::config::manifest::FILE_NAME;
 use crate::engine::Choices;
 use crate::files::console::show;
 use crate::files::write_bytes;
-use crate::gate::{Closed, Gate};
 use crate::gate::work::{Pairing, Selection, Suite, Work};
+use crate::gate::{Closed, Gate};
 
 /// A race may be lost in one run and won in the next.
 pub const RUNS: usize = 3;

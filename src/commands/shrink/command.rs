@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::case::{Case, Feature, Input};
 use crate::commands::diff::with_features;
 use crate::commands::flags::{
     CellFlags, Delivery, EngineFlags, GateFlags, InputFlags, JudgeFlags, ReportFlags, Reports,
     case_of, common, is_a_separator,
 };
 use crate::commands::invocation::{Invocation, pattern_of};
-use crate::case::{Case, Feature, Input};
-use crate::config::Manifest;
 use crate::commands::shrink::suspect::{Suspect, fault_of};
 use crate::commands::shrink::{Shrink, Shrunk};
+use crate::config::Manifest;
 use crate::files::console::say;
 use crate::gate::FINDINGS;
 use crate::gate::work::{Pairing, Selection, Work};

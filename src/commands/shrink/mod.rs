@@ -1,8 +1,8 @@
 //! Cuts a failing cell's input down while the same failure persists.
 
-pub mod command;
 pub mod array;
 pub mod clip;
+pub mod command;
 pub mod folder;
 pub mod search;
 pub mod suspect;
@@ -19,9 +19,8 @@ use self::suspect::{STEADY_RUNS, Suspect, fault_of, in_words};
 use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
-
 use crate::gate::Gate;
-use crate::report::{Cell, Finding, Metric, Stop, Worst, wording};
+use crate::report::{Cell, Finding, Metric, MetricKind, Stop, Worst, wording};
 
 /// The command line that runs a case on two backends: `diff` or `shrink`, if it takes that input.
 pub type Commands<'a> = &'a dyn Fn(&str, &Case, [&str; 2]) -> Option<String>;
@@ -144,7 +143,10 @@ impl Shrink<'_> {
             Ok(found.map(|cell| best = Some(cell)).is_some())
         };
         // A metric of another format is another number, but a filter's picture is the same one.
-        let is_of_pictures = first.metrics.iter().any(|metric| metric.picture.is_some());
+        let is_of_pictures = first
+            .metrics
+            .iter()
+            .any(|it| matches!(it.kind(), MetricKind::Pictures | MetricKind::Checksums));
         let mut spared = Vec::new();
         if is_of_pictures {
             (cutter, spared) = plainest(cutter, &mut fails)?;

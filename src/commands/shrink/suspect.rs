@@ -3,9 +3,9 @@
 use anyhow::Result;
 use ulpgate_formats::gguf::Model;
 
-use crate::gate::baseline::is_of_a_baseline;
 use crate::case::{Case, Feature, Input};
 use crate::gate::Gate;
+use crate::gate::baseline::is_of_a_baseline;
 use crate::gate::work::{Pairing, Suite, Unit, Work};
 use crate::report::{Cell, Finding, Sides};
 

@@ -6,19 +6,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
 use ulpgate_formats::video::ClipFormat;
 
-use crate::commands::Invocation;
-use crate::commands::flags::{Delivery, GateFlags, JudgeFlags, ReportFlags, Reports, case_of, common};
-use crate::commands::shrink::command::{FindingFlags, command_line, name_the_manifest, seconds};
 use crate::case::{Case, Feature, Input};
-use crate::config::selects;
+use crate::commands::Invocation;
+use crate::commands::flags::{
+    Delivery, GateFlags, JudgeFlags, ReportFlags, Reports, case_of, common,
+};
+use crate::commands::shrink::command::{FindingFlags, command_line, name_the_manifest, seconds};
 use crate::commands::sweep::{Frames, Kind, Source, Sweep, Swept};
+use crate::config::selects;
 use crate::files::console::say;
 use crate::gate::Gate;
 use crate::gate::work::Suite;
 use crate::report::Grouping;
-use clap::ValueEnum;
 
 const USUAL_TIME: Duration = Duration::from_secs(30);
 

@@ -11,14 +11,14 @@ use ulpgate_formats::tensor::Element;
 use super::contrast::Fact;
 use super::frames::Frames;
 use super::random::Random;
+use crate::case::fixtures::clip::{self, Content};
+use crate::case::fixtures::model;
+use crate::case::fixtures::weights::{self, TensorRecipe};
 use crate::case::{Feature, Input, Video};
 use crate::commands::shrink::array::Array;
 use crate::commands::shrink::clip::{ClipCutter, clip_paths};
 use crate::commands::shrink::{Cutter, search};
 use crate::files::write_atomically;
-use crate::case::fixtures::clip::{self, Content};
-use crate::case::fixtures::model;
-use crate::case::fixtures::weights::{self, TensorRecipe};
 
 pub struct Drawn {
     pub recipe: Recipe,

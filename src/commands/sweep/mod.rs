@@ -1,7 +1,7 @@
 //! Hunts for failures with seeded, generated inputs.
 
-pub mod command;
 mod batching;
+pub mod command;
 mod contrast;
 mod draw;
 mod faults;
@@ -30,8 +30,8 @@ use super::shrink::suspect::fault_of;
 use super::shrink::{Commands, folder};
 use crate::case::{Case, Input};
 use crate::files::console::say;
-use crate::gate::{Closed, Entry, Gate, Ledger, Plan, Proof, Scope};
 use crate::gate::work::{Pairing, Selection, Work};
+use crate::gate::{Closed, Entry, Gate, Ledger, Plan, Proof, Scope};
 use crate::report::wording::counted;
 use crate::report::{AskedKind, Cell, CellId, Finding, Skip, Standing};
 

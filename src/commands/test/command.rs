@@ -9,12 +9,12 @@ use regex::Regex;
 
 use crate::commands::exec::seconds;
 use crate::commands::flags::{Delivery, ReportFlags, Reports, common};
+use crate::commands::test::{Selection, Suite, Test, TimeLimits};
 use crate::files::console::{say, show};
 use crate::gate::Closed;
 use crate::process::DeviceLock;
 use crate::report::Grouping;
 use crate::report::wording::one_line;
-use crate::commands::test::{Selection, Suite, Test, TimeLimits};
 
 /// Run the tests of a CMake or Meson build folder, and account for every one
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@
 //! orders the tests, sets them up and judges them. It starts each through a stand-in, which waits
 //! for all of the test's processes. A test passes only if the tool and the stand-in both say so.
 
-pub mod command;
 mod cells;
+pub mod command;
 mod ctest;
 mod exchange;
 mod judge;

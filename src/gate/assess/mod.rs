@@ -86,7 +86,7 @@ pub fn assess(
         let limit = rule.limit_at(subject.geometry.as_ref());
         detail!("rule for {} / {name}: {} ({limit})", cell.id, rule.source);
         match judge_series(series, b.series.get(name), &limit, subject.backends) {
-            Ok((mut metric, _)) => {
+            Ok(mut metric) => {
                 metric.is_integer |= holds_integers([a, b], name);
                 metric.worst.iter_mut().for_each(|worst| worst.metric.clone_from(name));
                 metrics.push(Metric { name: name.clone(), rule: rule.source.clone(), ..metric });

@@ -72,6 +72,14 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     Ok(Judged { found, limit, place, unverified, absent, frames, pooled, decimals })
 }
 
+/// For a series of text, whether it differs from frame to frame.
+pub fn varies_as_text(scores: &Scores) -> Option<bool> {
+    let is_text =
+        |score: &&Score| matches!(score, Score::Word(it) if it.as_str().parse::<i128>().is_err());
+    let mut texts = scores.values.iter().chain(scores.pooled.values()).filter(is_text);
+    texts.next().map(|first| texts.any(|other| other != first))
+}
+
 /// The first number.
 pub fn first(scores: &Scores) -> Option<(f64, Place)> {
     let mut all = scores.values.iter().chain(scores.pooled.values()).enumerate();

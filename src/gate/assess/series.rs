@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 use ulpgate_formats::output::{Exact, Output, Series};
-use ulpgate_judge::{Cause, Judgement, Limit};
+use ulpgate_judge::{Cause, Decoys, Judgement, Limit};
 
 use super::{pictures, scores, tensors};
-use crate::report::{Finding, Metric, Number, Pooled, Rows, Status, Stop, Worst};
+use crate::report::{Finding, Metric, MetricKind, Number, Pooled, Rows, Status, Stop, Worst};
 
 pub fn first_pair(metric: &str, output: &Output) -> Option<Worst> {
     let (value, (index, at)) = match &output.series[metric] {
@@ -102,21 +102,27 @@ impl Judged {
     }
 }
 
-/// A metric that is yet to be named, and whether its reference is all zeros.
+/// A metric that is yet to be named.
 pub fn judge_series(
     a: &Series,
     b: Option<&Series>,
     limit: &Limit,
     names: [&str; 2],
-) -> Result<(Metric, bool)> {
+) -> Result<Metric> {
     let fitting = |judged: Judged| match judged.found.misfit(limit) {
         Some(why) => bail!(why),
         None => Ok(judged.into_metric()),
     };
-    let metric = match (a, b) {
+    Ok(match (a, b) {
         (_, None) => return Err(Lack::of(names[1], String::new())),
         (Series::Scores(a), Some(Series::Scores(b))) => {
-            fitting(scores::judge([a, b], limit, names)?)?
+            let metric = fitting(scores::judge([a, b], limit, names)?)?;
+            // Text must be equal, which shows something only if it is not the same in every frame.
+            match scores::varies_as_text(a) {
+                Some(true) => Metric { evidence: Some(Decoys::Rejected), constant: None, ..metric },
+                Some(false) => Metric { evidence: Some(Decoys::NoDecoy), constant: None, ..metric },
+                None => metric,
+            }
         }
         (Series::Tensor(a), Some(Series::Tensor(b))) => {
             fitting(tensors::judge([a, b], limit, names)?)?
@@ -130,9 +136,7 @@ pub fn judge_series(
             metric.held_exactly(is_zero.then_some(0.0))
         }
         (a, Some(b)) => bail!("it is {} on one side and {} on the other", a.kind(), b.kind()),
-    };
-    let reference_is_zero = metric.compared == 0 || metric.constant == Some(Number(0.0));
-    Ok((metric, reference_is_zero))
+    })
 }
 
 pub fn unjudged_in(a: &Series, b: &Series) -> Option<String> {
@@ -148,7 +152,8 @@ pub fn explain_rounding(
     [a, b]: [&Output; 2],
     exact: impl FnOnce() -> Result<Option<Exact>>,
 ) -> Result<()> {
-    let differing = metrics.iter_mut().filter(|m| m.frames.is_none() && m.differing > 0);
+    let differing =
+        metrics.iter_mut().filter(|m| m.kind() == MetricKind::Tensor && m.differing > 0);
     let mut differing = differing.peekable();
     let Some(exact) = differing.peek().and_then(|_| exact().transpose()).transpose()? else {
         return Ok(());

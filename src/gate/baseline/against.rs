@@ -10,12 +10,12 @@ use ulpgate_formats::output::Output;
 use super::rebuild::{blinded, suite_in};
 use super::worktree::Worktree;
 use super::{id_of, unjudged};
-use crate::gate::assess::{Outcome, assess, subject, verdict};
 use crate::case::Feature;
 use crate::engine::{Backend, Choices};
 use crate::files::console::say;
-use crate::gate::{Entry, Executor, Gate, Ledger, Observer, Run, UnitRuns};
+use crate::gate::assess::{Outcome, assess, subject, verdict};
 use crate::gate::work::{Pairing, Suite, Unit, Work, entry};
+use crate::gate::{Entry, Executor, Gate, Ledger, Observer, Run, UnitRuns};
 use crate::report::evidence::Between;
 use crate::report::{Cell, CellId, Finding, Sides, Verdict};
 

@@ -6,13 +6,14 @@ use ulpgate_formats::output::Output;
 use super::snapshot::Snapshot;
 use super::store::{Baseline, Store};
 use super::{BASELINE, id_of, own_part, unjudged};
-use crate::gate::assess::{apply_known, subject, verdict};
 use crate::case::{Case, Digests, Feature};
 use crate::engine::Backend;
-use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, UnitRuns};
+use crate::gate::assess::{apply_known, subject, verdict};
 use crate::gate::work::{Suite, Work, entry};
+use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, UnitRuns};
 use crate::report::evidence::Between;
-use crate::report::{AskedKind, Cell, Finding, Skip, Standing, Status};
+use crate::report::wording::counted;
+use crate::report::{AskedKind, Cell, CellId, Finding, Skip, Standing, Status};
 
 /// Judges a run against the manifest's baselines, if it has any.
 pub struct Baselines<'a> {
@@ -21,13 +22,16 @@ pub struct Baselines<'a> {
     inputs: Digests,
     gate: Gate<'a>,
     is_wanted: bool,
+    /// Whether the run answers for all of the manifest's cases.
+    is_whole: bool,
 }
 
 impl<'a> Baselines<'a> {
     pub fn new(gate: &Gate<'a>, work: &Work) -> Self {
         let (suite, is_wanted) = (gate.suite, work.has_baselines);
         let store = Store::of(&suite.manifest);
-        Self { suite, store, inputs: Digests::default(), gate: gate.clone(), is_wanted }
+        let is_whole = work.selection.as_ref().is_some_and(|it| !it.is_filtered());
+        Self { suite, store, inputs: Digests::default(), gate: gate.clone(), is_wanted, is_whole }
     }
 
     /// A folder that the manifest names must be there.
@@ -164,14 +168,19 @@ impl Observer for Baselines<'_> {
         let found = self.named().filter(|_| self.are_judged());
         found.iter().for_each(|name| ledger.answer(AskedKind::File, name, Standing::Judged));
         ledger.about.set("the judging of baselines", if self.are_judged() { "on" } else { "off" });
-        let orphans = if self.are_judged() { self.store.orphans(self.suite)? } else { Vec::new() };
+        // A case whose input has gone would otherwise drop out of a green run.
+        let is_judged = self.are_judged() && self.is_whole;
+        let orphans = if is_judged { self.store.orphans(self.suite)? } else { Vec::new() };
         if let Some((_, first)) = orphans.first() {
-            ledger.about.warn(format!(
-                "{} baselines are of cases that the suite no longer has, such as `{}`; \
-                 `ulpgate bless` removes them",
-                orphans.len(),
+            let why = format!(
+                "the suite no longer has the cases of {}, such as `{}`; \
+                 if that is meant, `ulpgate bless` removes them",
+                counted(orphans.len(), "baseline"),
                 first.case
-            ));
+            );
+            ledger.fold(
+                Cell::new(CellId::named("the baselines")).error(Finding::NothingCompared, why),
+            );
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ mod snapshot;
 mod store;
 mod worktree;
 
+use std::path::PathBuf;
+
 use ulpgate_formats::output::Output;
 
 pub use self::against::Revision;
@@ -17,7 +19,6 @@ use crate::case::{Case, Feature};
 use crate::config::Manifest;
 use crate::engine::libvmaf;
 use crate::report::{Cell, CellId, Sides};
-use std::path::PathBuf;
 
 /// What cells and tolerance rules call the stored side.
 const BASELINE: &str = "baseline";

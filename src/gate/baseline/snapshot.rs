@@ -12,10 +12,10 @@ use ulpgate_formats::scores::{Score, Word};
 use ulpgate_formats::tensor::{Tensor, Values};
 use ulpgate_judge::{Limit, SampleLimit, Tally, UlpWidth};
 
-use crate::gate::assess::{assess, blank};
 use crate::config::Tolerances;
 use crate::config::tolerances::Subject;
 use crate::files::digest;
+use crate::gate::assess::{assess, blank};
 use crate::report::{Cell, Finding, Metric, Number, Skip, Status};
 
 const TENSORS_SHOWN: usize = 4;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
+use ulpgate_judge::Decoys;
 
 use super::broken;
 use crate::case::Case;
@@ -12,7 +13,6 @@ use crate::files::is_same_file;
 use crate::report::evidence::{Between, Origin};
 use crate::report::wording::{counted, figure, some_of};
 use crate::report::{About, Cell, CellId, Evidence, Finding, Metric, Number, Sides, Verdict};
-use ulpgate_judge::Decoys;
 
 /// What a cell must show to count as OK.
 #[derive(Clone, Debug)]

@@ -12,13 +12,13 @@ use ulpgate_formats::tensor::write_safetensors;
 use super::log;
 use super::provenance::{Entry, Index, Kept, Provenance, Stored};
 use super::staging::Staging;
-use crate::gate::assess::{Outcome, verdict};
 use crate::case::{Digests, Feature, Inputs};
 use crate::engine::Backend;
 use crate::files::console::say;
 use crate::files::{digest, write_atomically};
-use crate::gate::{Closed, Observer, UnitRuns};
+use crate::gate::assess::{Outcome, verdict};
 use crate::gate::work::Work;
+use crate::gate::{Closed, Observer, UnitRuns};
 use crate::report::{Cell, CellId, Finding, Standing, Status};
 
 pub struct Recorder {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::{Suite, Unit, Work};
 use crate::build::git;
@@ -11,7 +12,6 @@ use crate::case::Digests;
 use crate::engine::Backend;
 use crate::files::digest;
 use crate::report::Partition;
-use serde_json::json;
 
 impl Work {
     /// Part `part` (from 1) of `parts`, with what its report must say for `merge`.

@@ -7,8 +7,8 @@ use toml::Value;
 use ulpgate_formats::text;
 
 use super::{Suite, Work};
-use crate::gate::baseline;
 use crate::case::entries::matches;
+use crate::gate::baseline;
 
 /// `manifest` is the suite's own file.
 pub fn of(manifest: &Path, suite: &Suite, work: Option<&Work>) -> Result<Vec<PathBuf>> {

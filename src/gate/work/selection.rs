@@ -49,7 +49,7 @@ impl Selection {
         self.features.is_empty() && (feature.is_implied || self.is_of_the_bundled_suite)
     }
 
-    pub(super) fn is_filtered(&self) -> bool {
+    pub fn is_filtered(&self) -> bool {
         self.is_narrowed || self.lists().iter().any(|(_, words)| !words.is_empty())
     }
 

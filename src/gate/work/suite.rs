@@ -6,13 +6,12 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
 use crate::build::{Request, find_checkout, is_checkout};
-use crate::case::{Case, entries};
+use crate::case::{Case, entries, fixtures};
 use crate::config::manifest::{BackendEntry, KnownFailure};
 use crate::config::tolerances::MayLack;
 use crate::config::{Manifest, Tolerances, did_you_mean, pairing};
 use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
-use crate::case::fixtures;
 use crate::gate::Entry;
 use crate::report::{CellId, Skip};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{layers, lines, pictures, plots};
 use crate::report::wording::{self, counted, figure, one_line, percent, plain};
-use crate::report::{Cell, Metric, Report, Sides, Status, measures};
+use crate::report::{Cell, Metric, MetricKind, Report, Sides, Status, measures};
 
 /// The page's size up to which failing cells get plots, and up to which others do. A card without
 /// them keeps all its figures.
@@ -75,7 +75,8 @@ fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
         _ => failing.min(MOST_DETAILED),
     };
     // The divergence, or the note, says more of a graph's nodes than their metric does.
-    let details = metrics.iter().take(detailed).filter(|it| it.bound.is_none() || failing == 0);
+    let details =
+        metrics.iter().take(detailed).filter(|it| it.kind() != MetricKind::Nodes || failing == 0);
     let details: Vec<_> = details.map(|metric| detail(metric, cell, with_plots)).collect();
     let has_profiles = metrics.iter().take(detailed).any(|metric| metric.profile.is_some());
     json!({

@@ -5,7 +5,7 @@ use ulpgate_judge::{Limit, Profile};
 
 use super::axes::{LogScale, bars, hints, tick, ticks};
 use crate::report::wording::{figure, percent};
-use crate::report::{Metric, Number};
+use crate::report::{Metric, MetricKind, Number};
 
 /// Narrower bars are too hard to point at.
 const MOST_HINTS: usize = 64;
@@ -16,7 +16,7 @@ pub fn of(metric: &Metric) -> Vec<Value> {
     let plot = Plot { metric, profile };
     let places =
         if profile.worst_abs.len() > profile.bins_across { plot.map() } else { plot.series() };
-    let is_tensor = metric.frames.is_none() && !profile.ulp_histogram.is_empty();
+    let is_tensor = metric.kind() == MetricKind::Tensor && !profile.ulp_histogram.is_empty();
     [places].into_iter().chain(is_tensor.then(|| plot.histogram())).collect()
 }
 

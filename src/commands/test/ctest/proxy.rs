@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::process::Launch;
 use crate::commands::test::stand_in::{FRONT, WITHIN};
 use crate::commands::test::{Test, listing_from};
+use crate::process::Launch;
 
 /// The first of these that exists holds CTest's settings, such as its default time limit.
 const SETTINGS: [&str; 2] = ["CTestConfiguration.ini", "DartConfiguration.tcl"];

@@ -11,9 +11,9 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use regex::Regex;
 
-use crate::report::Status;
 use crate::commands::test::Test;
 use crate::commands::test::judge::Verdict;
+use crate::report::Status;
 
 /// From `--output-junit`, which holds the tests in the order of the listing.
 pub fn from_junit(path: &Path, tests: &[Test]) -> Result<Vec<Option<Verdict>>> {
