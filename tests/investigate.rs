@@ -31,7 +31,7 @@ impl Project {
         let backend = |(name, faults)| {
             format!(
                 "[backend.{name}]\ncommand = ['{}', '{faults}', {arguments}]\noutput = 'stdout'\n\
-                 capture = ['main (?<main>\\d+)']\n",
+                 capture = ['main (?<main>\\d+)']\nenv.SIDE = '{name}'\n",
                 program.display()
             )
         };
@@ -130,7 +130,7 @@ fn a_sweep_keeps_to_the_pixel_formats_and_depths_that_it_is_given() {
     let project = Project::new(["none"; 2], CLIP, CLIP_CASE);
     let (engine, calls) = (support_program("fake-engine"), project.path("calls"));
     let backend = format!(
-        "command = ['{}', 'print', '{{pixfmt}}.{{bitdepth}}']\noutput = 'stdout'\n\
+        "command = ['{}', 'print', '{{pixfmt}}.{{bitdepth}}', 'ignore', '{{distorted}}']\noutput = 'stdout'\n\
          capture = '(\\S+)'\nenv.FAKE_CALLS = '{}'",
         engine.display(),
         calls.display()
@@ -138,13 +138,16 @@ fn a_sweep_keeps_to_the_pixel_formats_and_depths_that_it_is_given() {
     let case = format!("[[case]]\nname = 'formats'\n{CLIP_CASE}");
     project.write(
         "ulpgate.toml",
-        format!("version = 1\n[backend.a]\n{backend}\n[backend.b]\n{backend}\n{case}"),
+        format!(
+            "version = 1\n[backend.a]\n{backend}\n[backend.b]\n{backend}\nenv.SIDE = 'b'\n{case}"
+        ),
     );
     let drawn = |flags: &str| {
         project.write("calls", "");
         project.run(&format!("sweep --seed 1 --cases 20 --max-side 8 {flags}")).exits(0);
         let calls = fs::read_to_string(&calls).unwrap().replace("print ", "");
-        Vec::from_iter(calls.lines().collect::<BTreeSet<_>>()).join(" ")
+        let formats = calls.lines().filter_map(|line| line.split(' ').next());
+        Vec::from_iter(formats.collect::<BTreeSet<_>>()).join(" ")
     };
     assert_eq!(drawn("--pixfmt 420p,yuv444p --bitdepth 8,12"), "420.12 420.8 444.12 444.8");
     assert_eq!(drawn("--pixfmt yuv422p10le,gray16le"), "400.16 422.10");
@@ -163,7 +166,7 @@ fn one_fault_is_one_finding_however_many_cases_and_pairs_show_it() {
     let manifest = fs::read_to_string(project.path("ulpgate.toml")).unwrap();
     let fast =
         &manifest[manifest.find("[backend.fast]").unwrap()..manifest.find("[[case").unwrap()];
-    project.write("ulpgate.toml", format!("{manifest}\n{}", fast.replace(".fast]", ".third]")));
+    project.write("ulpgate.toml", format!("{manifest}\n{}", fast.replace("fast", "third")));
     let swept = project.run("sweep --seed 1 --cases 8 --max-side 40 --backends plain,fast,third");
     swept.exits(1).says("in the cases sums, later").says("on plain vs third");
     assert_eq!(project.cells().len(), 1);

@@ -68,7 +68,7 @@ impl Project {
             [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat(),
         );
         let pack = "output = 'npz'\ncwd = '..'\n\
-                    command = ['git', 'archive', '--format=zip', '-o', '{output}', \
+                    command = ['git', '-c', 'gate.side={backend}.{case}', 'archive', '--format=zip', '-o', '{output}', \
                     'HEAD:gate/tensors']\n";
         self.write(
             "ulpgate.toml",
@@ -96,7 +96,7 @@ impl Project {
 fn manifest(backends: &[&str], rest: &str) -> String {
     let backend = |name: &&str| {
         format!(
-            "[backend.{name}]\ncommand = ['git', 'config', '--file', 'engine', '{name}.x']\n\
+            "[backend.{name}]\ncommand = ['git', '-c', 'gate.case={{case}}', 'config', '--file', 'engine', '{name}.x']\n\
              output = 'stdout'\ncapture = '(?<x>\\S+)'\n"
         )
     };
@@ -122,7 +122,7 @@ fn backends_that_move_together_fail_until_blessed() {
     project.run("run --no-baselines").exits(0).says("WARNING: no baselines");
     run(ulpgate(&project.path("")).arg("bless").env("CI", "true")).exits(2).says("under CI");
     assert_eq!(project.baselines(), before);
-    project.run("bless --tolerance-abs 1").exits(0).says("2 moved").says("baseline 1.5, a 1.75");
+    project.run("bless").exits(0).says("2 moved").says("baseline 1.5, a 1.75");
     project.run("run").exits(0);
 }
 
@@ -164,7 +164,8 @@ fn only_a_whole_bless_removes_baselines() {
     project.write("ulpgate.toml", manifest(&["a", "b"], &CASES.replace("two", "three")));
     project.write("baselines/two/notes.json", "{}");
     project.run("bless three").exits(0).says("0 removed");
-    project.run("run").exits(0).says("no longer has, such as `two`");
+    project.run("run").exits(1).says("no longer has the cases of 1 baseline, such as `two`");
+    project.run("run three").exits(0);
     project.run("bless").exits(0).says("removed two / two");
     assert!(project.path("baselines/two/notes.json").exists());
 }
@@ -179,7 +180,7 @@ fn an_unsound_result_is_never_blessed() {
         project.run("bless").exits(1).says("2 refused");
     }
     // Git's trace begins with the time in microseconds.
-    let clock = "version = 1\n[backend.a]\ncommand = ['git', 'version']\n\
+    let clock = "version = 1\n[backend.a]\ncommand = ['git', '-c', 'gate.case={case}', 'version']\n\
                  env = { GIT_TRACE = '1' }\n\
                  output = 'stderr'\ncapture = '^\\d+:\\d+:(?<x>\\S+)'\n";
     project.write("ulpgate.toml", format!("{clock}{CASES}"));

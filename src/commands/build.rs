@@ -47,7 +47,7 @@ impl ProjectFlags {
 #[command(before_help = "Example: ulpgate build --provision --out engines")]
 #[command(mut_args = common(&["provision", "out", "no_sycl", "sycl_targets", "dry_run", "json"]))]
 pub struct Args {
-    /// Copy the harness and the engines to this folder, for `--engines` on another machine
+    /// Copy the programs to this folder, for `--engines` on another machine
     #[arg(long, value_name = "DIR", conflicts_with = "engines")]
     out: Option<PathBuf>,
     /// Build only the scalar and cpu backends

@@ -19,7 +19,7 @@ const NOT_FOUND: i32 = 127;
 #[derive(clap::Args)]
 #[command(before_help = "Example: ulpgate exec --timeout 600 --lock gpu0 -- ./test_kernels")]
 pub struct Args {
-    /// End the command and all that it started after this long, and exit with 124
+    /// End it and all that it started after this long, and exit with 124
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
 
@@ -27,11 +27,11 @@ pub struct Args {
     #[arg(long = "lock", value_name = "NAME")]
     locks: Vec<String>,
 
-    /// How long to wait for an idle process that the command leaves behind [default: 10]
+    /// How long to wait for an idle process that it leaves [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     linger: Option<Duration>,
 
-    /// Take an idle process that is left after --linger for a daemon, even if it keeps the output
+    /// Take what is left after --linger for a daemon, even if it keeps the output
     #[arg(long)]
     allow_daemons: bool,
 

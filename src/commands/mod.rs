@@ -34,7 +34,7 @@ use crate::files::console::{self, say};
 #[derive(Parser)]
 #[command(name = "ulpgate", version)]
 #[command(
-    help_template = "Example: ulpgate compare cpu.npy gpu.npy --atol 1e-5\n\n{about}\n\n{subcommands}\n\n`ulpgate COMMAND -h` shows the common flags, and --help all."
+    help_template = "Example: ulpgate compare cpu.npy gpu.npy --atol 1e-5\n\n{about}\n{subcommands}\n\n`ulpgate COMMAND -h` shows the common flags, and --help all."
 )]
 struct Cli {
     #[command(subcommand)]

@@ -42,8 +42,21 @@ impl Backend {
         // Other files that a command names may be its logs.
         let mut paths = self.code_files();
         paths.retain(|file| *file == self.launch.program || !is_of_the_system(file));
-        paths.extend(self.library_path.iter().flat_map(|folder| libraries_in(folder)));
-        paths.extend(with_shards(self.depends_on.iter().cloned()));
+        paths.extend(self.stated_files());
+        Self::digest_of(paths)
+    }
+
+    /// The same of only what the manifest says that it depends on.
+    pub fn fingerprint_of_dependencies(&self) -> Result<String> {
+        Self::digest_of(self.stated_files())
+    }
+
+    fn stated_files(&self) -> BTreeSet<PathBuf> {
+        let libraries = self.library_path.iter().flat_map(|folder| libraries_in(folder));
+        libraries.chain(with_shards(self.depends_on.iter().cloned())).collect()
+    }
+
+    fn digest_of(paths: BTreeSet<PathBuf>) -> Result<String> {
         let (trees, paths) =
             (Trees::default(), BTreeSet::from_iter(paths.iter().map(|it| identity(it))));
         let digests = paths.iter().map(|path| Ok(*trees.joined([&**path])?.as_bytes()));

@@ -53,9 +53,6 @@ impl Gate<'_> {
         let blank = Cell { id: id.clone(), ..blank(&subject, &self.suite.tolerances) };
         let outcomes = sides.each_ref().map(|side| (&*side.backend.name, side.outcome));
         let mut cell = verdict(blank, feature, outcomes, compare)?;
-        let doubted =
-            sides.iter().filter(|it| it.outcome.output().is_some_and(|it| it.doubt.is_some()));
-        cell.running.doubted = doubted.map(|side| side.backend.name.clone()).collect();
         cell.running.is_cached = sides[0].run.cached;
         cell.running.seconds = sides.iter().map(|side| side.run.seconds).sum();
         let names = outcomes.map(|(name, _)| name);

@@ -265,6 +265,7 @@ fn describe(backend: &Backend) -> BackendInfo {
 fn learn(info: &mut BackendInfo, backend: &Backend, run: &Run) {
     for output in run.outcomes.iter().filter_map(Outcome::output) {
         info.device = info.device.take().or_else(|| output.device.clone());
+        info.unconfirmed = info.unconfirmed.take().or_else(|| output.doubt.clone());
         if let Some(version) = &output.version {
             info.build = Some(format!("{} ({version})", backend.build));
             info.version = Some(version.clone());

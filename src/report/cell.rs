@@ -127,8 +127,6 @@ pub struct Unjudged {
 #[derive(Clone, Debug, Default)]
 pub struct Running {
     pub devices: [Option<String>; 2],
-    /// The sides whose own output leaves in doubt where they ran.
-    pub doubted: Vec<String>,
     /// Whether the reference's results came from the cache.
     pub is_cached: bool,
     /// The time of the processes behind it, which other cells may share.

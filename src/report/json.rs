@@ -269,7 +269,6 @@ impl From<Cell> for super::Cell {
             },
             running: Running {
                 devices: [view.device_a, view.device_b],
-                doubted: Vec::new(),
                 is_cached: view.cached,
                 seconds: view.seconds,
                 placement: view.placement,

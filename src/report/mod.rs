@@ -108,7 +108,7 @@ pub struct BackendInfo {
     /// The version that the engine reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Why nothing shows that it ran on the device that it claims.
+    /// Why it is not known that all of its work ran on its device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unconfirmed: Option<String>,
 }

@@ -19,7 +19,7 @@ fn pytorchs_own_files_hold_what_numpy_saw() {
     let folder = Folder::new();
     folder.put("new.pt", NEW).put("old.bin", include_bytes!("torch/old.bin"));
     folder.put("expected.npz", EXPECTED).run("compare expected.npz new.pt").exits(0);
-    folder.run("compare old.bin expected.npz --json-out report.json").exits(0);
+    folder.run("compare old.bin expected.npz --ignore-metric e?m? --json-out report.json").exits(0);
     let saved =
         ["layers.turned", "layers.cut", "layers.bf16", "layers.ids", "states.0", "states.1.0"];
     assert_eq!(judged_names(&folder), [&saved[..], &["step"]].concat());

@@ -134,9 +134,11 @@ fn less_than_the_reference_is_never_a_pass() {
     folder.run("compare a.csv short.csv").exits(1).says("has 2 frames");
     folder.run("compare a.csv other.csv").exits(1).says("missing from other.csv");
     folder.run("compare a.csv fewer.csv").exits(1).says("ciede2000: missing");
-    folder.run("compare fewer.csv a.csv").exits(0).says("only a.csv has them: ciede2000");
+    folder.run("compare fewer.csv a.csv").exits(1).says("--ignore-metric ciede2000");
+    folder.run("compare fewer.csv a.csv --ignore-metric ciede2000").exits(0);
     folder.run("compare fewer.csv a.csv --features psnr ciede").exits(1);
-    folder.run("compare none.json none.json").exits(1).says("no scores").says("with itself");
+    folder.run("compare none.json a.csv").exits(1).says("no scores");
+    folder.run("compare a.csv a.csv").exits(2).says("with itself");
     folder.run("compare a.csv t.npy").exits(1).says("tensors on the other");
     folder.run("compare a.csv cut.json").exits(2).says("cut.json").says("cut short");
     folder.run("compare a.csv absent.csv").exits(2).says("absent.csv");
@@ -155,7 +157,11 @@ fn tensors_are_judged_by_shape_and_element() {
     folder.run("compare a.npy near.npy --tolerance-ulp 1").exits(0);
     folder.run("compare a.npy nan.npy --tolerance-abs 9").exits(1).says("[0, 1]");
     folder.run("compare a.npy flat.npy").exits(1).says("shapes differ");
-    folder.run("compare empty.npy empty.npy").exits(1).says("nothing was compared");
+    folder
+        .put("void.npy", npy(&[0], &[]))
+        .run("compare empty.npy void.npy")
+        .exits(1)
+        .says("nothing was compared");
     folder.run("compare flat.npy one.safetensors").exits(0).says("logits");
 }
 
@@ -174,7 +180,8 @@ fn quantised_tensors_are_decoded() {
     folder.run("compare model.gguf norm.npy").exits(1).says("missing");
     folder.run("compare model.gguf norm.npy --features norm").exits(0);
     folder.put("norm.safetensors", safetensors(&[("norm", &[2.5])]));
-    folder.run("compare norm.safetensors model.gguf").exits(0).says("has them: w");
+    folder.run("compare norm.safetensors model.gguf").exits(1).says("--ignore-metric w");
+    folder.run("compare norm.safetensors model.gguf --ignore-metric w").exits(0);
     folder.run("compare norm.safetensors model.gguf --features norm,w").exits(1).says("asked for");
 }
 

@@ -236,6 +236,8 @@ fn ffmpegs_statistics_are_scores() {
 fn project(output: &str) -> Folder {
     let folder = clips();
     let [a, b] = ["a", "b"].map(|name| copier(name, &format!("{name}.y4m"), output));
+    let [a, b] =
+        [a, b].map(|table| table.replace("'{output}']", "'{output}', 'ignore', '{input}']"));
     folder.put(
         "ulpgate.toml",
         format!("version = 1\n{a}{b}[[case]]\nname = 'c'\ninput = 'same.y4m'"),

@@ -61,7 +61,7 @@ fn a_recording_of_less_or_of_other_inputs_is_never_a_pass() {
     }
     folder.run("compare whole part --features psnr").exits(0);
     folder.run("run --record typo --features psnr,vfi").exits(1);
-    folder.run("compare typo typo").exits(1).says("incomplete");
+    folder.run("compare typo whole").exits(1).says("incomplete");
 
     folder.run("run --record other").exits(0);
     fs::write(only_file_named("psnr.json", &folder.path("other/cpu")), JSON).unwrap();
@@ -69,7 +69,7 @@ fn a_recording_of_less_or_of_other_inputs_is_never_a_pass() {
     folder.edit("other/cpu/ulpgate-provenance.json", "\"version\": 1", "\"version\": 2");
     folder.run("compare whole other").exits(2).says("it is version 2");
     fs::remove_dir_all(folder.path("other/cpu")).unwrap();
-    folder.run("compare other other").exits(2).says("has lost `cpu`");
+    folder.run("compare whole other").exits(2).says("has lost `cpu`");
 
     folder.put("dis.yuv", [9; 2 * 6144]).run("run --record other").exits(0);
     let ran = folder.run("compare whole other --tolerance-abs 1e9");
@@ -82,7 +82,7 @@ fn tensors_and_failures_are_recorded() {
     let backend = |name, tensor| {
         format!(
             "[backend.{name}]\noutput = 'npy'\ncommand = ['{ENGINE}', 'gguf', 'dequant', '--file', \
-             '{{input}}', '--tensor', '{tensor}', '--backend', 'scalar', '-o', '{{output}}']\n"
+             '{{input}}', '--tensor', '{tensor}', '--backend', 'scalar', '-o', '{{output}}']\nenv.SIDE = '{name}'\n"
         )
     };
     let backends = [backend("good", "w"), backend("also", "w"), backend("bad", "absent")].concat();
@@ -90,7 +90,7 @@ fn tensors_and_failures_are_recorded() {
     folder.put("model.gguf", gguf(Q8_0)).put("ulpgate.toml", manifest);
     folder.run("run --record all").exits(1);
     folder.run("compare all/good all/also").exits(0);
-    folder.run("compare all/bad all/bad").exits(1).says("when it was recorded");
+    folder.run("compare all/good all/bad").exits(1).says("when it was recorded");
     folder.run("run --record good --backends good,also").exits(0);
     folder.run("compare good all").exits(1).says("no such backend");
 }

@@ -79,6 +79,7 @@ fn a_lossless_file_gives_the_engines_its_own_samples_and_frames() {
         diff(&project, "--ref a%d.mkv --dist a%d.mkv").exits(0).says("decoding a%d.mkv");
         assert_eq!(project.cells()[0]["n_frames"], 5);
         let decoded = std::fs::read_dir(project.path().join("cache/decoded")).unwrap().flatten();
+        let decoded = decoded.filter(|file| file.path().extension().is_some_and(|it| it == "yuv"));
         let decoded: Vec<_> = decoded.map(|file| std::fs::read(file.path()).unwrap()).collect();
         assert!(decoded == [std::fs::read(project.path().join("raw.yuv")).unwrap()], "{format}");
     }

@@ -99,8 +99,8 @@ fn a_rare_race_is_nondeterminism_and_not_drift() {
 }
 
 #[test]
-fn a_reference_of_zeros_is_flagged() {
-    Project::printing("0 0", "0 0").run(&[]).exits(0).says("cannot tell backends apart");
+fn a_reference_of_zeros_fails() {
+    Project::printing("0 0", "0 0").run(&[]).exits(1).says("cannot tell backends apart");
     Project::printing("0 1", "0 1").run(&[]).exits(0).never_says("cannot tell");
 }
 

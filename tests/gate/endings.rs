@@ -107,7 +107,7 @@ fn one_path_serves_one_report_and_no_input_is_lost() {
     assert_eq!(project.read("a.csv"), log);
     project.run(&["--partition", "1/1"]).exits(0);
     run(ulpgate(project.path()).args("merge report.json --json-out report.json".split(' ')))
-        .exits(0);
+        .exits(2);
 }
 
 #[test]

@@ -132,6 +132,36 @@ fn two_folders_are_two_file_by_file() {
 }
 
 #[test]
+fn a_dump_in_a_folder_may_hold_noise_but_no_small_result_that_is_wrong() {
+    let compare = |size: f32, with_others: bool| {
+        let project = Project::new();
+        project.write("a/bias.npy", npy(&[size, -size])).write("b/bias.npy", npy(&[-size, 0.0]));
+        for side in ["a", "b"].into_iter().filter(|_| with_others) {
+            project.write(&format!("{side}/weight.npy"), npy(&[1.0, -2.0]));
+        }
+        start(&project, "compare a b --atol 1e-3")
+    };
+    compare(1e-8, true).exits(0).says("blind");
+    compare(1e-4, true).exits(1).says("also passes");
+    compare(1e-8, false).exits(1);
+}
+
+#[test]
+fn a_metric_with_no_reference_needs_only_the_distorted_clip_of_a_fixture() {
+    let [a, b] =
+        ["a", "b"].map(|tag| printer(&["ignore", tag, "ignore", "{distorted}", "print", "3 4"]));
+    let recipe = "version = 1\nwidth = 8\nheight = 8\npixfmt = '420'\nbitdepth = 8\nframes = 2\ncontent = 'noise'\nseed = 1";
+    for (case, status) in [
+        ("fixture = 'n.clip.toml'", 0),
+        ("reference = 'r.yuv'\ndistorted = 'd.yuv'\nwidth = 2\nheight = 2", 2),
+    ] {
+        let project = Project::with_backends(&a, &b);
+        project.write("n.clip.toml", recipe).write("r.yuv", [1; 6]).write("d.yuv", [2; 6]);
+        project.append("ulpgate.toml", case).run(&[]).exits(status);
+    }
+}
+
+#[test]
 fn an_empty_output_is_no_harmless_copy() {
     for (name, status) in
         [("f.png", 1), ("h.bin", 1), ("s.wav", 1), ("m.pt", 1), ("err.log", 0), ("DONE", 0)]

@@ -97,20 +97,6 @@ fn a_metric_that_both_sides_mostly_lack_is_named() {
 }
 
 #[test]
-fn a_command_is_unconfirmed_until_it_proves_its_device() {
-    Project::printing("1", "1")
-        .run(&[])
-        .exits(0)
-        .says("backend b is unconfirmed")
-        .says("`device = ");
-    let proven = format!("{}\ndevice = 'gpu'", printer(&["print", "1", "warn", "gpu"]));
-    Project::with_backends(&printer(&["print", "1"]), &proven)
-        .run(&[])
-        .exits(0)
-        .never_says("unconfirmed");
-}
-
-#[test]
 fn a_missing_metric_can_be_accepted_by_name_and_is_counted() {
     let project = with_clips();
     let with = |flags: &[&str]| run(on_fake(&project, "no-metric").args(flags));

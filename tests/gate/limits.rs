@@ -48,7 +48,7 @@ fn nan_on_both_sides_needs_leave() {
 #[test]
 fn a_limit_grows_with_the_frame() {
     let of_clips = |value| super::printer(&["print", value, "ignore", "{reference} {distorted}"]);
-    let project = Project::with_backends(&of_clips("1"), &of_clips("1.75"));
+    let project = Project::with_backends(&of_clips("41"), &of_clips("41.75"));
     project.append(
         "ulpgate.toml",
         "reference = 'c'\ndistorted = 'c'\nwidth = 8\nheight = 8\npixfmt = 400",

@@ -57,8 +57,12 @@ fn a_browser_shows_names_and_output_as_text() {
 #[ignore = "needs Chromium"]
 fn on_a_phone_the_page_fits_and_its_commands_can_be_focused_and_copied() {
     let project = Project::printing("1 2", "1 3");
-    let backend =
-        |n| format!("[backend.long_name_of_a_device_{n}]\n{}", printer(&["print", "1 4"]));
+    let backend = |n| {
+        format!(
+            "[backend.long_name_of_a_device_{n}]\n{}",
+            printer(&["print", "1 4", "ignore", "{backend}"])
+        )
+    };
     project.append("ulpgate.toml", &(0..4).map(backend).collect::<Vec<_>>().join("\n"));
     project.run(&["--html-out", "page.html"]).exits(1);
     project.write("phone.html", include_str!("phone.html"));
@@ -91,7 +95,7 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
 /// Each case prints its own file: `b`'s holds the given text, or is missing.
 fn cases_printing(texts: &[Option<&str>]) -> Project {
     let project = Project::new();
-    let (a, b) = (printer(&["print", "1"]), printer(&["cat", "{case}"]));
+    let (a, b) = (printer(&["print", "21"]), printer(&["cat", "{case}"]));
     let mut manifest = format!("version = 1\n[backend.a]\n{a}\n[backend.b]\n{b}\n");
     for (number, text) in texts.iter().enumerate() {
         manifest += &format!("[[case]]\nname = 'c{number}'\nfeatures = ['sum']\n");
@@ -103,7 +107,7 @@ fn cases_printing(texts: &[Option<&str>]) -> Project {
 
 #[test]
 fn the_top_has_the_worst_failure_with_its_command_then_the_devices_and_the_matrix() {
-    let project = cases_printing(&[Some("3"), Some("8"), Some("4")]);
+    let project = cases_printing(&[Some("23"), Some("28"), Some("24")]);
     project.run(&["--html-out", "page.html"]).exits(1);
     let page = project.read("page.html");
     let worst = between(&page, "The worst failure", "</section>");
@@ -116,7 +120,7 @@ fn the_top_has_the_worst_failure_with_its_command_then_the_devices_and_the_matri
 
 #[test]
 fn no_verdict_hides_another_in_its_square() {
-    let project = cases_printing(&[Some("1.25"), Some("4"), None, Some("9")]);
+    let project = cases_printing(&[Some("21.25"), Some("24"), None, Some("29")]);
     project.append("ulpgate.toml", "[[known_failure]]\ncase = 'c3'\nreason = 'known'");
     project.run(&["--html-out", "page.html"]).exits(1);
     let page = project.read("page.html");
@@ -132,7 +136,9 @@ fn no_verdict_hides_another_in_its_square() {
 fn each_of_many_cards_has_its_figures() {
     let project = Project::new();
     for n in 0..60 {
-        project.write(&format!("a/{n}.npy"), npy(&[1.0])).write(&format!("b/{n}.npy"), npy(&[1.5]));
+        project
+            .write(&format!("a/{n}.npy"), npy(&[1.0, 900.0]))
+            .write(&format!("b/{n}.npy"), npy(&[1.5, 900.0]));
     }
     for (limit, status) in [("1", 0), ("0.1", 1)] {
         let page = compared(&project, &format!("a b --tolerance-abs {limit}"), status);

@@ -39,7 +39,7 @@ fn a_part_that_was_cut_or_planned_otherwise_fails() {
     cut["cells"].as_array_mut().unwrap().pop();
     merge(project.write("cut", cut.to_string()), &["1", "cut", "3"])
         .exits(1)
-        .says("lacks the planned cell");
+        .says("it was planned, and has no verdict");
     merge(project.write("cut", "{"), &["1", "cut", "3"]).exits(2).says("cut is not a report");
     project.limits("[default]\nabs = 1").run(&["--partition", "2/3"]).exits(0);
     merge(&project, &["1", "report.json", "3"]).exits(1).says("another plan");

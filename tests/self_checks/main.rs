@@ -236,7 +236,7 @@ fn a_metric_that_nothing_constrains_slips() {
     project.scores(
         "one",
         json!({"x": [1, 2], "lax": [30, 40], "void": [null, null]}),
-        json!({"x": [1, 2], "lax": [30, 40], "void": [null, null], "novel": [1, 2]}),
+        json!({"x": [1, 2], "lax": [30, 40], "void": [null, null], "integer_vif_num": [1, 2]}),
     );
     let ran = project.run("selftest");
     ran.exits(1).says("FAILED: 12 caught, 4 slipped");
@@ -244,7 +244,7 @@ fn a_metric_that_nothing_constrains_slips() {
         ("grossly wrong value", "lax"),
         ("swapped frames or elements", "lax"),
         ("unjudged metric", "void"),
-        ("unjudged metric", "novel"),
+        ("unjudged metric", "integer_vif_num"),
     ] {
         ran.says(&format!("SLIPPED {fault} in one / op / cpu vs gpu / {metric}:"));
     }

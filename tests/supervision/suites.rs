@@ -222,7 +222,10 @@ fn a_run_that_proves_nothing_fails() {
     project.test("-R typo").ran.exits(1).says("no test matches");
     project.test("-R ok -R typo").ran.exits(1).says("no test matches");
     run(&mut project.command("")).exits(2).says("ctest ran no test").says("cycle");
-    assert_eq!(run(&mut project.command("--list -R e.g|ok")).exits(0).stdout, "ok\negg\n");
+    assert_eq!(
+        run(&mut project.0.ulpgate("test build --list -R e.g|ok")).exits(0).stdout,
+        "ok\negg\n"
+    );
     Project::ctest("").test("").verdicts_are_as_named(0).exits(1);
 }
 

@@ -17,6 +17,7 @@ use crate::report::{Cell, Grouping, MetricKind, Report, Status};
 #[derive(clap::Args)]
 #[command(before_help = "Example: ulpgate compare cpu.npy gpu.npy --atol 1e-5 --rtol 1e-3")]
 #[command(mut_args = common(&["features", "atol", "rtol", "tolerances", "dtype", "ignore", "json_out", "html_out"]))]
+#[command(mut_arg("atol", |it| it.help("Pass a value within atol + rtol * |a|, as numpy.allclose does")))]
 pub struct Args {
     /// The reference: scores, tensors or pictures, or a folder of them
     ///
@@ -31,7 +32,7 @@ pub struct Args {
     /// Leave out files whose name, path or folder matches, such as '*.log'
     #[arg(long, value_name = "PATTERN")]
     ignore: Vec<globset::Glob>,
-    /// The type of raw little-endian values, such as bf16; f32,f16 gives each side's
+    /// The type of raw values, such as bf16; f32,f16 gives each side's
     #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     dtype: Vec<Dtype>,
     /// Their shape, in which one axis may be -1, such as -1,4096 [default: one row]

@@ -14,13 +14,14 @@ use super::{Comparison, Request, entry_of, logs};
 use crate::case::{Feature, MODEL_FAMILY};
 use crate::config::tolerances::Subject;
 use crate::engine::libvmaf;
-use crate::gate::Closed;
+use crate::gate::{Closed, Proof};
 use crate::report::{BackendInfo, Cell, CellId, Sides, Skip};
 
 impl Request<'_> {
     pub(super) fn two_files(self, paths: [&Path; 2], names: [&str; 2]) -> Result<Closed> {
         let case = paths[0].file_stem().unwrap_or_default().to_string_lossy();
-        self.run(vec![(entry_of(&case, names, Some(paths)), ())], false, |comparison, ()| {
+        let entry = entry_of(&case, names, Proof::of_outputs(Some(paths), Vec::new()));
+        self.run(vec![(entry, ())], false, |comparison, ()| {
             // Raw frames are most likely laid out as those that they are compared with.
             let is_needed = paths.into_iter().any(is_named_like_frames);
             let known =

@@ -19,7 +19,7 @@ use crate::config::pairing::Trail;
 use crate::engine::tensors::holds_tensors;
 use crate::files::has_extension;
 use crate::gate::assess::scope;
-use crate::gate::{Closed, Entry};
+use crate::gate::{Closed, Entry, Proof};
 use crate::report::wording::some_of;
 use crate::report::{Cell, CellId, Finding, Sides, Skip};
 
@@ -60,8 +60,8 @@ impl<'a> Request<'a> {
         // An output goes by its stem, which may be the whole name of a file that is left out.
         pairs.iter().for_each(|(case, _)| _ = left_out.remove(case));
         let left_out = left_out.into_iter();
-        let left_out =
-            left_out.map(|(name, it)| (entry_of(&name, names, None), Planned::Settled(it.into())));
+        let left_out = left_out
+            .map(|(name, it)| (entry_of(&name, names, Proof::STATUS), Planned::Settled(it.into())));
         let pairs = pairs.into_iter().map(|(case, pair)| plan(&case, pair, roots, names));
         let mut report =
             self.run(left_out.chain(pairs).collect(), true, |comparison, planned| {
@@ -157,11 +157,14 @@ fn plan(
     let path = |side: usize| Some(roots[side].join(&pair[side].as_ref()?.file));
     match [path(0), path(1)] {
         [Some(a), Some(b)] => {
-            let entry = entry_of(case, names, Some([&a, &b])).allowing([Skip::SameBytes]);
+            // Each file stands for an input of its own.
+            let proof = Proof::of_outputs(Some([&a, &b]), vec![case.into()]).among_files();
+            let entry = entry_of(case, names, proof).allowing([Skip::SameBytes]);
             (entry, Planned::Pair { paths: [a, b], stems: pair.map(|listed| listed?.stem) })
         }
         [a, b] => {
-            let (entry, other) = (entry_of(case, names, None), names[usize::from(a.is_some())]);
+            let (entry, other) =
+                (entry_of(case, names, Proof::STATUS), names[usize::from(a.is_some())]);
             let note =
                 format!("{} has no counterpart in {other}", a.or(b).unwrap_or_default().display());
             let cell = entry.blank().error(Finding::BadOutput, note);

@@ -74,16 +74,20 @@ pub fn compare_tensors(
     let names = sides.each_ref().map(|&(name, _)| name);
     let contents = sides.map(|(_, tensors)| content::Content::Tensors(tensors.into()));
     let request = Request { tolerances, choices: &Choices::default() };
-    request.run(vec![(entry_of(case, names, None), contents)], false, |comparison, contents| {
-        comparison.contents(case, contents, names, [None, None]);
-        Ok(())
-    })
+    request.run(
+        vec![(entry_of(case, names, Proof::of_outputs(None, Vec::new())), contents)],
+        false,
+        |comparison, contents| {
+            comparison.contents(case, contents, names, [None, None]);
+            Ok(())
+        },
+    )
 }
 
 /// Of two outputs, whose features are known only once they are read.
-fn entry_of(case: &str, names: [&str; 2], paths: Option<[&Path; 2]>) -> Entry {
+fn entry_of(case: &str, names: [&str; 2], proof: Proof) -> Entry {
     let id = CellId::new("", case, Sides::pair(names));
-    let entry = Entry::new(id, Proof::of_outputs(paths, vec![case.into()]));
+    let entry = Entry::new(id, proof);
     entry.of_family(case, case).allowing([Skip::Ignored])
 }
 

@@ -91,6 +91,7 @@ impl<'a> Reports<'a> {
                 None => named.push(path.into()),
             }
         }
+        files.sort_by_key(|(view, _)| view.id);
         // In `merge --json-out part-*.json`, the flag has taken an input.
         let parts = files.iter().map(|(_, path)| *path).filter(|_| invocation.command == "merge");
         named.extend(parts.filter(|it| start_of(it, 1 << 16).contains(json::PART)).map(Into::into));

@@ -54,7 +54,7 @@ pub struct FindingFlags {
     /// The least width and height of a frame
     #[arg(long, value_name = "N", default_value = "1")]
     pub min_side: NonZeroUsize,
-    /// The folder in which each finding gets a new one
+    /// Where each finding gets a folder
     #[arg(long, value_name = "DIR", default_value = FINDINGS)]
     pub out: PathBuf,
 }

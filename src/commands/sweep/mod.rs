@@ -206,7 +206,7 @@ impl Sweep<'_> {
         let known = &mut ledger.about;
         known.backends.resize(about.backends.len(), Default::default());
         for (known, now) in known.backends.iter_mut().zip(about.backends) {
-            if known.device.is_none() {
+            if known.device.is_none() && known.unconfirmed.is_none() {
                 *known = now;
             }
         }

@@ -6,6 +6,8 @@ use regex::Regex;
 
 use super::Test;
 
+type Matcher<'a> = Box<dyn Fn(&Test) -> bool + 'a>;
+
 /// The user's filters. A test must pass each kind that is given.
 pub struct Selection {
     pub names: Vec<Regex>,
@@ -43,7 +45,7 @@ impl Selection {
     }
 
     /// Each filter that asks for tests, and whether a test is one of them.
-    pub(super) fn filters(&self) -> impl Iterator<Item = (&str, Box<dyn Fn(&Test) -> bool + '_>)> {
+    pub(super) fn filters(&self) -> impl Iterator<Item = (&str, Matcher<'_>)> {
         let names = self.names.iter();
         let names =
             names.map(|it| (it.as_str(), Box::new(|test: &Test| it.is_match(&test.name)) as _));

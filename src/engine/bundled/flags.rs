@@ -13,7 +13,7 @@ pub struct BuildFlags {
     /// The SYCL compiler [default: the manifest's, $ULPGATE_ICPX, the PATH, oneAPI's folders, the cache]
     #[arg(long, value_name = "PATH")]
     pub icpx: Option<PathBuf>,
-    /// Compiler targets (spir64, nvptx64-nvidia-cuda) and Intel GPUs (dg2-g10) to compile for
+    /// Compiler targets (spir64, nvptx64-nvidia-cuda) or Intel GPUs (dg2-g10)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub sycl_targets: Vec<String>,
     /// One more argument for the SYCL compiler; may be repeated

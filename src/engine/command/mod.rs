@@ -66,6 +66,8 @@ struct Command {
     reading: Vec<String>,
     /// Whether rules rename metrics, whose names then do not show which feature gave them.
     has_renamed_metrics: bool,
+    /// The cases for which the user gave a reference clip of its own.
+    of_two_clips: Vec<String>,
 }
 
 pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
@@ -77,6 +79,7 @@ pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
     }
     let [size, pix_fmt] = [&keys.size, &keys.pix_fmt]
         .map(|text| text.as_ref().map(|text| pieces(text, &variables)).transpose());
+    let of_two_clips = setup.manifest.cases.iter().filter(|case| case.reference != case.distorted);
     let command = Command {
         arguments: words[1..]
             .iter()
@@ -91,6 +94,7 @@ pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
             .chain(keys.output.map(word_for))
             .collect(),
         has_renamed_metrics: setup.choices.renames_metrics,
+        of_two_clips: of_two_clips.map(|case| case.name.clone()).collect(),
     };
     // A file at a fixed path could be left from an earlier run.
     let says_where = command.capture.is_some() || command.uses("output");

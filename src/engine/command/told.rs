@@ -38,6 +38,13 @@ pub fn untold(command: &Command, case: &Case, backend: &Backend) -> Untold {
     if is_a_filter && (inputs.len() == 1 || command.uses("input")) {
         inputs.clear();
     }
+    // A metric with no reference has no use for that of a fixture or a sweep.
+    let is_of = |name: &String| {
+        case.name.strip_prefix(name).is_some_and(|it| it.is_empty() || it.starts_with('/'))
+    };
+    if inputs == ["reference"] && !command.of_two_clips.iter().any(is_of) {
+        inputs.clear();
+    }
     let variables = case.left_to_commands.iter().filter(|it| !takes(it) && !command.uses("case"));
     let is_lost = |feature: &&Feature| {
         let others = case.features.iter().filter(|other| other != feature);

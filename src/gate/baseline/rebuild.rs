@@ -11,8 +11,8 @@ use super::worktree::Worktree;
 use crate::config::Manifest;
 use crate::engine::{Absence, Backend, Built, Choices, are_the_same_files, is_of_a_venv};
 use crate::files::{cache_dir, current_digest, identity};
-use crate::process::reads::{is_code, is_library, script_text};
 use crate::gate::work::Suite;
+use crate::process::reads::{is_code, is_library, script_text};
 use crate::report::Skip;
 
 pub fn suite_in(

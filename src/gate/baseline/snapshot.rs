@@ -101,6 +101,7 @@ impl Snapshot {
             true => blank(subject, tolerances).agreed(),
             false => assess(subject, outputs.each_ref(), tolerances, || Ok(None)),
         };
+        cell.first_pair = None;
         let may_differ = |metric: &Metric| {
             let was_of_pictures =
                 self.pictures.get(&metric.name).is_some_and(Stream::is_of_pictures);

@@ -12,7 +12,10 @@ use crate::engine::Backend;
 use crate::files::is_same_file;
 use crate::report::evidence::{Between, Origin};
 use crate::report::wording::{counted, figure, some_of};
-use crate::report::{About, Cell, CellId, Evidence, Finding, Metric, Number, Sides, Verdict};
+use crate::report::{Cell, CellId, Evidence, Finding, Metric, Number, Sides, Verdict};
+
+/// What f32 sums of values near 1 leave where they should cancel.
+const NOISE: f64 = 1e-6;
 
 /// What a cell must show to count as OK.
 #[derive(Clone, Debug)]
@@ -35,6 +38,8 @@ struct Sources {
     inputs: Vec<String>,
     /// How many each metric must have, if that is known.
     frames: Option<u64>,
+    /// Whether it may be one tensor of a dump, whose others are cells of their own.
+    is_among_files: bool,
 }
 
 impl Proof {
@@ -54,6 +59,7 @@ impl Proof {
             unproven: unproven.map(|backend| backend.name.clone()).collect(),
             inputs: case.input.files().iter().map(|file| file.display().to_string()).collect(),
             frames: case.input.video().filter(|_| is_framed).map(|video| video.frames as u64),
+            is_among_files: false,
         }))
     }
 
@@ -63,9 +69,23 @@ impl Proof {
             Some([a, b]) if is_same_file(a, b) => Needs::OtherFile(a.display().to_string()),
             _ => {
                 let (sides, unproven) = (Between::Outputs, Vec::new());
-                Needs::Values(Sources { sides, unproven, inputs, frames: None })
+                Needs::Values(Sources {
+                    sides,
+                    unproven,
+                    inputs,
+                    frames: None,
+                    is_among_files: false,
+                })
             }
         })
+    }
+
+    /// For one of the files of two folders.
+    pub fn among_files(mut self) -> Self {
+        if let Needs::Values(sources) = &mut self.0 {
+            sources.is_among_files = true;
+        }
+        self
     }
 
     pub(super) fn is_given(&self) -> bool {
@@ -94,7 +114,11 @@ impl Proof {
         let blind: Vec<_> = cell.metrics.iter().filter(is_blind).collect();
         let rejects = |metric: &&Metric| metric.evidence.is_some_and(|it| it.is_evidence());
         let reject_decoys = cell.metrics.iter().filter(rejects).count();
-        if let Some(first) = blind.first().filter(|_| reject_decoys == 0) {
+        // A real dump holds some tensors that are only rounding noise.
+        let is_noise = |metric: &&Metric| matches!(metric.evidence, Some(Decoys::Blind { least, greatest, .. }) if greatest.max(-least) < NOISE);
+        let is_excused =
+            reject_decoys > 0 || (sources.is_among_files && blind.iter().all(is_noise));
+        if let Some(first) = blind.first().filter(|_| !is_excused) {
             let why = first.blindness().unwrap_or_default();
             let more = (blind.len() > 1).then(|| format!("; so for {} more", blind.len() - 1));
             let why = format!("{}: {why}{}", first.name, more.unwrap_or_default());
@@ -102,7 +126,7 @@ impl Proof {
         }
         let evidence = Evidence {
             sides: sources.sides,
-            unproven: [&sources.unproven[..], &cell.running.doubted].concat(),
+            unproven: sources.unproven.clone(),
             inputs: sources.inputs.clone(),
             reference: match sources.sides {
                 _ if cell.running.is_cached => Origin::Cached,
@@ -175,7 +199,8 @@ impl WholeRun {
         let says_nothing =
             |it: &Metric| it.evidence == Some(Decoys::NoDecoy) && it.constant.is_none();
         for metric in cell.metrics.iter().filter(|metric| metric.compared > 0) {
-            self.must_vary |= !metric.limit.allow_constant;
+            self.must_vary |=
+                !metric.limit.allow_constant || metric.evidence.is_some_and(|it| it.is_blind());
             if says_nothing(metric) {
                 continue;
             }
@@ -210,10 +235,14 @@ impl WholeRun {
                 }
             });
         }
-        let (_, (inputs, series)) = self.constants.first().filter(|_| !self.varies)?;
+        let (_, (_, series)) = self.constants.first().filter(|_| !self.varies)?;
         let others = || self.constants.values().skip(1);
         // One total may well be the same for each value of a matrix, such as a count of threads.
-        let are_different = others().any(|other| self.has_runs_of_values || other.0 != *inputs);
+        let mut inputs = self.constants.values().map(|case| &case.0).filter(|it| !it.is_empty());
+        let has_other_inputs =
+            inputs.next().is_some_and(|first| inputs.any(|other| other != first));
+        let are_different =
+            has_other_inputs || (self.has_runs_of_values && others().next().is_some());
         let are_alike = only.is_some() || others().all(|other| other.1 == *series);
         (are_different && are_alike).then(|| {
             let what = only.map_or("the same constants".into(), |value| format!("only {value}"));
@@ -223,7 +252,7 @@ impl WholeRun {
 
     /// A backend that says nothing of its device has fallen back, for all we know, unless it gives
     /// bits of its own somewhere.
-    pub fn demand_devices(&self, cells: &mut [Cell], about: &mut About) {
+    pub fn demand_devices(&self, cells: &mut [Cell]) {
         for (sides, unproven) in self.unproven.iter().filter(|it| !self.differing.contains(it.0)) {
             let why = format!(
                 "{} claims a device, gives the very bits of the other side, and shows nothing of \
@@ -237,8 +266,6 @@ impl WholeRun {
             for cell in cells.iter_mut().filter(is_in_doubt) {
                 *cell = cell.clone().error(Finding::NoEvidence, &why);
             }
-            let backends = about.backends.iter_mut().filter(|it| unproven.contains(&it.name));
-            backends.for_each(|backend| backend.unconfirmed = Some(why.clone()));
         }
     }
 }

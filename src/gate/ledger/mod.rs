@@ -167,7 +167,8 @@ impl Ledger {
         let mut cells: Vec<_> = self.cells.into_iter().map(|(_, cell)| cell).collect();
         cells.extend(accounts.iter().filter_map(names::Account::failure));
         if plan.scope != Scope::Piece {
-            self.whole.demand_devices(&mut cells, &mut self.about);
+            self.about.warnings.extend(warnings::doubts(&self.about.backends));
+            self.whole.demand_devices(&mut cells);
             if let Some(why) = self.whole.lack().filter(|_| !cells.iter().any(Cell::fails)) {
                 match plan.scope {
                     Scope::Whole => cells.push(evidence::lacking(&why)),

@@ -27,7 +27,11 @@ fn sound(skips: &[Option<usize>]) -> (Plan<'static>, Vec<Cell>) {
 }
 
 fn closed(plan: Plan<'_>, cells: Vec<Cell>) -> Closed {
-    plan.run(|ledger| Ok(cells.into_iter().for_each(|cell| ledger.fold(cell)))).unwrap()
+    let work = |ledger: &mut Ledger| {
+        cells.into_iter().for_each(|cell| ledger.fold(cell));
+        Ok(())
+    };
+    plan.run(work).unwrap()
 }
 
 const WAYS: usize = 17;

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::names::Account;
 use crate::report::wording::some_of;
-use crate::report::{Cell, Skip, Standing, Verdict};
+use crate::report::{BackendInfo, Cell, Skip, Standing, Verdict};
 
 pub fn unused(accounts: &[Account]) -> impl Iterator<Item = String> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
@@ -55,4 +55,12 @@ pub fn gaps(cells: &[Cell]) -> impl Iterator<Item = String> {
         format!("accepted as missing from {backend}: {}", some_of(&Vec::from_iter(metrics)))
     });
     sparse.into_iter().chain(listed.into_iter().flatten()).chain(missing)
+}
+
+/// The backends that show their device, but not that all of their work ran on it.
+pub fn doubts(backends: &[BackendInfo]) -> Vec<String> {
+    let doubt = |it: &BackendInfo| {
+        Some(format!("backend {} is unconfirmed: {}", it.name, it.unconfirmed.as_ref()?))
+    };
+    backends.iter().filter_map(doubt).collect()
 }

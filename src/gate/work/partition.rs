@@ -41,7 +41,7 @@ impl Work {
             plan: self.digest(suite)?,
             // The gate lists them, with those that its observers add.
             cells: Vec::new(),
-            settings: settings(suite, &programs),
+            settings: settings(suite)?,
             programs,
         };
         let partition = Some((partition, part_of(false).entries(suite)));
@@ -68,25 +68,24 @@ impl Work {
     }
 }
 
-fn settings(suite: &Suite, programs: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+fn settings(suite: &Suite) -> Result<BTreeMap<String, String>> {
     let folder = &suite.manifest.folder;
     let mut settings =
         BTreeMap::from_iter(git::revision(folder).map(|it| (Partition::REVISION.into(), it)));
     // Machines that build one revision may get other bytes. In one folder, only a change does that.
     let made = folder.metadata().and_then(|found| found.created()).ok();
     let made = made.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    for Backend { name, definition, .. } in &suite.backends {
+    for backend in &suite.backends {
+        let Backend { name, definition, skipped, .. } = backend;
         settings.insert(format!("the definition of backend {name}"), definition.clone());
         let is_built_by_us = suite.manifest.backends[name].build.is_some();
-        if let Some((made, program)) = made.zip(programs.get(name)).filter(|_| !is_built_by_us) {
+        if let Some(made) = made.filter(|_| !is_built_by_us && skipped.is_none()) {
             let checkout = &digest::of_parts([made.as_nanos().to_le_bytes()])[..8];
-            settings.insert(
-                format!("the build of {name} in checkout {checkout}"),
-                format!("{program:.12}"),
-            );
+            let files = backend.fingerprint_of_dependencies()?[..12].into();
+            settings.insert(format!("what {name} depends on in checkout {checkout}"), files);
         }
     }
-    settings
+    Ok(settings)
 }
 
 /// A guess at a unit's cost: about one for each feature of a small clip.
