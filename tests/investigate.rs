@@ -219,8 +219,10 @@ fn shrink_finds_the_one_sample_that_matters_and_leaves_working_commands() {
     assert_eq!(project.read(&format!("{folder}/sums.yuv")), [SPOT, 128, 128]);
     let commands = String::from_utf8(project.read(&format!("{folder}/commands.txt"))).unwrap();
     let [plain, fast] = commands.lines().collect::<Vec<_>>()[..] else { panic!("{commands}") };
-    project.paste(plain, folder).exits(0).says("main 202");
-    project.paste(fast, folder).exits(0).says("main 203");
+    // The values of `env` are not in the file.
+    project.paste(plain, folder).exits(2).says("set it to env.SIDE of backend plain");
+    project.paste(&format!("ULPGATE_PLAIN_SIDE=plain; {plain}"), folder).exits(0).says("main 202");
+    project.paste(&format!("ULPGATE_FAST_SIDE=fast; {fast}"), folder).exits(0).says("main 203");
 }
 
 #[test]

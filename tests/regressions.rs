@@ -223,20 +223,20 @@ fn another_reference_is_held_to_its_own_limit() {
 #[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn tensors_are_kept_by_digest_and_judged_by_value_against_a_revision() {
     let project = Project::new();
-    project.gives_tensor([1.0, 2.0, 3.0]);
+    project.gives_tensor([30.0, 1.0, 2.0]);
     project.run("bless").exits(0);
     let stored = &read_json(&project.path("baselines/one/one.json"))["results"]["tensors"]["t"];
-    assert_eq!(["min", "mean", "max"].map(|key| stored[key].as_f64().unwrap()), [1.0, 2.0, 3.0]);
+    assert_eq!(["min", "mean", "max"].map(|key| stored[key].as_f64().unwrap()), [1.0, 11.0, 30.0]);
     project.run("run").exits(0).says("4 ok");
     // The summary is the same, so only the digest can tell.
-    project.gives_tensor([1.0, 3.0, 2.0]);
+    project.gives_tensor([30.0, 2.0, 1.0]);
     project.run("run --tolerance-abs 1").exits(1).says("t has other bits");
     project.run("run --backends b").exits(1).says("2 failed");
     project.run("run --backends b --tolerance-abs 1").exits(1).says("a digest cannot show");
     project
         .run("run --no-baselines --against HEAD~1")
         .exits(1)
-        .says("element 1: a@HEAD~1 2.0, a 3.0");
+        .says("element 1: a@HEAD~1 1.0, a 2.0");
     project.run("run --no-baselines --against HEAD~1 --tolerance-abs 1").exits(0);
     project.gives_tensor([1.0, f32::NAN, 2.0]);
     project.run("bless").exits(1).says("holds 1 NaN");

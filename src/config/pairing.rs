@@ -93,7 +93,8 @@ pub struct Trail<'a> {
 impl<'a> Trail<'a> {
     /// A tensor with no name of its own also answers to `alias`: that of its file or case.
     pub fn of(rules: &'a Rules, scope: Scope<'_>, name: &str, alias: Option<&str>) -> Self {
-        Self::through(rules, |rule| !rule.is_for_scores() && rule.selects(scope), name, alias)
+        let is_for_tensors = |rule: &Rule| rule.is_of_a_flag || !rule.is_for_scores();
+        Self::through(rules, |rule| is_for_tensors(rule) && rule.selects(scope), name, alias)
     }
 
     pub fn of_metric(rules: &'a Rules, scope: Scope<'_>, name: &str) -> Self {
@@ -177,7 +178,7 @@ impl Rule {
         Ok(Self { source, entry, is_of_a_flag: false, whole_name })
     }
 
-    /// Renames the metrics that `word` names, in which `*` and `?` are wildcards; with no `new`
+    /// Renames the metrics and tensors that `word` names, in which `*` and `?` are wildcards; with no `new`
     /// name, ignores them.
     pub fn of_flag(source: String, word: &str, new: Option<&str>) -> Result<Self> {
         let pattern = regex::escape(&short_name(word)).replace(r"\*", ".*").replace(r"\?", ".");

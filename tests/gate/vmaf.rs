@@ -108,7 +108,7 @@ fn each_fault_gets_its_verdict() {
 #[test]
 fn harmless_differences_pass_and_are_mentioned() {
     with_fault("reversed").1.exits(0);
-    with_fault("terms").1.exits(0).says("not judged, as only sycl has them: integer_adm_num");
+    with_fault("terms").1.exits(0).says("not judged, as only sycl has them: integer_motion");
     with_fault("extra").1.exits(1).says("--ignore-metric novel");
     let project = with_clips();
     let ran = run(on_fake(&project, "six-decimals").args(["--hold-exact", "sycl"]));

@@ -165,7 +165,7 @@ fn spoil(fault: &str, log: &mut Value) {
         "no-pooled" => log["pooled_metrics"] = json!({}),
         "gap" => _ = log["frames"][1]["metrics"].as_object_mut().unwrap().remove("psnr_cr"),
         "unsaid" => _ = log.as_object_mut().unwrap().remove("feature_backends"),
-        "terms" => log["frames"][0]["metrics"]["integer_adm_num"] = json!(1),
+        "terms" => log["frames"][0]["metrics"]["integer_motion"] = json!(1),
         "extra" => log["frames"][0]["metrics"]["novel"] = json!(1),
         "renamed" => *log = log.to_string().replace("integer_motion2", "speed2").parse().unwrap(),
         "no-metric" => {

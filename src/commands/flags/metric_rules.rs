@@ -12,7 +12,7 @@ pub struct MetricFlags {
     /// Accept that a candidate lacks these metrics; the summary counts them
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     allow_missing: Vec<String>,
-    /// Leave these metrics out on both sides; the summary counts them. `*` and `?` are wildcards
+    /// Leave these metrics or tensors out on both sides; `*` and `?` are wildcards
     #[arg(long, value_name = "METRIC", num_args = 1.., value_delimiter = ',')]
     ignore_metric: Vec<String>,
     /// Judge the metric OLD under the name NEW, which the other side gives it

@@ -15,7 +15,7 @@ const ROOM_FOR_OTHERS: usize = 1 << 20;
 const MOST_DETAILED: usize = 4;
 const MOST_PASSING_ROWS: usize = 50;
 
-/// By the cell's address, since a report that fails its audit may hold one name twice.
+/// By the cell's address, since a report that fails may hold one name twice.
 pub struct Cards<'a>(IndexMap<*const Cell, (&'a Cell, Value)>);
 
 pub fn share_of(cell: &Cell) -> f64 {
