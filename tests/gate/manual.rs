@@ -107,9 +107,9 @@ fn the_tutorial_for_an_own_engine_prints_what_it_shows() {
     let project = Project::new();
     let results = follow("docs/own-engine.md", project.path(), |_| true);
     assert_eq!(statuses(&results), [0, 0, 1, 0, 0]);
+    // The page may leave lines out, as `...`, and no two runs take the same time.
+    let time = Regex::new(r", in [0-9.]+ s").unwrap();
     for (ran, shown) in &results {
-        // The page may leave lines out, as `...`, and no two runs take the same time.
-        let time = Regex::new(r", in [0-9.]+ s").unwrap();
         if !shown.is_empty() {
             let shown = time.replace_all(&shown.join("\n"), ", in [..] s").into_owned();
             snapbox::assert_data_eq!(&ran.stdout, shown + "\n");
