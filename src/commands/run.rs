@@ -81,7 +81,7 @@ pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Resul
         Revision::build(name, &gate, work.pairing, file.as_ref(), choices)
     });
     let revision = revision.transpose()?;
-    let recorder = args.record.as_ref().map(|root| Recorder::start(root, &suite.backends, &work));
+    let recorder = args.record.as_ref().map(|root| Recorder::start(root, &suite, &work));
     let recorder = recorder.transpose()?;
     let observers: [Option<&dyn Observer>; 2] =
         [revision.as_ref().map(|it| it as _), recorder.as_ref().map(|it| it as _)];

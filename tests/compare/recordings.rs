@@ -102,11 +102,17 @@ fn only_a_whole_recording_replaces_another() {
     folder.run("run --record kept").exits(0);
     // A file where the jobs' folder should be stops the run after it has begun.
     folder.run("run --record kept --workdir ref.yuv").exits(2);
-    folder.run("run --record kept --features psnr,vfi").exits(1).says("keeps its earlier");
-    folder.run("run --record kept mistyped").exits(1).says("keeps its earlier");
+    folder.run("run --record kept --features psnr,ciede,vfi").exits(1).says("keeps its earlier");
+    for less in ["mistyped", "--features psnr", "--partition 1/2", "--backends cpu"] {
+        folder.run(&format!("run --record kept {less}")).exits(2).says("this run leaves out");
+    }
     folder.run("compare whole kept").exits(0).says("4 ok");
     folder.run("run --record never --workdir ref.yuv").exits(2);
     folder.run("compare whole never").exits(2).says("is not");
+    let manifest = fs::read_to_string(folder.path("ulpgate.toml")).unwrap();
+    folder.put("ulpgate.toml", manifest.replace(r#", "ciede""#, ""));
+    folder.run("run --record kept").exits(0);
+    folder.run("compare whole kept").exits(1).says("not recorded in kept");
 }
 
 #[test]

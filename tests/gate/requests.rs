@@ -71,7 +71,7 @@ fn a_printed_command_works_whatever_the_names_hold() {
     {
         let (project, quoted) = (Project::new(), serde_json::to_string(name).unwrap());
         let other = if name.contains(char::is_control) { "b".into() } else { quoted.clone() };
-        let backends = [printer(&["print", "1"]), crate::printer(&["cat", "value"])];
+        let backends = [crate::printer(&["print", "1"]), crate::printer(&["cat", "value"])];
         let manifest = format!(
             "version = 1\n[backend.a]\n{}\n[backend.{other}]\n{}\n[[case]]\nname = {quoted}\n",
             backends[0], backends[1]

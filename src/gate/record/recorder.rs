@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ulpgate_formats::output::{Output, Series};
 use ulpgate_formats::tensor::write_safetensors;
 
@@ -13,11 +13,10 @@ use super::log;
 use super::provenance::{Entry, Index, Kept, Provenance, Stored};
 use super::staging::Staging;
 use crate::case::{Digests, Feature, Inputs};
-use crate::engine::Backend;
 use crate::files::console::say;
 use crate::files::{digest, write_atomically};
 use crate::gate::assess::{Outcome, verdict};
-use crate::gate::work::Work;
+use crate::gate::work::{Selection, Suite, Work};
 use crate::gate::{Closed, Observer, UnitRuns};
 use crate::report::{Cell, CellId, Finding, Standing, Status};
 
@@ -30,7 +29,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(root: &Path, backends: &[Backend], work: &Work) -> Result<Self> {
+    pub fn start(root: &Path, suite: &Suite, work: &Work) -> Result<Self> {
         let (digests, mut planned) = (Digests::default(), HashMap::new());
         for case in work.units.iter().map(|unit| &unit.case) {
             for feature in &case.features {
@@ -38,8 +37,38 @@ impl Recorder {
                 planned.insert((case.label(), feature.name.clone()), place);
             }
         }
-        let index = Index { backends: backends.iter().map(|it| it.name.clone()).collect() };
-        Ok(Self { staging: Staging::new(root, index)?, planned, entries: Mutex::default() })
+        let index = Index { backends: suite.backends.iter().map(|it| it.name.clone()).collect() };
+        let staging = Staging::new(root, index)?;
+        let recorder = Self { staging, planned, entries: Mutex::default() };
+        if let Some(result) = recorder.would_lose(suite, work)? {
+            bail!(
+                "the recording in {} holds {result}, which this run leaves out; record into \
+                 another folder, or delete that one",
+                root.display()
+            );
+        }
+        Ok(recorder)
+    }
+
+    /// An earlier result that only a narrower choice drops. What the manifest dropped may go.
+    fn would_lose(&self, suite: &Suite, work: &Work) -> Result<Option<String>> {
+        let is_narrowed =
+            work.partition.is_some() || work.selection.as_ref().is_some_and(Selection::is_filtered);
+        for Provenance { backend, results, .. } in self.staging.earlier()? {
+            let is_left_out = !suite.backends.iter().any(|it| it.name == backend.name);
+            let is_lost = |entry: &&Entry| match is_left_out {
+                true => suite.manifest.backends.contains_key(&backend.name),
+                false => {
+                    let key = (entry.label.clone(), entry.feature.clone());
+                    is_narrowed && !self.planned.contains_key(&key)
+                }
+            };
+            let mut kept = results.iter().filter(|it| it.kept_in(self.staging.root()).is_some());
+            if let Some(Entry { label, feature, .. }) = kept.find(is_lost) {
+                return Ok(Some(format!("{label} / {feature} of {}", backend.name)));
+            }
+        }
+        Ok(None)
     }
 
     fn keep(&self, entry: &Entry, backend: &str, feature: &Feature, of: &Outcome) -> Result<Kept> {

@@ -45,6 +45,12 @@ impl Staging {
         self.root.join(Index::NAME).exists()
     }
 
+    /// What a commit would replace.
+    pub fn earlier(&self) -> Result<Vec<Provenance>> {
+        let _alone = lock(&self.root)?;
+        self.earlier_folders()?.iter().filter_map(|it| Provenance::read(it).transpose()).collect()
+    }
+
     /// Of two runs at once, the later one's recording stands whole.
     pub fn commit(mut self) -> Result<()> {
         let _alone = lock(&self.root)?;
