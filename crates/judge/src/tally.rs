@@ -290,6 +290,8 @@ impl Tally {
         let whole = WholeSeries { limit: &self.limit, rows: &found.rows };
         let decoys = match has_values.then(|| self.decoys.finish(&whole, &self.steps)) {
             _ if found.share > 1.0 => Decoys::Rejected,
+            // Masks alone say as little as zeros alone.
+            None if aside.is_some_and(|it| it < 0.0) => Decoys::NoDecoy,
             // Masks in place are all that there is to get right, and zeros would lack them.
             None | Some(Decoys::NoDecoy) if aside.is_some_and(|it| !it.is_nan()) => {
                 Decoys::Rejected

@@ -122,6 +122,9 @@ fn a_decoy_counts_only_if_it_differs_by_more_than_rounding() {
     assert_eq!(of_scores(5e-5, &[7.48], &[7.48004]), Decoys::Rejected);
     assert_eq!(of_scores(5e-5, &[0.0; 3], &[0.0, 1e-5, 0.0]), Decoys::NoDecoy);
     assert_eq!(of_scores(5e-5, &[0.0, 1e-6], &[1e-6, 0.0]), Decoys::NoDecoy);
+    let (masks, perfect) = ([f64::NEG_INFINITY; 2], [f64::INFINITY; 2]);
+    assert_eq!(of_scores(5e-5, &masks, &masks), Decoys::NoDecoy);
+    assert_eq!(of_scores(5e-5, &perfect, &perfect), Decoys::Rejected);
 }
 
 #[test]
