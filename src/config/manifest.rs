@@ -50,6 +50,9 @@ pub struct Manifest {
     /// Cells that are known to fail. The gate fails when one of them passes.
     #[serde(default, rename = "known_failure")]
     pub known_failures: Vec<KnownFailure>,
+    /// The absolute path of this file.
+    #[serde(skip)]
+    pub file: PathBuf,
     /// The absolute folder of this file.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -247,7 +250,8 @@ impl Manifest {
     pub fn load(path: &Path) -> Result<Self> {
         let text = text::read_configuration(path)?;
         let mut manifest = Self::parse(&text).with_context(|| path.display().to_string())?;
-        manifest.folder = std::path::absolute(path)?.parent().context("no folder")?.to_owned();
+        manifest.file = std::path::absolute(path)?;
+        manifest.folder = manifest.file.parent().context("no folder")?.to_owned();
         Ok(manifest)
     }
 

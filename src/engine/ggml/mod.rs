@@ -35,6 +35,8 @@ use crate::report::Cell;
 #[derive(Debug)]
 struct Ggml {
     prefix: PathBuf,
+    /// The manifest, if it gives the backend an `env`.
+    env_from: Option<PathBuf>,
     /// The ops that may run on another device.
     may_fall_back: Vec<String>,
     /// `None` where the backend is skipped.
@@ -54,7 +56,8 @@ pub fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
     let device = keys.mode.as_deref().unwrap_or(setup.name);
     let found = if setup.run_build()? { find(setup, &prefix, device)? } else { None };
     let may_fall_back = [&keys.allow_fallback[..], &setup.choices.allow_fallback].concat();
-    Ok(Arc::new(Ggml { prefix, may_fall_back, found }))
+    let env_from = (!setup.entry.env.is_empty()).then(|| setup.manifest.file.clone());
+    Ok(Arc::new(Ggml { prefix, env_from, may_fall_back, found }))
 }
 
 fn find(setup: &mut Setup<'_>, prefix: &Path, wanted: &str) -> Result<Option<Found>> {

@@ -11,7 +11,7 @@ use crate::config::selects;
 use crate::config::tolerances::{Origin, Subject};
 use crate::engine::backend::{Inspection, WrongBackend};
 use crate::files::{Naming, digest, file_name, write_atomically};
-use crate::process::quote;
+use crate::process::{Launch, quote};
 use crate::report::{
     Cell, CellId, Finding, Metric, Number, Placement, Sides, Skip, Status, Stop, Worst,
 };
@@ -151,14 +151,20 @@ fn keep(engine: &Ggml, inspection: &Inspection<'_>, row: &Row) -> Result<Option<
         })?;
         file = Some(path);
     }
+    let command = Launch::new(std::env::current_exe().unwrap_or("ulpgate".into())).arg("diff");
+    // With the backend's own environment, which may be what brings the fault out.
+    let command = match &engine.env_from {
+        Some(manifest) if row.ran_on == engine.found()?.device.name => {
+            command.arg("--manifest").arg(manifest).args(["--backends", &job.backend.name])
+        }
+        _ => Launch { env: job.backend.launch.env.clone(), ..command }
+            .arg("--ggml")
+            .arg(&engine.prefix)
+            .args(["--backends", &row.ran_on]),
+    };
     Ok(file.map(|path| {
-        let [file, prefix] = [&path, &engine.prefix].map(|path| path.display().to_string());
-        let words = ["diff", "--gguf", &file, "--ggml", &prefix, "--backends", &row.ran_on];
-        let program = std::env::current_exe().unwrap_or("ulpgate".into());
-        // With the backend's own environment, which may be what brings the fault out.
-        let env = job.backend.launch.env.clone();
-        let command = crate::process::Launch { env, ..crate::process::Launch::new(program) };
-        [quote(vec![path.into_os_string()]), command.args(words).command_line()]
+        let replay = command.arg("--gguf").arg(&path).command_line();
+        [quote(vec![path.into_os_string()]), replay]
     }))
 }
 
