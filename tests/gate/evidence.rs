@@ -147,6 +147,26 @@ fn a_dump_in_a_folder_may_hold_noise_but_no_small_result_that_is_wrong() {
 }
 
 #[test]
+fn token_ids_do_not_excuse_a_blind_limit_beside_them() {
+    let compare = |other: &str| {
+        let project = Project::new();
+        let header = json!({
+            "other": {"dtype": other, "shape": [2], "data_offsets": [0, 8]},
+            "out": {"dtype": "F32", "shape": [2], "data_offsets": [8, 16]},
+        });
+        let header = header.to_string().into_bytes();
+        for (side, size) in [("a", 1e-4f32), ("b", 0.0)] {
+            let values = [1.0, 2.0, size, -size].map(f32::to_le_bytes).concat();
+            let bytes = [&(header.len() as u64).to_le_bytes()[..], &header, &values].concat();
+            project.write(&format!("{side}.safetensors"), bytes);
+        }
+        start(&project, "compare a.safetensors b.safetensors --atol 1e-2")
+    };
+    compare("F32").exits(0).says("blind");
+    compare("I32").exits(1).says("also passes all zeros");
+}
+
+#[test]
 fn a_metric_with_no_reference_needs_only_the_distorted_clip_of_a_fixture() {
     let [a, b] =
         ["a", "b"].map(|tag| printer(&["ignore", tag, "ignore", "{distorted}", "print", "3 4"]));

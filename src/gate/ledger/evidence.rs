@@ -116,8 +116,11 @@ impl Proof {
         let reject_decoys = cell.metrics.iter().filter(rejects).count();
         // A real dump holds some tensors that are only rounding noise.
         let is_noise = |metric: &&Metric| matches!(metric.evidence, Some(Decoys::Blind { least, greatest, .. }) if greatest.max(-least) < NOISE);
-        let is_excused =
-            reject_decoys > 0 || (sources.is_among_files && blind.iter().all(is_noise));
+        // Token ids that are right say nothing of the limit on the values beside them.
+        let is_better =
+            |metric: &Metric| !metric.is_integer || blind.iter().all(|it| it.is_integer);
+        let is_excused = cell.metrics.iter().filter(rejects).any(is_better)
+            || (sources.is_among_files && blind.iter().all(is_noise));
         if let Some(first) = blind.first().filter(|_| !is_excused) {
             let why = first.blindness().unwrap_or_default();
             let more = (blind.len() > 1).then(|| format!("; so for {} more", blind.len() - 1));
