@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     linger: Option<Duration>,
 
-    /// Take what is left after --linger for a daemon, even if it keeps the output
+    /// Take what is left after --linger for a daemon, even if it keeps stdout
     #[arg(long)]
     allow_daemons: bool,
 

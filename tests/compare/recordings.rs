@@ -103,7 +103,7 @@ fn only_a_whole_recording_replaces_another() {
     // A file where the jobs' folder should be stops the run after it has begun.
     folder.run("run --record kept --workdir ref.yuv").exits(2);
     folder.run("run --record kept --features psnr,ciede,vfi").exits(1).says("keeps its earlier");
-    for less in ["mistyped", "--features psnr", "--partition 1/2", "--backends cpu"] {
+    for less in ["mistyped", "--features psnr", "--partition 2/2", "--backends cpu"] {
         folder.run(&format!("run --record kept {less}")).exits(2).says("this run leaves out");
     }
     folder.run("compare whole kept").exits(0).says("4 ok");

@@ -62,7 +62,7 @@ impl fmt::Display for UlpWidth {
 /// zeros are 0 apart. NaN is infinitely far from everything, an infinity from all but itself.
 ///
 /// ```
-/// use ulpgate::{UlpWidth, ulp_distance};
+/// use ulpgate_judge::{UlpWidth, ulp_distance};
 ///
 /// assert_eq!(ulp_distance(1.0, 1.0f32.next_up().into(), UlpWidth::F32), 1.0);
 /// ```

@@ -11,7 +11,7 @@ use crate::case::{Case, Feature, Input, Prompt, Video};
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Input")]
 pub struct ClipFlags {
-    /// The reference clip, in a format that `ffmpeg` reads
+    /// The reference clip, raw or in any video format
     #[arg(long = "ref", visible_alias = "reference", value_name = "FILE", requires = "distorted")]
     reference: Option<PathBuf>,
     /// The distorted clip
