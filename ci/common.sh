@@ -25,7 +25,7 @@ debian() {
 conda() {
     [[ -e $1/ulpgate-complete ]] && return
     rm -rf "$1"
-    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+    micromamba create --yes --quiet --no-pyc --override-channels --channel conda-forge --prefix "$@"
     touch "$1/ulpgate-complete"
 }
 
