@@ -148,7 +148,7 @@ fn oneapi_roots() -> impl Iterator<Item = PathBuf> {
             [env::var_os("ProgramFiles(x86)").map(|at| Path::new(&at).join("Intel/oneAPI")), None]
         }
         None => {
-            [Some("/opt/intel/oneapi".into()), dirs::home_dir().map(|h| h.join("intel/oneapi"))]
+            [Some("/opt/intel/oneapi".into()), std::env::home_dir().map(|h| h.join("intel/oneapi"))]
         }
     };
     roots.into_iter().flatten()

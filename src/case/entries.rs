@@ -32,7 +32,7 @@ fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
             backends: entry.backends.clone(),
             variables: entry.variables.clone(),
             left_to_commands: entry.left_to_commands.clone(),
-            prompt: Prompt::of(entry.prompt.as_deref(), entry.tokens),
+            prompt: entry.prompt.clone().map(Prompt::Text).or(entry.tokens.map(Prompt::Tokens)),
             exact: entry.exact.as_ref().map(|exact| exact_files(exact, beside)).transpose()?,
             ..Case::new(name, input(entry, file, beside)?, features.clone())
         })

@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use regex::Regex;
 use ulpgate_formats::video::{Clip, Geometry, Stated};
+pub use ulpgate_ggml::Prompt;
 
 pub use self::digests::{Digests, Inputs};
 pub use self::model::{MODEL_FAMILY, VmafModel};
@@ -34,28 +35,6 @@ pub struct Case {
     pub left_to_commands: Vec<String>,
     /// What a language model is given, if the user said.
     pub prompt: Option<Prompt>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Prompt {
-    Text(String),
-    /// So many tokens of the engine's choice.
-    Tokens(usize),
-}
-
-impl std::fmt::Display for Prompt {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Text(text) => write!(out, "the text {text}"),
-            Self::Tokens(count) => write!(out, "{count} tokens"),
-        }
-    }
-}
-
-impl Prompt {
-    pub fn of(text: Option<&str>, tokens: Option<usize>) -> Option<Self> {
-        text.map(|text| Self::Text(text.into())).or(tokens.map(Self::Tokens))
-    }
 }
 
 impl Case {

@@ -1,6 +1,6 @@
 //! `ulpgate diff`.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 
 use super::Invocation;
 use super::flags::{
@@ -38,9 +38,13 @@ pub struct Args {
 pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Result<Delivery> {
     let engines = &args.gate.engines;
     let case = engines.features_and_models().and_then(|features| args.input.case(features));
-    let case =
-        case.and_then(|it| it.context("give --ref and --dist, or --gguf")).map_err(Mistake)?;
-    let grouping = if case.input.video().is_some() { Grouping::Metric } else { Grouping::Feature };
+    let case = case.map_err(Mistake)?;
+    // A llama.cpp can be given generated models.
+    if case.is_none() && !engines.ggml.is_given() {
+        bail!(Mistake(anyhow!("give --ref and --dist, or --gguf")));
+    }
+    let is_of_clips = case.as_ref().is_some_and(|case| case.input.video().is_some());
+    let grouping = if is_of_clips { Grouping::Metric } else { Grouping::Feature };
     let manifest = engines.named_manifest()?;
     let is_of_each_build = |name: &str| engines.vmaf.builds() > 1 && !name.contains('@');
     // A llama.cpp is judged against f64, and so needs no other.
@@ -56,12 +60,24 @@ pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Resul
         )));
     }
     let suite = engines.suite(manifest, |manifest| args.judge.tolerances(engines, manifest))?;
-    let work = on_every_pair(case, &suite)?;
+    let cases = match &case {
+        Some(case) => vec![case.clone()],
+        None => {
+            let features = engines.features_and_models()?;
+            let with_named = |it: Case| {
+                if features.is_empty() { it } else { it.with_features(features.clone()) }
+            };
+            suite.cases(false)?.into_iter().map(with_named).collect()
+        }
+    };
+    let (work, is_generated) = (on_every_pair(cases, &suite)?, case.is_none());
     reports.spare(&engines.reads(&suite, Some(&work))?)?;
     let unselected = invocation.unselected();
     let reproduce = |case: &Case, feature: Option<&str>, backends: [&str; 2]| {
         let chosen = case.features.iter().filter(|known| feature.is_none_or(|it| it == known.name));
-        with_features(unselected.clone(), case, chosen).on_backends(backends).line()
+        let model = case.input.files().into_iter().filter(|_| is_generated);
+        let command = model.fold(unselected.clone(), |command, file| command.with("gguf", file));
+        with_features(command, case, chosen).on_backends(backends).line()
     };
     let cache = (!args.no_cache).then(Cache::open).transpose()?;
     let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.gate.of(&suite) };

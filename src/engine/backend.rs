@@ -46,6 +46,11 @@ pub trait Engine: fmt::Debug + Send + Sync {
     /// Whether one process can measure both, and its output still say which result is whose.
     fn may_share(&self, case: &Case, features: [&Feature; 2]) -> bool;
 
+    /// How many such cases its device can take at a time.
+    fn jobs_at_once(&self, _case: &Case, _cores: usize) -> usize {
+        1
+    }
+
     /// Why the engine must not be given this input, though it would not refuse it itself.
     fn would_misread(&self, _case: &Case) -> Option<String> {
         None
@@ -83,9 +88,10 @@ pub trait Engine: fmt::Debug + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The parts that explain a failed feature which `inspect` does not. Runs the engine again.
-    fn narrow(&self, _inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
-        Ok(Vec::new())
+    /// Runs a job's one feature again, and decides its near-ties as `toward` seems to have. Gives
+    /// the new output and what was decided, if anything was.
+    fn settle(&self, _job: &Job<'_>, _toward: &Output) -> Result<Option<(Output, String)>> {
+        Ok(None)
     }
 }
 
@@ -232,7 +238,7 @@ impl Job<'_> {
         let (given, owed) = (outputs.len(), self.features.len());
         ensure!(given == owed, "it gave {given} results for {owed} features");
         if let Some(pattern) = &self.backend.device {
-            let reported = outputs.first().and_then(|output| output.device.as_deref());
+            let reported = outputs.iter().find_map(|output| output.device.as_deref());
             let said =
                 [finished.stdout.verbatim(), finished.stderr.verbatim(), reported.unwrap_or("")];
             let found = said.into_iter().find_map(|text| pattern.captures(text));

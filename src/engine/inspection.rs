@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use ulpgate_formats::output::Output;
-
 use super::backend::Job;
 use crate::case::Check;
 use crate::config::Tolerances;
@@ -16,8 +14,6 @@ pub struct Inspection<'a> {
     /// The folder for files that are to outlast the run.
     pub findings: &'a Path,
     pub blank: &'a dyn Fn(&Check) -> Cell,
-    /// A check's cell, of another output against the job's own.
-    pub compare: &'a dyn Fn(&Check, &Output) -> Cell,
     /// Applies the known failures to a part, and adds the command that runs it again.
     pub finish: &'a dyn Fn(Cell) -> Cell,
 }

@@ -4,6 +4,7 @@
 
 mod asked;
 mod backend;
+pub mod builds;
 pub mod bundled;
 mod choices;
 mod command;

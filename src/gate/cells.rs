@@ -8,9 +8,11 @@ use ulpgate_formats::output::Output;
 use super::execute::Run;
 use super::{Gate, UnitRuns};
 use crate::case::Feature;
+use crate::engine::builds::are_one_mode;
 use crate::engine::{Backend, Job, libvmaf};
 use crate::gate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::gate::work::{PlannedCell, Unit};
+use crate::process::DeviceLock;
 use crate::report::{Cell, CellId, Sides};
 
 /// One side of a cell.
@@ -48,7 +50,17 @@ impl Gate<'_> {
                 let folder = folder.insert(self.workspace.folder("exact")?).path();
                 sides[0].job(unit, folder, Some(1)).exact()
             };
-            Ok(assess(&subject, outputs, &self.suite.tolerances, exact))
+            let cell = assess(&subject, outputs, &self.suite.tolerances, exact);
+            if !cell.differs() || feature.checks.is_empty() {
+                return Ok(cell);
+            }
+            let again = |outputs: [&Output; 2]| {
+                assess(&subject, outputs, &self.suite.tolerances, || Ok(None))
+            };
+            Ok(match self.settled(unit, &sides[1], a, |b| again([a, b]))? {
+                Some(settled) => settled,
+                None => self.settled(unit, &sides[0], b, |a| again([a, b]))?.unwrap_or(cell),
+            })
         };
         let blank = Cell { id: id.clone(), ..blank(&subject, &self.suite.tolerances) };
         let outcomes = sides.each_ref().map(|side| (&*side.backend.name, side.outcome));
@@ -70,6 +82,32 @@ impl Gate<'_> {
         let commands = sides.iter().flat_map(own).map(|launch| launch.command_line());
         cell.detail(|failure| failure.engine_commands = commands.collect());
         Ok(apply_known(cell, &case.name, self.suite))
+    }
+
+    /// The cell of a side whose near-ties were decided as in `toward`, if it then agrees.
+    fn settled(
+        &self,
+        unit: &Unit,
+        side: &Side<'_>,
+        toward: &Output,
+        assess: impl Fn(&Output) -> Cell,
+    ) -> Result<Option<Cell>> {
+        let (folder, backend) = (self.workspace.folder("ties")?, side.backend);
+        let _held = backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
+        let job = side.job(unit, folder.path(), backend.threads);
+        // If that run breaks off, the failure stands.
+        let settled = backend.engine.settle(&job, toward).ok().flatten();
+        Ok(settled.map(|(output, note)| assess(&output).noting(note)).filter(|cell| !cell.fails()))
+    }
+
+    /// A cell for each part that the later of two builds computes less exactly.
+    pub(super) fn coarser_builds(&self, UnitRuns { case, runs }: &UnitRuns<'_>) -> Vec<Cell> {
+        let neighbours = runs.iter().zip(runs.iter().skip(1));
+        let of_pair = |((old, then), (new, now)): (&(&Backend, Run), &(&Backend, Run))| {
+            let names = [&*old.name, &new.name];
+            if are_one_mode(names) { then.coarser_in(now, case, names) } else { Vec::new() }
+        };
+        neighbours.flat_map(of_pair).collect()
     }
 
     /// A cell for each failure of several features together. No known failure covers one.

@@ -3,18 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ulpgate_formats::output::Output;
 
 use super::{Gate, UnitRuns};
 use crate::case::{Case, Check, Feature};
 use crate::engine::{Backend, Inspection, Job};
-use crate::gate::assess::{apply_known, assess, subject, verdict};
+use crate::gate::assess::{apply_known, verdict};
 use crate::gate::work::check_id;
-use crate::process::DeviceLock;
 use crate::report::{Cell, Status};
 
-const NO_CULPRIT: &str = "no node is wrong on either side, so this may be rounding that grew; in a \
-    mixture of experts, a near-tie in the router gives a token other experts";
+const NO_CULPRIT: &str = "no node is wrong on either side and no near-tie in a router explains it, \
+    so this may be rounding that grew";
 
 /// One feature on one backend.
 #[derive(Clone, Copy)]
@@ -35,18 +33,12 @@ impl Gate<'_> {
         for (index, feature) in
             case.features.iter().enumerate().filter(|(_, it)| !it.checks.is_empty())
         {
-            let mut by_backend = Vec::new();
+            let first = cells.len();
             for (backend, run) in &unit.runs {
                 let (checked, outcome) = (Checked { case, feature, backend }, &run.outcomes[index]);
-                let mut own = match outcome.output().and_then(|it| Some((it, it.folder.as_ref()?)))
-                {
-                    Some((output, folder)) => {
-                        self.inspect(checked, folder.path(), output, |it| {
-                            backend.engine.inspect(it)
-                        })?
-                    }
-                    None => Vec::new(),
-                };
+                let folder = outcome.output().and_then(|output| output.folder.as_ref());
+                let mut own =
+                    folder.map_or(Ok(Vec::new()), |it| self.inspect(checked, it.path()))?;
                 for check in feature.checks {
                     let blank = Cell::new(check_id(case, feature, check, backend));
                     let place = own.iter().position(|cell| cell.id == blank.id);
@@ -56,72 +48,26 @@ impl Gate<'_> {
                     cell.running.seconds = run.seconds;
                     own.push(self.finish(checked, cell));
                 }
-                by_backend.push((checked, own));
+                cells.extend(own);
             }
-            let is_wrong =
-                |cell: &&mut Cell| cell.id.feature == feature.name && cell.status() == Status::Fail;
-            let wrong: Vec<_> = pairs.iter_mut().filter(is_wrong).collect();
-            self.narrow(&mut by_backend, !wrong.is_empty())?;
-            if by_backend.iter().flat_map(|(_, own)| own).all(|cell| !cell.fails()) {
-                wrong.into_iter().for_each(|cell| cell.remark(NO_CULPRIT));
+            if !cells[first..].iter().any(Cell::fails) {
+                let is_wrong =
+                    |it: &&mut Cell| it.id.feature == feature.name && it.status() == Status::Fail;
+                pairs.iter_mut().filter(is_wrong).for_each(|cell| cell.remark(NO_CULPRIT));
             }
-            cells.extend(by_backend.into_iter().flat_map(|(_, own)| own));
         }
         cells.extend(pairs);
         Ok(cells)
     }
 
-    /// Where every part passes and the whole does not, asks the engines for a closer look.
-    fn narrow(&self, all: &mut [(Checked<'_>, Vec<Cell>)], is_whole_wrong: bool) -> Result<()> {
-        let is_explained =
-            |own: &[Cell]| own.iter().filter_map(Cell::failure).any(|it| it.divergence.is_some());
-        let has_suspect =
-            all.iter().any(|(_, own)| is_explained(own) || own.iter().any(Cell::differs));
-        for (checked, own) in all.iter_mut().filter(|(_, own)| !is_explained(own)) {
-            if !own.iter().any(Cell::differs) && (has_suspect || !is_whole_wrong) {
-                continue;
-            }
-            let (backend, folder) = (checked.backend, self.workspace.folder("narrow")?);
-            let _held = backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
-            let note = match self.inspect(*checked, folder.path(), &Output::default(), |it| {
-                backend.engine.narrow(it)
-            }) {
-                Ok(found) if found.is_empty() => "no group of fused nodes is wrong".into(),
-                Ok(found) => {
-                    let note =
-                        format!("every node passes alone, and {} does not", found[0].id.feature);
-                    own.splice(..0, found);
-                    note
-                }
-                Err(error) => format!("the search for a fused group broke off: {error:#}"),
-            };
-            own.last_mut().into_iter().for_each(|last| last.remark(&note));
-        }
-        Ok(())
-    }
-
-    fn inspect(
-        &self,
-        checked: Checked<'_>,
-        folder: &Path,
-        output: &Output,
-        ask: impl FnOnce(&Inspection<'_>) -> Result<Vec<Cell>>,
-    ) -> Result<Vec<Cell>> {
+    fn inspect(&self, checked: Checked<'_>, folder: &Path) -> Result<Vec<Cell>> {
         let Checked { case, feature, backend } = checked;
-        let (features, tolerances) = (std::slice::from_ref(feature), &self.suite.tolerances);
-        let blank = |check: &Check| Cell::new(check_id(case, feature, check, backend));
-        let compare = |check: &Check, other: &Output| {
-            let subject =
-                subject(case, feature, [check.against, &backend.name], [None, Some(output)]);
-            let Cell { id, family, .. } = blank(check);
-            Cell { id, family, ..assess(&subject, [other, output], tolerances, || Ok(None)) }
-        };
-        ask(&Inspection {
-            job: Job { backend, case, features, folder, threads: backend.threads.or(Some(1)) },
-            tolerances,
+        let features = std::slice::from_ref(feature);
+        backend.engine.inspect(&Inspection {
+            job: Job { backend, case, features, folder, threads: backend.threads },
+            tolerances: &self.suite.tolerances,
             findings: self.findings,
-            blank: &blank,
-            compare: &compare,
+            blank: &|check: &Check| Cell::new(check_id(case, feature, check, backend)),
             finish: &|cell| self.finish(checked, cell),
         })
     }

@@ -14,9 +14,9 @@ use crate::case::{Case, Feature};
 use crate::engine::{Backend, Job, WrongBackend};
 use crate::files::console::{detail, say, with_heartbeat_after};
 use crate::files::{Naming, file_name};
-use crate::gate::assess::{Failure, Measured, Outcome};
+use crate::gate::assess::{Failure, Measured, Outcome, coarser};
 use crate::process::{self, DeviceLock, Finished};
-use crate::report::{Finding, Skip};
+use crate::report::{Cell, Finding, Skip};
 
 /// What one backend made of one case.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,19 @@ impl Run {
     pub fn gravest<'a>(&'a self, feature: &Feature, own: &'a Outcome) -> &'a Outcome {
         let joint = self.only_together.as_ref().filter(|(names, _)| names.contains(&feature.name));
         joint.map_or(own, |(_, failure)| failure)
+    }
+
+    /// A cell for each part of a feature that `now` computes less exactly.
+    pub fn coarser_in(&self, now: &Self, case: &Case, names: [&str; 2]) -> Vec<Cell> {
+        let of_feature = |(feature, (then, now)): (_, (&Outcome, &Outcome))| {
+            Some(coarser(
+                (case, feature),
+                names,
+                [&then.output()?.arithmetic, &now.output()?.arithmetic],
+            ))
+        };
+        let all = case.features.iter().zip(self.outcomes.iter().zip(&now.outcomes));
+        all.filter_map(of_feature).flatten().collect()
     }
 }
 
@@ -101,13 +114,11 @@ impl Executor<'_> {
             return Ok(Vec::new());
         }
         if let Some(what) = self.backend.engine.would_misread(self.case) {
-            let (finding, printed) = (Finding::Refused, String::new());
-            let refusal = Failure { finding, status: None, what, printed, was_declined: true };
-            return Ok(vec![Outcome::Failed(refusal); features.len()]);
+            return Ok(vec![Outcome::declined(what, String::new()); features.len()]);
         }
         let _held = self.backend.lock.as_deref().map(DeviceLock::acquire).transpose()?;
         let failure = match self.repeated(features, run)? {
-            Ok(measured) => return Ok(measured.into_iter().map(Outcome::Measured).collect()),
+            Ok(measured) => return Ok(measured.into_iter().map(Outcome::from).collect()),
             Err(failure) if features.len() == 1 => return Ok(vec![Outcome::Failed(failure)]),
             Err(failure) => failure,
         };
@@ -117,7 +128,7 @@ impl Executor<'_> {
             outcomes.push(match self.repeated(feature, run)? {
                 Ok(mut measured) => {
                     survivors.extend_from_slice(feature);
-                    Outcome::Measured(measured.remove(0))
+                    measured.remove(0).into()
                 }
                 Err(failure) => Outcome::Failed(failure),
             });

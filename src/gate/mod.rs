@@ -158,8 +158,14 @@ impl<'a> Gate<'a> {
         let jobs: Vec<_> = work.units.iter().enumerate().flat_map(places).collect();
         let backend_of =
             |&(unit, side): &(usize, usize)| &backends[work.units[unit].backends[side]];
-        let tasks: Vec<_> =
-            jobs.iter().map(|job| self.task(job.0, backend_of(job), work)).collect();
+        let at_once = |job: &(usize, usize)| {
+            backend_of(job).engine.jobs_at_once(&work.units[job.0].case, self.cores)
+        };
+        // One large job must have its device to itself.
+        let lanes = jobs.iter().filter(|job| backend_of(job).is_offloaded).map(at_once).min();
+        let task =
+            |job: &(usize, usize)| self.task(job.0, backend_of(job), work, lanes.unwrap_or(1));
+        let tasks: Vec<_> = jobs.iter().map(task).collect();
         let slot = |unit: &Unit| Slot { runs: vec![None; unit.backends.len()], cells: Vec::new() };
         let slots: Vec<_> = work.units.iter().map(|unit| Mutex::new(slot(unit))).collect();
         about.backends = backends.iter().map(describe).collect();
@@ -207,7 +213,7 @@ impl<'a> Gate<'a> {
         cache
     }
 
-    fn task(&self, group: usize, backend: &'a Backend, work: &Work) -> Task<'a> {
+    fn task(&self, group: usize, backend: &'a Backend, work: &Work, lanes: usize) -> Task<'a> {
         // Many units fill the cores side by side; few do so only if each engine takes them all.
         let can_spread = backend.takes_any_threads() && !backend.engine.traits().is_on_device;
         let usual = match backend.is_offloaded {
@@ -215,7 +221,9 @@ impl<'a> Gate<'a> {
             false if can_spread && work.units.len() < self.cores => self.cores,
             false => 1,
         };
-        let lane = backend.is_offloaded.then(|| backend.lock.as_deref().unwrap_or(&backend.name));
+        let lane =
+            backend.lock.as_deref().map_or((&*backend.name, group % lanes), |lock| (lock, 0));
+        let lane = backend.is_offloaded.then_some(lane);
         Task { group, cores: backend.threads.unwrap_or(usual), lane }
     }
 
@@ -223,7 +231,7 @@ impl<'a> Gate<'a> {
         let planned = unit.cells(work.pairing);
         let cells = planned.iter().map(|planned| self.cell(unit, runs, planned));
         let mut cells = self.with_checks(runs, cells.collect::<Result<_>>()?)?;
-        cells.extend(self.joint_failures(runs)?);
+        cells.extend(self.joint_failures(runs)?.into_iter().chain(self.coarser_builds(runs)));
         self.observers.iter().try_for_each(|observer| observer.see(runs, &mut cells))?;
         Ok(cells)
     }

@@ -13,8 +13,8 @@ pub struct Task<'a> {
     /// Tasks of one group are judged together, and their outputs take up disk until then.
     pub group: usize,
     pub cores: usize,
-    /// A device that takes one task at a time.
-    pub lane: Option<&'a str>,
+    /// A device, and which of its places. Each takes one task at a time.
+    pub lane: Option<(&'a str, usize)>,
 }
 
 struct State<'a> {
@@ -22,7 +22,7 @@ struct State<'a> {
     /// How many tasks of each group are not finished.
     unfinished: BTreeMap<usize, usize>,
     free_cores: usize,
-    busy_lanes: Vec<&'a str>,
+    busy_lanes: Vec<(&'a str, usize)>,
     error: Option<anyhow::Error>,
 }
 
@@ -115,7 +115,7 @@ mod tests {
         let task = |n: usize| Task {
             group: n / 3,
             cores: n % 3,
-            lane: n.is_multiple_of(3).then_some("gpu"),
+            lane: n.is_multiple_of(3).then_some(("gpu", 0)),
         };
         let tasks: Vec<_> = (0..90).map(task).collect();
         let [cores, device, done] = [0; 3].map(AtomicUsize::new);
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn the_host_works_while_the_device_does() {
         let tasks =
-            [(1, None), (0, Some("gpu"))].map(|(cores, lane)| Task { group: 0, cores, lane });
+            [(1, None), (0, Some(("gpu", 0)))].map(|(cores, lane)| Task { group: 0, cores, lane });
         let (both, leaders) = (Barrier::new(2), AtomicUsize::new(0));
         let meet = |_| {
             leaders.fetch_add(both.wait().is_leader().into(), SeqCst);

@@ -113,9 +113,8 @@ fn cells_of(unit: &Unit, suite: &Suite) -> Vec<(CellId, Unit)> {
         backends.dedup();
         Unit { case: unit.case.with_features(features.collect()), backends }
     };
-    // A unit with checks has one feature.
-    let checks =
-        unit.checks(suite).into_iter().map(|(side, it)| (it.id, narrowed([side; 2], [0; 2])));
+    let checks = unit.checks(suite).into_iter();
+    let checks = checks.map(|([side, feature], it)| (it.id, narrowed([side; 2], [feature; 2])));
     let pairs = unit.cells(PAIRING).into_iter();
     let pairs = pairs.map(|it| (it.id(unit, &suite.backends), narrowed(it.backends, it.features)));
     let mut cells: Vec<_> = checks.chain(pairs).collect();

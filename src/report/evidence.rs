@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::wording::{counted, some_of};
-use super::{Report, Verdict};
+use super::{Cell, Report, Status, Verdict};
 
 /// The five facts of one cell.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,10 +64,22 @@ pub fn in_one_line(report: &Report) -> Option<String> {
         })
         .collect();
     let rejecting = all.iter().filter(|evidence| evidence.reject_decoys > 0).count();
-    let mut line = format!(
-        "Evidence: {rejecting} of {} would have caught zeros or shuffled values",
-        counted(Some(all.len()).filter(|&count| count > 0)?, "cell")
-    );
+    let is_bounded = |cell: &&Cell| {
+        cell.status() == Status::Ok && cell.metrics.iter().any(|it| it.bound.is_some())
+    };
+    let bounded = report.cells.iter().filter(is_bounded).count();
+    let others = Some(all.len()).filter(|&count| count > 0)?.saturating_sub(bounded);
+    let kinds = [
+        (bounded > 0).then(|| format!("{} held to what rounding allows", counted(bounded, "cell"))),
+        (others > 0).then(|| {
+            format!(
+                "{rejecting} of {} would have caught zeros or shuffled values",
+                counted(others, "cell")
+            )
+        }),
+    ];
+    let mut line =
+        format!("Evidence: {}", Vec::from_iter(kinds.into_iter().flatten()).join(", and "));
     let blind: usize = all.iter().map(|evidence| evidence.blind.len()).sum();
     if blind > 0 {
         line += &format!(", though {blind} of their series would not");

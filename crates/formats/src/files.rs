@@ -12,9 +12,14 @@ const MOST_LINKS: usize = 40;
 /// The user's cache: toolchain, built kernels, generated fixtures, device locks.
 pub fn cache_dir() -> Result<PathBuf> {
     let chosen = std::env::var_os("ULPGATE_CACHE_DIR").filter(|dir| !dir.is_empty());
+    // Asking Windows' shell would load all of its user interface at every start.
+    #[cfg(windows)]
+    let usual = || std::env::var_os("LOCALAPPDATA").map(PathBuf::from);
+    #[cfg(not(windows))]
+    let usual = dirs::cache_dir;
     let dir = chosen
         .map(PathBuf::from)
-        .or_else(|| Some(dirs::cache_dir()?.join("ulpgate")))
+        .or_else(|| Some(usual()?.join("ulpgate")))
         .context("this user has no cache folder; set ULPGATE_CACHE_DIR")?;
     Ok(std::path::absolute(dir)?)
 }

@@ -1,10 +1,12 @@
 //! What an engine gave: named series of numbers, whatever file they came in.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::digest::{self, Hash, Hasher};
@@ -51,8 +53,20 @@ pub struct Output {
     pub unjudged: Vec<String>,
     /// What pairing rules may call a tensor with no name, if not by the case's name.
     pub alias: Option<String>,
+    /// Why the engine gave nothing for this feature, though it measured others.
+    pub declined: Option<String>,
+    pub arithmetic: Arithmetic,
     /// Keeps the files behind its tensors until the last output from their job is dropped.
     pub folder: Option<Arc<TempDir>>,
+}
+
+/// How exactly an engine was seen to compute.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arithmetic {
+    pub device: String,
+    /// For each kind of node, the arithmetic's name and its error as a share of a typical value.
+    pub parts: BTreeMap<String, (String, f64)>,
 }
 
 impl Output {
@@ -112,6 +126,8 @@ impl Output {
             doubt: self.doubt.clone(),
             unjudged: self.unjudged.clone(),
             alias: self.alias.clone(),
+            declined: self.declined.clone(),
+            arithmetic: self.arithmetic.clone(),
             folder: self.folder.clone(),
         }
     }

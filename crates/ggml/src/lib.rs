@@ -9,9 +9,11 @@ mod devices;
 pub mod findings;
 pub mod graph;
 pub mod model;
+mod prompt;
 pub mod scenario;
 pub mod sweep;
 pub mod wording;
 
 pub use self::devices::{Device, DeviceKind, Devices};
+pub use self::prompt::Prompt;
 pub use self::scenario::Scenario;

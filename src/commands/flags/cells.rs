@@ -73,13 +73,13 @@ impl ScopeFlags {
             "a FILTER, --case or --extended chooses among a manifest's cases, and cannot go with an input"
         );
         let suite = engines.suite(engines.named_manifest()?, tolerances)?;
-        let work = on_every_pair(case, &suite)?;
+        let work = on_every_pair(vec![case], &suite)?;
         Ok((suite, work))
     }
 }
 
 /// The work of `diff`.
-pub fn on_every_pair(case: Case, suite: &Suite) -> Result<Work> {
-    let selection = Selection { is_narrowed: !case.features.is_empty(), ..Selection::default() };
-    Work::new(vec![case], suite, Pairing::EveryPair, selection)
+pub fn on_every_pair(cases: Vec<Case>, suite: &Suite) -> Result<Work> {
+    let is_narrowed = cases.iter().any(|case| !case.features.is_empty());
+    Work::new(cases, suite, Pairing::EveryPair, Selection { is_narrowed, ..Selection::default() })
 }

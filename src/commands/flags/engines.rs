@@ -135,7 +135,7 @@ impl EngineFlags {
     ) -> Result<Suite> {
         let (tolerances, mut choices) = (tolerances(&manifest)?, self.choices(&manifest));
         self.vmaf.take_over(&mut manifest, &mut choices)?;
-        self.ggml.take_over(&mut manifest, &choices)?;
+        self.ggml.take_over(&mut manifest, &mut choices)?;
         Suite::prepare(manifest, tolerances, &choices)
     }
 

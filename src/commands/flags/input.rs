@@ -48,9 +48,10 @@ pub struct InputFlags {
     /// The text that a llama.cpp puts through the model
     #[arg(long, value_name = "TEXT", requires = "gguf", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// How many tokens it puts through, in place of a prompt [default: 16]
-    #[arg(long, value_name = "N", requires = "gguf", conflicts_with = "prompt")]
-    tokens: Option<usize>,
+    /// How many tokens it puts through in place of a prompt, or their ids: [1, 504, 9] [default: 16]
+    #[arg(long, value_name = "N|IDS", requires = "gguf", conflicts_with = "prompt")]
+    #[arg(value_parser = Prompt::of_tokens)]
+    tokens: Option<Prompt>,
 }
 
 /// An input as a case, which is named after its file.
@@ -73,7 +74,7 @@ impl InputFlags {
     pub fn case(&self, features: Vec<Feature>) -> Result<Option<Case>> {
         let Some(file) = &self.gguf else { return self.clips.case(features) };
         let input = Input::Gguf { path: std::path::absolute(file)?, tensors: self.tensors.clone() };
-        let prompt = Prompt::of(self.prompt.as_deref(), self.tokens);
+        let prompt = self.prompt.clone().map(Prompt::Text).or(self.tokens.clone());
         Ok(Some(Case { prompt, ..case_of(file, input, features) }))
     }
 }

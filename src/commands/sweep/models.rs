@@ -26,11 +26,17 @@ impl sweep::Choose for Random {
 }
 
 /// Of a feature in `named`, only the tokens are drawn.
-pub fn draw(random: &mut Random, file: Option<&Path>, named: &[Feature]) -> Drawn {
-    let (tokens, drawn) = sweep::scenario(random);
+pub fn draw(random: &mut Random, file: Option<&Path>, named: &[Feature], has_a_gpu: bool) -> Drawn {
+    let model = file.is_none().then(|| sweep::model(random));
+    let (tokens, mut drawn) = sweep::scenario(random, has_a_gpu);
+    drawn.experts_on_cpu &= model.as_ref().is_none_or(|model| model.has_experts());
     let chosen = (!named.is_empty()).then(|| random.pick(named));
-    let own =
+    let own: Option<Scenario> =
         chosen.as_ref().filter(|it| it.family == FAMILY).and_then(|it| it.options.parse().ok());
+    // Enough for the named way to happen.
+    let tokens = own.map_or(tokens, |own| {
+        tokens.max(own.ubatch.unwrap_or(own.shift.into()) + 1).min(Scenario::MAX_TOKENS)
+    });
     let seed = random.within(1..=999) as u64;
     let scenario = Scenario { tokens: Some(tokens), seed, ..own.unwrap_or(drawn) };
     let feature = match chosen {
@@ -48,11 +54,18 @@ pub fn draw(random: &mut Random, file: Option<&Path>, named: &[Feature]) -> Draw
         Fact::flag("flash attention is on", scenario.flash),
         Fact::flag("some tokens go singly", scenario.single > 0),
         Fact::flag("the cache is reused", scenario.reuse),
+        Fact::amount("number of threads", scenario.threads),
+        Fact::amount("number of sequences", scenario.sequences),
+        Fact::flag("the sequences share a cache", scenario.unified),
+        Fact::flag("the cache is shifted", scenario.shift),
+        Fact::flag("the context is long", scenario.past > 0),
+        Fact::flag("a LoRA is applied", scenario.lora),
+        Fact::flag("some layers are on the CPU", scenario.offload.is_some()),
+        Fact::flag("the experts are on the CPU", scenario.experts_on_cpu),
     ];
-    let (recipe, summary) = match file {
-        Some(file) => (Recipe::File(file.into()), scenario.to_string()),
-        None => {
-            let model = sweep::model(random);
+    let (recipe, summary) = match model {
+        None => (Recipe::File(file.map(Into::into).unwrap_or_default()), scenario.to_string()),
+        Some(model) => {
             let (architecture, kind, width) =
                 (model.architecture.name(), model.types[0], model.width);
             facts.extend([

@@ -110,6 +110,7 @@ impl Source {
 
     pub fn draw(&self, random: &mut Random, frames: &Frames, suite: &Suite) -> Drawn {
         let own = suite.backends.iter().filter(|backend| self.case.runs_on(&backend.name));
+        let has_a_gpu = own.clone().any(|backend| backend.engine.traits().is_on_device);
         let mut engines = own.map(|backend| backend.engine.traits());
         match &self.shape {
             Shape::Clips { as_y4m } => draw::clips(random, frames, self.takes_mono(suite), *as_y4m),
@@ -124,7 +125,9 @@ impl Source {
                 draw::weights(random, is_layer)
             }
             Shape::Weights => Drawn { operations: Vec::new(), ..draw::weights(random, false) },
-            Shape::Model(file) => models::draw(random, file.as_deref(), &self.case.features),
+            Shape::Model(file) => {
+                models::draw(random, file.as_deref(), &self.case.features, has_a_gpu)
+            }
             Shape::Array(like) => draw::array(random, like),
         }
     }

@@ -4,19 +4,24 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use ulpgate_ggml::DeviceKind;
-use ulpgate_ggml::model::Architecture;
 
 use crate::config::Manifest;
 use crate::config::manifest::CaseEntry;
-use crate::engine::Choices;
+use crate::engine::{Choices, builds};
 use crate::gate::work::suite::is_bundled;
+
+/// The recipes in `fixtures/` that stand in for a model of the user's.
+const MODELS: [&str; 8] =
+    ["llama", "qwen3", "qwen3moe", "qwen3next", "quants", "mamba", "bert", "t5"];
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "llama.cpp")]
 pub struct GgmlFlags {
-    /// Gate the devices of the llama.cpp that is installed or built here
+    /// Gate the devices of the llama.cpp that is installed or built here; twice, to compare two
+    ///
+    /// The backends of two builds are named DEVICE@BUILD.
     #[arg(long, value_name = "PREFIX", conflicts_with = "vmaf_binary")]
-    ggml: Option<PathBuf>,
+    ggml: Vec<PathBuf>,
     /// Ops that a llama.cpp may compute on another device than the one named
     #[arg(long, value_name = "OP", value_delimiter = ',')]
     allow_fallback: Vec<String>,
@@ -24,7 +29,7 @@ pub struct GgmlFlags {
 
 impl GgmlFlags {
     pub fn is_given(&self) -> bool {
-        self.ggml.is_some()
+        !self.ggml.is_empty()
     }
 
     /// Whether the backend of this name is judged on its own, as a llama.cpp is.
@@ -43,8 +48,8 @@ impl GgmlFlags {
 
     /// Puts the devices in the place of a manifest's backends: those in `choices`, or else the CPU
     /// and every GPU. The bundled suite's cases give way to its tiny models.
-    pub fn take_over(&self, manifest: &mut Manifest, choices: &Choices) -> Result<()> {
-        let Some(prefix) = &self.ggml else { return Ok(()) };
+    pub fn take_over(&self, manifest: &mut Manifest, choices: &mut Choices) -> Result<()> {
+        let Some(prefix) = self.ggml.first() else { return Ok(()) };
         let mut names = choices.backends.clone();
         if names.is_empty() {
             let mut devices = super::devices(prefix, &choices.build)?.devices;
@@ -52,15 +57,18 @@ impl GgmlFlags {
             devices.sort_by_key(|device| device.kind != DeviceKind::Cpu);
             names.extend(devices.into_iter().map(|device| device.name));
         }
-        let entry = super::keys::entry(std::path::absolute(prefix)?);
-        manifest.backends = names.into_iter().map(|name| (name, entry.clone())).collect();
+        let prefixes = self.ggml.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+        manifest.backends = builds::backends(&prefixes, &names, super::keys::entry)?;
+        if prefixes.len() > 1 && !choices.backends.is_empty() {
+            choices.backends = manifest.backends.keys().cloned().collect();
+        }
         manifest.cases.iter_mut().for_each(|case| case.backends = None);
         if is_bundled(manifest)? {
-            let case = |name: String| {
+            let case = |name: &str| {
                 let fixture = Some(format!("fixtures/{name}.model.toml"));
-                CaseEntry { name, fixture, ..CaseEntry::default() }
+                CaseEntry { name: name.into(), fixture, ..CaseEntry::default() }
             };
-            manifest.cases = Architecture::ALL.map(Architecture::name).map(case).into();
+            manifest.cases = MODELS.map(case).into();
             manifest.known_failures.clear();
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The manifest's keys for a llama.cpp.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,9 +21,9 @@ pub struct Keys {
     pub mode: Option<String>,
 }
 
-/// The backend of the device that it is named after.
-pub fn entry(prefix: PathBuf) -> BackendEntry {
-    BackendEntry::of(Kind::Ggml(Keys { ggml: prefix, ..Keys::default() }))
+pub fn entry(prefix: &Path, device: &str) -> BackendEntry {
+    let (ggml, mode) = (prefix.into(), Some(device.into()));
+    BackendEntry::of(Kind::Ggml(Keys { ggml, mode, ..Keys::default() }))
 }
 
 /// The folder of each llama.cpp that a manifest names.

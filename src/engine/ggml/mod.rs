@@ -4,6 +4,7 @@
 pub mod doctor;
 pub mod flags;
 pub mod keys;
+mod logits;
 mod nodes;
 mod probe;
 mod scenarios;
@@ -13,10 +14,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use ulpgate_formats::output::Output;
+use ulpgate_formats::gguf::Model;
+use ulpgate_formats::output::{Output, Series};
 use ulpgate_formats::tensor;
-use ulpgate_ggml::findings::{Findings, LOGITS_FILE};
-use ulpgate_ggml::graph::DECLINED;
+use ulpgate_ggml::findings::{Files, Findings};
 use ulpgate_ggml::scenario::{FAMILY, Scenario};
 use ulpgate_ggml::{Device, DeviceKind};
 
@@ -26,11 +27,16 @@ pub use self::probe::devices;
 use super::backend::{Backend, Code, Engine, Inspection, Job, Traits};
 use super::choices::Flag;
 use super::setup::Setup;
-use crate::case::{Case, Feature, Input, Prompt};
+use crate::case::{Case, Feature, Input};
 use crate::config::did_you_mean;
 use crate::config::tolerances::Rule;
 use crate::process::{Finished, Launch};
 use crate::report::Cell;
+
+/// For models up to this size, starting a GPU's driver takes longer than the work, and several
+/// processes fit into any GPU's memory.
+const SMALL_MODEL: u64 = 256 << 20;
+const SMALL_MODELS_AT_ONCE: usize = 6;
 
 #[derive(Debug)]
 struct Ggml {
@@ -88,20 +94,35 @@ impl Ggml {
     }
 
     fn command(&self, job: &Job<'_>, verb: &str) -> Result<Launch> {
-        let (Found { probe, device, .. }, feature) = (self.found()?, &job.features[0]);
-        let cores = std::thread::available_parallelism().map_or(1, Into::into);
+        let Found { probe, device, .. } = self.found()?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = job.threads.unwrap_or(cores.div_ceil(self.jobs_at_once(job.case, cores)));
         let mut launch = (job.backend.launch.clone().args(probe.arguments()))
             .args([verb, "--device", &device.name, "--file"])
             .arg(model_of(job.case)?)
-            .args(["--threads", &job.threads.unwrap_or(cores).to_string(), "--output"])
-            .arg(job.folder);
-        let mut scenario: Scenario = feature.options.parse()?;
-        match &job.case.prompt {
-            Some(Prompt::Text(text)) => launch = launch.arg(format!("--prompt={text}")),
-            Some(Prompt::Tokens(count)) => scenario.tokens = scenario.tokens.or(Some(*count)),
-            None => {}
+            .args(["--threads", &threads.to_string(), "--output"])
+            .arg(job.folder)
+            .args(job.case.prompt.as_ref().map(|prompt| prompt.flag()))
+            .args(job.features.iter().map(|feature| format!("--way={}", feature.options)));
+        // The limit is for each way, though one process runs them all.
+        launch.timeout =
+            launch.timeout.map(|limit| limit.saturating_mul(job.features.len() as u32));
+        Ok(launch)
+    }
+
+    fn output(&self, folder: &Path, feature: &Feature) -> Result<Output> {
+        let (Found { version, device, .. }, files) = (self.found()?, files_of(folder, feature)?);
+        let findings = Findings::read(&files)?;
+        if findings.left_out.is_some() {
+            return Ok(Output { declined: findings.left_out, ..Output::default() });
         }
-        Ok(launch.arg(format!("--scenario={scenario}")))
+        // Whoever only records the logits must not take another device's for this one's.
+        nodes::check_something_ran(&findings, device)?;
+        let output =
+            if feature.is_unpaired { Output::default() } else { read_logits(&files, &findings)? };
+        let arithmetic = nodes::arithmetic(&findings, device);
+        let (device, version) = (Some(device.description.clone()), Some(format!("ggml {version}")));
+        Ok(Output { device, version, arithmetic, ..output })
     }
 }
 
@@ -110,9 +131,13 @@ fn model_of(case: &Case) -> Result<&Path> {
     Ok(path)
 }
 
-fn read_logits(path: &Path) -> Result<Output> {
-    let mut logits = tensor::open(path)?.pop().context("there are no logits")?;
-    logits.name = FAMILY.into();
+fn files_of(folder: &Path, feature: &Feature) -> Result<Files> {
+    Ok(Files::of(folder, &feature.options.parse::<Scenario>()?))
+}
+
+fn read_logits(files: &Files, findings: &Findings) -> Result<Output> {
+    let mut logits = tensor::open(&files.logits())?.pop().context("there are no logits")?;
+    logits.name = if findings.are_embeddings { scenarios::EMBEDDINGS } else { FAMILY }.into();
     Ok(Output::of_tensors([logits]))
 }
 
@@ -131,7 +156,6 @@ impl Engine for Ggml {
             arguments: [format!("--device={}", device.name)].into_iter().chain(threads).collect(),
             ..Code::default()
         })
-        // An engine of an earlier release, from `--engines`, lists no libraries.
         .filter(|code| !code.files.is_empty())
     }
 
@@ -146,11 +170,19 @@ impl Engine for Ggml {
     fn expand(&self, case: &Case, backends: &[&Backend]) -> Result<Option<Vec<Case>>> {
         let are_alike = backends.iter().all(|backend| backend.engine.traits().runs_models);
         ensure!(are_alike, "a llama.cpp and another kind of engine cannot share a case");
-        Ok(Some(vec![case.with_features(scenarios::of(case, model_of(case)?)?)]))
+        let has_a_gpu =
+            backends.iter().any(|it| it.engine.traits().is_on_device || it.skipped.is_some());
+        Ok(Some(vec![case.with_features(scenarios::of(case, model_of(case)?, has_a_gpu)?)]))
     }
 
     fn may_share(&self, _case: &Case, _features: [&Feature; 2]) -> bool {
-        false
+        true
+    }
+
+    fn jobs_at_once(&self, case: &Case, cores: usize) -> usize {
+        let size = |model: Model| model.tensors().filter_map(|it| it.bytes()).sum::<u64>();
+        let is_small = model_of(case).and_then(Model::open).is_ok_and(|it| size(it) <= SMALL_MODEL);
+        if is_small { (cores / 2).clamp(1, SMALL_MODELS_AT_ONCE) } else { 1 }
     }
 
     fn launch(&self, job: &Job<'_>) -> Result<Launch> {
@@ -158,19 +190,7 @@ impl Engine for Ggml {
     }
 
     fn read(&self, job: &Job<'_>, _finished: &Finished) -> Result<Vec<Output>> {
-        let Found { version, device, .. } = self.found()?;
-        // Whoever only records the logits must not take another device's for this one's.
-        nodes::check_something_ran(&Findings::read(job.folder)?, device)?;
-        let output = match job.features[0].is_unpaired {
-            true => Output::default(),
-            false => read_logits(&job.folder.join(LOGITS_FILE))?,
-        };
-        let (device, version) = (Some(device.description.clone()), Some(format!("ggml {version}")));
-        Ok(vec![Output { device, version, ..output }])
-    }
-
-    fn was_declined(&self, finished: &Finished) -> bool {
-        finished.exit.code() == Some(DECLINED.into())
+        job.features.iter().map(|feature| self.output(job.folder, feature)).collect()
     }
 
     fn limits(&self) -> Vec<Rule> {
@@ -181,8 +201,14 @@ impl Engine for Ggml {
         nodes::cells(self, inspection)
     }
 
-    fn narrow(&self, inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
-        crate::build::succeed(&self.command(&inspection.job, "narrow")?)?;
-        nodes::parts(self, inspection, &Findings::read(inspection.job.folder)?)
+    fn settle(&self, job: &Job<'_>, toward: &Output) -> Result<Option<(Output, String)>> {
+        let Some(Series::Tensor(logits)) = toward.series.values().next() else { return Ok(None) };
+        let path = job.folder.join("toward.f32");
+        crate::files::write_atomically(&path, |out| logits.write_values(out))?;
+        crate::build::succeed(&self.command(job, "settle")?.arg("--toward").arg(path))?;
+        let files = files_of(job.folder, &job.features[0])?;
+        let findings = Findings::read(&files)?;
+        let settled = (read_logits(&files, &findings)?, wording::ties(&findings.ties));
+        Ok((!findings.ties.is_empty()).then_some(settled))
     }
 }

@@ -1,12 +1,16 @@
 //! From what a run found of its nodes, to cells.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
-use ulpgate_ggml::findings::{Against, Findings, Row, UNFUSED_FILE};
-use ulpgate_ggml::{Device, DeviceKind};
+use ulpgate_formats::output::Arithmetic;
+use ulpgate_ggml::findings::{Against, Findings, Row};
+use ulpgate_ggml::{Device, DeviceKind, Scenario};
 use ulpgate_judge::{Limit, UlpWidth, ulp_distance};
 
-use super::scenarios::{FUSION, NODES};
-use super::{Ggml, read_logits, wording};
+use super::scenarios::{FUSION, NODES, WAYS};
+use super::wording::{self, Kept, finite};
+use super::{Ggml, files_of, logits};
 use crate::config::selects;
 use crate::config::tolerances::{Origin, Subject};
 use crate::engine::backend::{Inspection, WrongBackend};
@@ -26,31 +30,89 @@ pub fn check_something_ran(findings: &Findings, device: &Device) -> Result<()> {
 
 fn placement(rows: &[Row], device: &Device) -> Placement {
     let mut placement = Placement::asked_of(&device.name);
-    rows.iter().for_each(|row| placement.add(&row.ran_on, &row.op, row.nodes));
+    let once = rows.iter().filter(|row| !row.is_again);
+    once.for_each(|row| placement.add(&row.ran_on, &row.op, row.nodes));
     placement
+}
+
+fn name_of(row: &Row) -> String {
+    format!("{}.{}", row.op, row.kind)
+}
+
+/// Of the device's own sound nodes.
+pub fn arithmetic(findings: &Findings, device: &Device) -> Arithmetic {
+    let is_of_products = |row: &&Row| row.op.starts_with("MUL_MAT") || row.op == "FLASH_ATTN_EXT";
+    let rows = findings.rows.iter().filter(is_of_products).filter(|row| {
+        row.ran_on == device.name
+            && row.against == Against::F64
+            && !row.is_again
+            && row.failing_nodes == 0
+    });
+    // Two digits, so that a baseline stays as it is.
+    let rounded = |error: f64| format!("{error:.1e}").parse().unwrap_or(error);
+    let parts = rows.map(|row| (name_of(row), (row.arithmetic.clone(), rounded(row.error))));
+    Arithmetic { device: device.description.clone(), parts: parts.collect() }
 }
 
 /// A cell for each op and type, and then one for each of the feature's checks.
 pub fn cells(engine: &Ggml, inspection: &Inspection<'_>) -> Result<Vec<Cell>> {
-    let findings = Findings::read(inspection.job.folder)?;
-    let mut cells = parts(engine, inspection, &findings)?;
-    cells.push(summary(engine, inspection, &findings.rows, &cells)?);
-    if inspection.job.features[0].checks.contains(&FUSION) {
-        let unfused = read_logits(&inspection.job.folder.join(UNFUSED_FILE))?;
-        let mut cell = (inspection.compare)(&FUSION, &unfused);
-        cell.note.clear();
-        if cell.fails() {
-            cell.remark("the logits differ between a run node by node and one that may fuse them");
-        }
-        cells.push(cell);
+    let (job, way) = (inspection.job, inspection.job.features[0].options.parse::<Scenario>()?);
+    let files = files_of(job.folder, &job.features[0])?;
+    let findings = Findings::read(&files)?;
+    let has_culprit = findings.rows.iter().any(|row| row.failing_nodes > 0);
+    let cell = |row| part(engine, inspection, row, has_culprit).map(inspection.finish);
+    let mut cells = findings.rows.iter().map(cell).collect::<Result<Vec<_>>>()?;
+    let mut whole = summary(engine, inspection, &findings, &cells, way.is_split())?;
+    if way.dump {
+        let name = format!("{}-{}", job.case.name, job.backend.name);
+        let path = inspection.findings.join(file_name(&name, Naming::Readable) + ".safetensors");
+        whole.remark(format!("its nodes are in {}", copy(&files.dump(), path)?));
+    }
+    cells.push(whole);
+    let checks = [
+        (
+            FUSION,
+            &findings.fusion,
+            "a run that may fuse nodes and reuse graphs is unlike one node by node",
+        ),
+        (
+            WAYS,
+            &findings.ways,
+            "this way gives other results than the same tokens in one plain batch",
+        ),
+    ];
+    for (check, drift, meaning) in checks {
+        cells.extend(drift.as_ref().map(|drift| logits::cell(inspection, &check, drift, meaning)));
     }
     Ok(cells)
 }
 
-pub fn parts(engine: &Ggml, inspection: &Inspection<'_>, findings: &Findings) -> Result<Vec<Cell>> {
-    let has_culprit = findings.rows.iter().any(|row| row.failing_nodes > 0);
-    let cell = |row| part(engine, inspection, row, has_culprit).map(inspection.finish);
-    findings.rows.iter().map(cell).collect()
+/// Gives a cell its one metric. For arithmetic that no bound foresees, a user's rule that names the
+/// cell may put an NMSE in the bound's place.
+pub fn with_own_limit(
+    cell: Cell,
+    mut metric: Metric,
+    inspection: &Inspection<'_>,
+    family: &str,
+) -> Cell {
+    let (case, feature) = (&inspection.job.case.name, &cell.id.feature);
+    let backends = [cell.id.sides.names()[0], &inspection.job.backend.name];
+    let devices = [None, cell.running.devices[1].as_deref()];
+    let subject = Subject { case, feature, family, backends, devices, geometry: None };
+    let rule = inspection.tolerances.rule_for(&subject, "");
+    let is_named = rule.origin == Origin::File && rule.selectors.feature.is_some();
+    if let Some((limit, Number(nmse))) = rule.limit.nmse.filter(|_| is_named).zip(metric.nmse) {
+        if limit >= 1.0 {
+            let why = format!("`{}` would pass zeros, whose nmse is 1; give it less", rule.source);
+            return cell.error(Finding::NoEvidence, why);
+        }
+        let share = if nmse == 0.0 { 0.0 } else { nmse / limit };
+        (metric.rule, metric.bound, metric.share) = (rule.source.clone(), None, finite(share));
+        metric.limit = Limit { nmse: Some(limit), ..Limit::default() };
+        metric.failing = if share > 1.0 { metric.failing } else { 0 };
+    }
+    metric.status = if metric.share.0 <= 1.0 { Status::Ok } else { Status::Fail };
+    Cell { metrics: vec![metric], ..cell }.agreed()
 }
 
 fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool) -> Result<Cell> {
@@ -62,17 +124,19 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
         Against::F64 => "f64",
         Against::Device(name) => name,
         Against::Unfused => "unfused",
+        Against::Guards => "guards",
         Against::Nothing => "nothing",
     };
-    let name = format!("{}.{}", row.op, row.kind);
-    let id = CellId::new(&job.case.label(), &name, Sides::pair([against, &side]));
+    let id = CellId::new(&job.case.label(), &name_of(row), Sides::pair([against, &side]));
     let mut cell = Cell::new(CellId { within: Some(job.features[0].name.clone()), ..id });
     cell.running.devices[1] = is_own.then(|| device.description.clone());
     let Some(worst) = &row.worst else {
         return Ok(match &row.against {
             Against::Nothing => {
-                let why = "it has no f64 twin; here other backends are compared with the CPU";
-                cell.skipped(Skip::Unmeasurable, why)
+                let why = row.refusal.as_deref().unwrap_or_default();
+                let note =
+                    format!("nothing judged {}: {why}, and no other device has it", row.first);
+                cell.error(Finding::NothingCompared, note)
             }
             _ if has_culprit => cell.skipped(Skip::Unmeasurable, "its inputs were not finite"),
             _ => cell.error(Finding::NonFinite, "its inputs were not finite"),
@@ -80,16 +144,15 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
     };
     let [a, b] = worst.values.map(f64::from_bits);
     let ulp = Number(ulp_distance(a, b, UlpWidth::F32));
-    let finite = |size: f64| Number(if size < f64::MAX { size } else { f64::INFINITY });
     let (at, abs) = (wording::place(worst), finite(if a == b { 0.0 } else { (a - b).abs() }));
     let metric = worst.node.result.name.clone();
-    let mut judged = Metric {
+    let judged = Metric {
         name: metric.clone(),
-        rule: if row.against == Against::F64 { "its bound" } else { "built-in" }.into(),
+        rule: if row.refusal.is_none() { "its bound" } else { "built-in" }.into(),
         bound: Some(worst.arithmetic.clone()),
         share: finite(worst.share),
         max_abs: finite(row.max_abs),
-        nmse: Some(finite(row.max_nmse)),
+        nmse: (row.against != Against::Guards).then(|| finite(row.max_nmse)),
         compared: row.compared,
         differing: row.differing,
         failing: row.outside,
@@ -97,35 +160,16 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
         worst: Some(Worst { metric, index: None, at, a: Number(a), b: Number(b), abs, ulp }),
         ..Metric::default()
     };
-    // For arithmetic that no bound foresees, a user may put an NMSE in its place.
-    let (case, backends, devices) =
-        (&job.case.name, [against, own_name], [None, cell.running.devices[1].as_deref()]);
-    let subject =
-        Subject { case, feature: &name, family: &row.op, backends, devices, geometry: None };
-    let rule = inspection.tolerances.rule_for(&subject, "");
-    let is_for_ops = rule.origin == Origin::File && rule.selectors.feature.is_some();
-    if let Some(nmse) = rule.limit.nmse.filter(|_| is_for_ops) {
-        let share = if row.max_nmse == 0.0 { 0.0 } else { row.max_nmse / nmse };
-        (judged.rule, judged.bound, judged.share) = (rule.source.clone(), None, finite(share));
-        judged.limit = Limit { nmse: Some(nmse), ..Limit::default() };
-        judged.failing = if share > 1.0 { judged.failing } else { 0 };
-        if nmse >= 1.0 {
-            let why = format!("`{}` would pass zeros, whose nmse is 1; give it less", rule.source);
-            return Ok(cell.error(Finding::NoEvidence, why));
-        }
-    }
-    judged.status = if judged.share.0 <= 1.0 { Status::Ok } else { Status::Fail };
     let finding = if judged.max_abs.0.is_finite() { Finding::Drift } else { Finding::NonFinite };
-    let is_wrong = judged.status.fails();
-    cell = Cell { metrics: vec![judged], ..cell }.agreed();
-    if is_wrong {
+    cell = with_own_limit(cell, judged, inspection, &row.op);
+    if cell.metrics.iter().any(|metric| metric.status.fails()) {
         let first = row.first_failure.as_ref().unwrap_or(worst);
         let divergence = wording::divergence(row, first, keep(engine, inspection, row)?);
         cell = cell.failed(finding, "");
         cell.detail(|failure| failure.divergence = Some(divergence));
     }
-    if matches!(row.against, Against::Device(_)) {
-        cell.remark(format!("it has no f64 twin, so it is compared with {against}"));
+    if let Some(why) = &row.refusal {
+        cell.remark(format!("{why}, so it is compared with {against}"));
     }
     if row.unverified > 0 && !has_culprit {
         cell.remark(format!(
@@ -136,21 +180,25 @@ fn part(engine: &Ggml, inspection: &Inspection<'_>, row: &Row, has_culprit: bool
     Ok(cell)
 }
 
-/// Moves a row's reproducer out of the job's folder. Returns its path and the command to replay it.
-fn keep(engine: &Ggml, inspection: &Inspection<'_>, row: &Row) -> Result<Option<[String; 2]>> {
-    let (job, mut file) = (inspection.job, None);
-    if let Some(reproducer) = &row.reproducer {
-        let made = job.folder.join(&reproducer.file);
-        // Named by its content, so that the same finding is kept once and replaces no other.
-        let name = format!("{:.40}.{}-{}", row.op, row.kind, row.ran_on);
-        let (name, content) =
-            (file_name(&name, Naming::Readable), digest::of_file(&made)?.to_hex());
-        let path = inspection.findings.join(format!("{name}-{content:.8}.gguf"));
-        write_atomically(&path, |out| {
-            Ok(std::io::copy(&mut std::fs::File::open(&made)?, out).map(drop)?)
-        })?;
-        file = Some(path);
-    }
+/// Out of the job's folder. Returns the path as a shell takes it.
+fn copy(made: &Path, to: PathBuf) -> Result<String> {
+    write_atomically(
+        &to,
+        |out| Ok(std::io::copy(&mut std::fs::File::open(made)?, out).map(drop)?),
+    )?;
+    Ok(quote(vec![to.into_os_string()]))
+}
+
+fn keep(engine: &Ggml, inspection: &Inspection<'_>, row: &Row) -> Result<Option<Kept>> {
+    let (job, Some(reproducer)) = (inspection.job, &row.reproducer) else { return Ok(None) };
+    let made = Vec::from_iter(reproducer.files.iter().map(|file| job.folder.join(file)));
+    // Named by its content, so that the same finding is kept once and replaces no other.
+    let name = file_name(&format!("{:.40}.{}-{}", row.op, row.kind, row.ran_on), Naming::Readable);
+    let path =
+        inspection.findings.join(format!("{name}-{:.8}.gguf", digest::of_file(&made[0])?.to_hex()));
+    let kept =
+        |made: &PathBuf| copy(made, path.with_extension(made.extension().unwrap_or_default()));
+    let files = made.iter().map(kept).collect::<Result<_>>()?;
     let command = Launch::new(std::env::current_exe().unwrap_or("ulpgate".into())).arg("diff");
     // With the backend's own environment, which may be what brings the fault out.
     let command = match &engine.env_from {
@@ -162,20 +210,18 @@ fn keep(engine: &Ggml, inspection: &Inspection<'_>, row: &Row) -> Result<Option<
             .arg(&engine.prefix)
             .args(["--backends", &row.ran_on]),
     };
-    Ok(file.map(|path| {
-        let replay = command.arg("--gguf").arg(&path).command_line();
-        [quote(vec![path.into_os_string()]), replay]
-    }))
+    Ok(Some(Kept { files, replay: command.arg("--gguf").arg(&path).command_line() }))
 }
 
 /// Where the nodes ran, and the first that is wrong or in the wrong place.
 fn summary(
     engine: &Ggml,
     inspection: &Inspection<'_>,
-    rows: &[Row],
+    findings: &Findings,
     parts: &[Cell],
+    is_split: bool,
 ) -> Result<Cell> {
-    let device = &engine.found()?.device;
+    let (device, rows) = (&engine.found()?.device, &findings.rows);
     let mut cell = (inspection.blank)(&NODES).agreed();
     cell.running.devices[1] = Some(device.description.clone());
     let failed = rows.iter().zip(parts).filter(|(_, part)| part.status() == Status::Fail);
@@ -184,7 +230,7 @@ fn summary(
         .collect();
     let counted = parts.iter().filter(|part| part.status() != Status::Skip);
     let share = counted.filter_map(|part| Some(part.worst_metric()?.share.0)).fold(0.0, f64::max);
-    let own = rows.iter().filter(|row| row.ran_on == device.name);
+    let own = rows.iter().filter(|row| row.ran_on == device.name && !row.is_again);
     cell.metrics = vec![Metric {
         name: NODES.name.into(),
         status: if failed.is_empty() { Status::Ok } else { Status::Fail },
@@ -208,7 +254,8 @@ fn summary(
     // An accelerator and the CPU share a graph by design. A GPU should have all but the lookup.
     let is_allowed = |row: &Row| engine.may_fall_back.iter().any(|op| selects(op, &row.op));
     let is_stray = |row: &&Row| row.ran_on != device.name && !row.is_lookup && !is_allowed(row);
-    let strays = rows.iter().filter(|_| device.kind == DeviceKind::Gpu).filter(is_stray);
+    let strays =
+        rows.iter().filter(|_| device.kind == DeviceKind::Gpu && !is_split).filter(is_stray);
     if let Some(Row { first, op, kind, ran_on, .. }) =
         strays.clone().min_by_key(|row| row.first.place)
     {
@@ -222,6 +269,14 @@ fn summary(
         );
         cell = cell.error(finding, note);
         cell.detail(|failure| failure.stops.push(Stop { backend, finding, status: None }));
+    }
+    if rows.iter().any(|row| row.left_out > 0) {
+        cell.remark(
+            "large products were judged on a sample that has every place in a tile, and the tails",
+        );
+    }
+    if findings.has_repeats {
+        cell.remark("the tokens that only fill the cache were judged in one layer of each kind");
     }
     cell.running.placement = placement(rows, device);
     Ok(cell)

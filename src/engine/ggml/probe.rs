@@ -22,7 +22,9 @@ pub struct Probe {
 impl Probe {
     pub fn build(prefix: &Path, request: &Request) -> Result<Self> {
         let build = Build::against(prefix)?;
-        let engine = build::engines(&Request { sycl: false, ..request.clone() })?.program;
+        // The probe's sources are this release's, so the engine of another could not drive it.
+        let request = Request { sycl: false, prebuilt: None, ..request.clone() };
+        let engine = build::engines(&request)?.program;
         let program = Store::open()?.get_or_make(&build.digest()?, PROGRAM, |work| {
             say!("building the probe for {}", prefix.display());
             SOURCES.iter().try_for_each(|(name, text)| std::fs::write(work.join(name), text))?;
@@ -40,7 +42,7 @@ impl Probe {
     }
 
     /// The engine's arguments, short of what it is to do.
-    pub fn arguments(&self) -> [OsString; 5] {
+    pub fn arguments(&self) -> Vec<OsString> {
         self.build.engine_arguments(&self.program)
     }
 

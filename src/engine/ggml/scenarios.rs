@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ulpgate_ggml::graph::is_reproducer;
 use ulpgate_ggml::scenario::{FAMILY, Scenario, USUAL};
 use ulpgate_judge::Limit;
@@ -10,12 +10,16 @@ use ulpgate_judge::Limit;
 use crate::case::{Case, Check, Feature, Prompt};
 use crate::config::tolerances::{Rule, Selectors};
 
-/// The check of every node, and that of the fused logits against the unfused.
+/// The check of every node; that of the fused logits against the unfused; and that of a way's
+/// logits against those of one plain batch.
 pub const NODES: Check = Check { name: "nodes", against: "f64" };
 pub const FUSION: Check = Check { name: "fusion", against: "unfused" };
+pub const WAYS: Check = Check { name: "ways", against: "one batch" };
+/// What a model gives that has no logits.
+pub const EMBEDDINGS: &str = "embeddings";
 const REPLAY: &str = "replay";
 
-pub fn of(case: &Case, file: &Path) -> Result<Vec<Feature>> {
+pub fn of(case: &Case, file: &Path, has_a_gpu: bool) -> Result<Vec<Feature>> {
     if is_reproducer(file)? {
         let is_plain = case.prompt.is_none() && case.features.iter().all(|it| it.name == REPLAY);
         ensure!(is_plain, "{} is a reproducer, which takes no prompt or feature", file.display());
@@ -35,10 +39,18 @@ pub fn of(case: &Case, file: &Path) -> Result<Vec<Feature>> {
             USUAL[3]
         );
         let scenario: Scenario = feature.options.parse().with_context(|| format!("`{name}`"))?;
-        let has_text = matches!(case.prompt, Some(Prompt::Text(_)));
+        let has_text = matches!(case.prompt, Some(Prompt::Text(_) | Prompt::Ids(_)));
         let draws = scenario.tokens.is_some() || scenario.seed > 0;
         ensure!(!(has_text && draws), "`{name}` chooses its own tokens, so it takes no prompt");
-        Ok(Feature { checks: &[NODES, FUSION], ..feature.clone() })
+        let is_possible = has_a_gpu || !scenario.is_split();
+        let skip = (!is_possible)
+            .then(|| "it shares the model with a GPU, and no backend is one".to_owned());
+        if let Some(why) = skip.as_ref().filter(|_| !feature.is_implied) {
+            bail!("`{name}`: {why}");
+        }
+        let checks: &[_] =
+            if scenario.plain().is_some() { &[NODES, FUSION, WAYS] } else { &[NODES, FUSION] };
+        Ok(Feature { checks, skip, ..feature.clone() })
     };
     features.iter().map(checked).collect()
 }
@@ -58,5 +70,8 @@ pub fn limits() -> Vec<Rule> {
         ..Rule::default()
     };
     // Of two rules that are as specific, the first wins. Four bits turn a rounding into a large step.
-    vec![rule("logits=*4_*", 1.0, 2.0), rule(FAMILY, 0.2, 1.0)]
+    let mut embeddings =
+        Rule { limit: Limit { nmse: Some(0.01), ..Limit::default() }, ..rule(FAMILY, 0.0, 0.0) };
+    embeddings.selectors = Selectors { metric: Some(EMBEDDINGS.into()), ..embeddings.selectors };
+    vec![rule("logits=*4_*", 1.0, 2.0), rule(FAMILY, 0.2, 1.0), embeddings]
 }

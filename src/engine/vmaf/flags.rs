@@ -1,13 +1,14 @@
 //! The flags of a user's `vmaf`. The bundled engine takes its devices and `--cpumask` too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::builds;
+use super::Keys;
 use crate::build;
 use crate::config::Manifest;
-use crate::engine::Choices;
+use crate::config::manifest::BackendEntry;
+use crate::engine::{Choices, Kind, builds};
 use crate::files::console::say;
 use crate::process::Launch;
 
@@ -54,6 +55,12 @@ fn command(text: &str) -> Result<Launch> {
     Ok(Launch::new(program).args(arguments))
 }
 
+fn find(program: &Path) -> Result<PathBuf> {
+    let found = which::which(program).or_else(|_| which::which(Path::new(".").join(program)));
+    let found = found.ok().with_context(|| format!("no program at {}", program.display()))?;
+    Ok(std::path::absolute(found)?)
+}
+
 impl VmafFlags {
     /// How many programs it names.
     pub fn builds(&self) -> usize {
@@ -82,7 +89,14 @@ impl VmafFlags {
             say!("building: {}", step.command_line());
             build::succeed_slowly("building", step)?;
         }
-        manifest.backends = builds::backends(&self.vmaf_binary, &choices.backends)?;
+        let programs = self.vmaf_binary.iter().map(|it| find(it)).collect::<Result<Vec<_>>>()?;
+        let usual = ["scalar", "cpu"].map(String::from);
+        let usual = &usual[usize::from(self.builds() > 1)..];
+        let names = if choices.backends.is_empty() { usual } else { &choices.backends };
+        manifest.backends = builds::backends(&programs, names, |program, mode| {
+            let (vmaf, mode) = (program.into(), Some(mode.into()));
+            BackendEntry::of(Kind::Vmaf(Keys { vmaf, mode, args: Vec::new(), is_of_a_flag: true }))
+        })?;
         if self.builds() > 1 && !choices.backends.is_empty() {
             choices.backends = manifest.backends.keys().cloned().collect();
         }

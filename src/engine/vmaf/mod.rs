@@ -1,6 +1,5 @@
 //! A user's libvmaf: Netflix's `vmaf`, or the fork's.
 
-mod builds;
 pub(super) mod dialect;
 pub mod flags;
 mod keys;

@@ -1,5 +1,6 @@
 //! Reads two outputs through the judge, and makes a cell of what it finds.
 
+mod arithmetic;
 mod integers;
 mod known;
 mod mending;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use regex::Regex;
 use ulpgate_formats::output::{Exact, Output};
 
+pub use self::arithmetic::coarser;
 pub use self::integers::EXACT;
 use self::integers::{Chooser, holds_integers};
 pub use self::known::apply_known;

@@ -8,7 +8,7 @@ use crate::report::{Cell, Finding, Skip, Stop, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Measured(Measured),
+    Measured(Box<Measured>),
     Failed(Failure),
     /// It never started, for this reason.
     Skipped(Skip, String),
@@ -36,7 +36,26 @@ pub struct Failure {
     pub was_declined: bool,
 }
 
+impl From<Measured> for Outcome {
+    fn from(measured: Measured) -> Self {
+        match &measured.output.declined {
+            Some(why) => Self::declined("cannot run it in this way".into(), why.clone()),
+            None => Self::Measured(measured.into()),
+        }
+    }
+}
+
 impl Outcome {
+    pub fn declined(what: String, printed: String) -> Self {
+        Self::Failed(Failure {
+            finding: Finding::Refused,
+            status: None,
+            what,
+            printed,
+            was_declined: true,
+        })
+    }
+
     pub fn output(&self) -> Option<&Output> {
         if let Self::Measured(measured) = self { Some(&measured.output) } else { None }
     }
@@ -65,7 +84,9 @@ pub fn verdict<const SIDES: usize>(
         cell.verdict = Verdict::Skip(Skip::Unmeasurable);
     }
     for (name, outcome) in sides {
-        if let Outcome::Measured(Measured { runs, runs_differing: odd @ 1.., .. }) = outcome {
+        if let Outcome::Measured(measured) = outcome
+            && let Measured { runs, runs_differing: odd @ 1.., .. } = **measured
+        {
             let note = format!(
                 "{name} is nondeterministic: {odd} of {runs} runs differed from the others"
             );

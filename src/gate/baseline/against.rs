@@ -149,6 +149,13 @@ impl Observer for Revision<'_> {
                 let cell = self.cell(&then.runs[0].1, now, index)?;
                 moves.lock().expect("nothing panics here").push(cell);
             }
+            for (backend, run) in &now.runs {
+                let (names, earlier) = ([&*self.name_of(backend), &backend.name], then.runs.iter());
+                for (_, earlier) in earlier.filter(|(it, _)| it.name == backend.name) {
+                    let coarser = earlier.coarser_in(run, now.case, names);
+                    moves.lock().expect("nothing panics here").extend(coarser);
+                }
+            }
             Ok(())
         };
         let place = |name: &str| self.suite.backends.iter().position(|then| then.name == name);

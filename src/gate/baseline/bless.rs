@@ -1,11 +1,11 @@
 //! Records the reference's results as baselines.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use ulpgate_formats::output::Output;
+use ulpgate_formats::output::{Arithmetic, Output};
 use ulpgate_judge::Limit;
 
 use super::snapshot::Snapshot;
@@ -18,7 +18,7 @@ use crate::config::{Manifest, Tolerances};
 use crate::files::write_bytes;
 use crate::gate::assess::{subject, verdict};
 use crate::gate::work::{Selection, Suite, Unit, Work, entry};
-use crate::gate::{Closed, Entry, Gate, Observer, UnitRuns};
+use crate::gate::{Closed, Entry, Executor, Gate, Observer, UnitRuns};
 use crate::process;
 use crate::report::evidence::Between;
 use crate::report::wording::details;
@@ -71,7 +71,10 @@ pub fn spare_candidates(manifest: &mut Manifest) {
     };
     let references: HashSet<_> = manifest.cases.iter().filter_map(reference_of).collect();
     for (name, entry) in manifest.backends.iter_mut().skip(1) {
-        if !references.contains(name) {
+        if entry.needs_no_other() {
+            // A llama.cpp's arithmetic is stored too, where this machine has its device.
+            entry.optional |= !references.contains(name);
+        } else if !references.contains(name) {
             entry.platforms = Some(Vec::new());
         }
     }
@@ -81,7 +84,9 @@ pub fn spare_candidates(manifest: &mut Manifest) {
 /// written until all has run, so a run that is stopped changes nothing.
 pub fn bless(gate: Gate<'_>, work: &Work) -> Result<(Closed, Vec<Blessing>)> {
     let (suite, store) = (gate.suite, Store::of(&gate.suite.manifest));
-    let scribe = Scribe { suite, store, inputs: Digests::default(), drafts: Mutex::default() };
+    let (inputs, drafts, candidates) =
+        (Digests::default(), Mutex::default(), candidates(&gate, work)?);
+    let scribe = Scribe { suite, store, inputs, candidates, drafts };
     // What a run lacks as a whole is for `run` to say, which has the other backends too.
     let selection = work.selection.clone().map(|it| Selection { is_narrowed: true, ..it });
     let mut of_references = Work { selection, has_baselines: false, ..work.clone() };
@@ -124,6 +129,29 @@ pub fn bless(gate: Gate<'_>, work: &Work) -> Result<(Closed, Vec<Blessing>)> {
     Ok((report, blessings))
 }
 
+/// By case and feature, and then by backend.
+type Arithmetics = HashMap<(String, String), BTreeMap<String, Arithmetic>>;
+
+/// Of the backends that tell it and are no reference. Whether they are sound is for `run` to say.
+fn candidates(gate: &Gate<'_>, work: &Work) -> Result<Arithmetics> {
+    let mut all = Arithmetics::new();
+    for Unit { case, backends } in &work.units {
+        let others = backends[1..].iter().map(|&index| &gate.suite.backends[index]);
+        for backend in others.filter(|it| it.engine.traits().runs_models) {
+            let (workspace, threads) = (&gate.workspace, backend.threads);
+            let run =
+                Executor { backend, case, workspace, threads, repeat: 1, cache: None }.run()?;
+            for (feature, outcome) in case.features.iter().zip(&run.outcomes) {
+                let of_feature = all.entry((case.label(), feature.name.clone())).or_default();
+                of_feature.extend(
+                    outcome.output().map(|it| (backend.name.clone(), it.arithmetic.clone())),
+                );
+            }
+        }
+    }
+    Ok(all)
+}
+
 /// Removes the baselines of cases and features that are gone. `work` must be unfiltered.
 pub fn remove_unplanned(suite: &Suite, work: &Work) -> Result<Vec<Blessing>> {
     let store = Store::of(&suite.manifest);
@@ -160,6 +188,7 @@ struct Scribe<'a> {
     suite: &'a Suite,
     store: Store,
     inputs: Digests,
+    candidates: Arithmetics,
     drafts: Mutex<HashMap<CellId, Draft>>,
 }
 
@@ -198,10 +227,16 @@ impl Scribe<'_> {
         let subject = subject(case, feature, [BASELINE, backend], [None, Some(now)]);
         let results = Snapshot::of(&own_part(now, feature))?;
         let against_itself = results.judge(&results, &subject, &self.suite.tolerances, true);
-        let new =
+        let mut new =
             Baseline::new(case, feature, backend, self.inputs.of_feature(case, feature)?, results);
+        let old = self.store.read(case, feature);
+        // That of a device which this machine lacks stays.
+        new.arithmetic.extend(old.iter().flatten().flat_map(|old| old.arithmetic.clone()));
+        new.arithmetic.extend(
+            self.candidates.get(&(case.label(), feature.name.clone())).cloned().unwrap_or_default(),
+        );
         let text = new.text()?;
-        let told = match self.store.read(case, feature) {
+        let told = match old {
             Ok(None) => (Change::New, Vec::new()),
             Err(error) => (Change::New, vec![format!("it replaces a damaged one: {error:#}")]),
             Ok(Some(old)) if old.text()? == text => (Change::Unchanged, Vec::new()),
@@ -209,6 +244,9 @@ impl Scribe<'_> {
                 let mut moved = old.results.judge(&new.results, &subject, &any_change(), true);
                 if old.input != new.input {
                     moved.remark("the input has changed");
+                }
+                if old.arithmetic != new.arithmetic {
+                    moved.remark("another backend's arithmetic is new, or has changed");
                 }
                 if old.backend != new.backend {
                     moved.remark(format!("it was from {}, and is now from {backend}", old.backend));

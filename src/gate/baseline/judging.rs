@@ -8,9 +8,9 @@ use super::store::{Baseline, Store};
 use super::{BASELINE, id_of, own_part, unjudged};
 use crate::case::{Case, Digests, Feature};
 use crate::engine::Backend;
-use crate::gate::assess::{apply_known, subject, verdict};
+use crate::gate::assess::{apply_known, coarser, subject, verdict};
 use crate::gate::work::{Suite, Work, entry};
-use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, UnitRuns};
+use crate::gate::{Entry, Gate, Ledger, Observer, Plan, Proof, Run, UnitRuns};
 use crate::report::evidence::Between;
 use crate::report::wording::counted;
 use crate::report::{AskedKind, Cell, CellId, Finding, Skip, Standing, Status};
@@ -120,6 +120,18 @@ impl<'a> Baselines<'a> {
         Ok(Some(if stands_in { apply_known(cell, &case.name, self.suite) } else { cell }))
     }
 
+    fn coarser(&self, UnitRuns { case, runs }: &UnitRuns<'_>, index: usize) -> Vec<Cell> {
+        let feature = &case.features[index];
+        let stored = feature.checks.first().and_then(|_| self.store.read(case, feature).ok()?);
+        let of_backend = |(backend, run): &(&Backend, Run)| {
+            let (then, now) =
+                (stored.as_ref()?.arithmetic.get(&backend.name)?, run.outcomes[index].output()?);
+            Some(coarser((case, feature), [BASELINE, &backend.name], [then, &now.arithmetic]))
+        };
+        let cells = runs.iter().filter_map(of_backend).flatten();
+        cells.map(|cell| cell.noting("if that is meant, `ulpgate bless` records it")).collect()
+    }
+
     fn compared(
         &self,
         case: &Case,
@@ -161,7 +173,10 @@ impl Observer for Baselines<'_> {
 
     fn see(&self, unit: &UnitRuns<'_>, cells: &mut Vec<Cell>) -> Result<()> {
         let features = if self.are_judged() { unit.case.features.len() } else { 0 };
-        (0..features).try_for_each(|index| self.cell(unit, index).map(|cell| cells.extend(cell)))
+        for index in 0..features {
+            cells.extend(self.cell(unit, index)?.into_iter().chain(self.coarser(unit, index)));
+        }
+        Ok(())
     }
 
     fn conclude(&self, ledger: &mut Ledger) -> Result<()> {

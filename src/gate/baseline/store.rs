@@ -1,11 +1,12 @@
 //! The folder of baselines: a folder for each case, and in it a file for each feature.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de};
+use ulpgate_formats::output::Arithmetic;
 use ulpgate_formats::scores::LOG_LIMIT;
 use ulpgate_formats::text;
 
@@ -30,6 +31,9 @@ pub struct Baseline {
     /// The digest of what it was given.
     pub input: String,
     pub results: Snapshot,
+    /// Of every backend that tells it, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub arithmetic: BTreeMap<String, Arithmetic>,
 }
 
 fn known_version<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
@@ -50,7 +54,8 @@ impl Baseline {
         results: Snapshot,
     ) -> Self {
         let (case, feature) = (case.name.clone(), feature.name.clone());
-        Self { version: VERSION, case, feature, backend: backend.into(), input, results }
+        let (backend, arithmetic) = (backend.into(), BTreeMap::new());
+        Self { version: VERSION, case, feature, backend, input, results, arithmetic }
     }
 
     fn read(path: &Path) -> Result<Self> {

@@ -103,17 +103,17 @@ impl Unit {
         checks.chain(self.cells(pairing).iter().map(|cell| cell.entry(self, suite))).collect()
     }
 
-    /// The entries that its backends owe on their own, each with the place of its backend.
-    pub fn checks(&self, suite: &Suite) -> Vec<(usize, Entry)> {
+    /// The entries that its backends owe on their own, each with the places of its backend and feature.
+    pub fn checks(&self, suite: &Suite) -> Vec<([usize; 2], Entry)> {
         let (case, mut entries) = (&self.case, Vec::new());
-        for feature in &case.features {
+        for (place, feature) in case.features.iter().enumerate() {
             for (side, &index) in self.backends.iter().enumerate() {
                 let backend = &suite.backends[index];
                 for check in feature.checks {
                     let id = check_id(case, feature, check, backend);
                     let entry = entry(id, Between::Methods, case, feature, &[backend]);
                     let entry = entry.of_family(&case.name, check.name);
-                    entries.push((side, suite.with_known_failures(entry)));
+                    entries.push(([side, place], suite.with_known_failures(entry)));
                 }
             }
         }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use ulpgate_formats::files::write_atomically;
 use ulpgate_ggml::model::Recipe;
+use ulpgate_ggml::scenario::USUAL;
 
 use crate::common::{Ran, read_json, run, ulpgate};
 
@@ -27,9 +28,12 @@ struct Folder(TempDir);
 
 impl Folder {
     fn new() -> Self {
+        Self::with(include_str!("../../../fixtures/llama.model.toml"))
+    }
+
+    fn with(recipe: &str) -> Self {
         let folder = tempfile::Builder::new().prefix("my port").tempdir().unwrap();
-        let recipe: Recipe =
-            toml::from_str(include_str!("../../../fixtures/llama.model.toml")).unwrap();
+        let recipe: Recipe = toml::from_str(recipe).unwrap();
         write_atomically(&folder.path().join("model.gguf"), |out| recipe.write(out)).unwrap();
         Self(folder)
     }
@@ -58,25 +62,106 @@ impl Folder {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn every_op_of_four_architectures_holds_to_f64_in_two_releases() {
-    for prefix in [newer(), installed("ULPGATE_OLDER_LLAMA_CPP")] {
-        let ways = "logits=single=2,logits=single=1:flash=on:kv=q8_0";
-        let words = format!("run --ggml {prefix} --backends CPU --features {ways}");
-        let (_, cells) = Folder::new().report(&words, 0);
-        for cell in &cells {
-            assert_eq!(cell["status"], "OK", "{cell}");
-        }
-        for op in ["ROPE.F32", "MUL_MAT_ID.Q4_K", "SSM_CONV.F32", "FLASH_ATTN_EXT.Q8_0"] {
-            assert!(cells.iter().any(|it| it["feature"] == op && it["backend_a"] == "f64"), "{op}");
-        }
+fn every_op_of_the_generated_models_holds_to_f64_in_every_way_that_they_can_take() {
+    let (ran, cells) = Folder::new().report(&format!("diff --ggml {} --backends CPU", newer()), 0);
+    ran.says("llama.cpp gave this model no node of flash attention");
+    ran.says("the model takes its whole input in one batch").says("judged on a sample");
+    for cell in &cells {
+        let is_a_decoder = !["mamba", "bert", "t5"].iter().any(|name| cell["case"] == *name);
+        let is_owed =
+            cell["within"] == "logits" || is_a_decoder && cell["within"] != "logits=shift=on";
+        assert!(cell["status"] == "OK" || !is_owed, "{cell}");
     }
+    for op in ["ROPE.F16", "MUL_MAT_ID.Q4_K", "SSM_SCAN.F32", "NORM.F32", "FLASH_ATTN_EXT.Q8_0"] {
+        assert!(cells.iter().any(|it| it["feature"] == op && it["backend_a"] == "f64"), "{op}");
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn two_releases_are_compared_and_the_older_has_a_fault_that_no_node_shows() {
+    let (folder, older) = (Folder::new(), installed("ULPGATE_OLDER_LLAMA_CPP"));
+    let both = format!("diff --ggml {older} --ggml {} --backends CPU", newer());
+    folder
+        .run(&format!("{both} --gguf model.gguf"))
+        .exits(0)
+        .says("CPU@llama-7880 vs CPU@llama-9222");
+    let twice = format!("diff --ggml {older} --ggml {older} --gguf model.gguf");
+    folder.run(&twice).exits(2).says("one build");
+
+    // Its Qwen3-Next leaves a wrong state after a batch.
+    let ways = "logits=single=2,logits=single=1:flash=on:kv=q8_0";
+    let (_, cells) =
+        folder.report(&format!("run --ggml {older} --backends CPU --features {ways}"), 1);
+    for cell in cells.iter().filter(|cell| cell["status"] != "SKIP") {
+        let is_wrong = cell["case"] == "qwen3next" && cell["feature"] == "ways";
+        assert_eq!(cell["status"], if is_wrong { "FAIL" } else { "OK" }, "{cell}");
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_way_that_did_not_happen_is_no_pass() {
+    let words = format!("diff --gguf model.gguf --ggml {} --backends CPU --features", newer());
+    let mamba = Folder::with(include_str!("../../../fixtures/mamba.model.toml"));
+    mamba.run(&format!("{words} logits=flash=on")).exits(1).says("no node of flash attention");
+    mamba.run(&format!("{words} logits=k=q8_0")).exits(1).says("no cache of Q8_0");
+    mamba.run(&format!("{words} logits=ubatch=16")).exits(1).says("fits into one");
+    mamba.run(&format!("{words} logits=offload=1")).exits(2).says("no backend is one");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn an_encoder_is_compared_by_its_embedding() {
+    let folder = Folder::with(include_str!("../../../fixtures/bert.model.toml"));
+    let words =
+        format!("diff --gguf model.gguf --ggml {} --backends CPU BLAS --tokens 40", newer());
+    let (_, cells) = folder.report(&words, 0);
+    let metric = &cells.iter().find(|cell| cell["feature"] == "logits").unwrap()["metrics"][0];
+    assert_eq!((&metric["name"], &metric["compared"]), (&"embeddings".into(), &256.into()));
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn a_near_tie_in_a_router_is_named_and_fails_no_sound_backend() {
+    let folder = Folder::with(include_str!("../../../fixtures/qwen3moe.model.toml"));
+    let words = format!("diff --gguf model.gguf --backends CPU --ggml {} --features", newer());
+    let ran = folder.run(&format!("{words} logits=tokens=60:single=1:flash=on:kv=q8_0:seed=14"));
+    ran.exits(0).says("ways / one batch vs CPU: a router's near-tie").says("for expert");
+}
+
+#[test]
+#[ignore = "needs llama.cpp"]
+fn the_nodes_of_chosen_layers_and_tokens_are_dumped() {
+    let folder = Folder::new();
+    let words = format!("diff --gguf model.gguf --ggml {} --backends CPU --tokens", newer());
+    let dump = |ids: &str, name: &str| {
+        let way = "logits=dump=on:layers=1:positions=1-2";
+        folder
+            .run(&format!("{words} {ids} --features {way}"))
+            .exits(0)
+            .says("model-CPU.safetensors");
+        let made = folder.0.path().join("ulpgate-findings/model-CPU.safetensors");
+        fs::rename(made, folder.0.path().join(name)).unwrap();
+        ulpgate_formats::tensor::open(&folder.0.path().join(name)).unwrap()
+    };
+    let tensors = dump("[5,9,200,7]", "a.safetensors");
+    assert!(tensors.iter().all(|it| it.name.contains("-1") && it.shape[0] == 2));
+    assert_eq!((&*tensors[0].name, &*tensors[tensors.len() - 1].name), ("norm-1", "l_out-1"));
+    dump("5,9,200,8", "later.safetensors");
+    dump("6,9,200,7", "earlier.safetensors");
+    folder.run("compare a.safetensors later.safetensors").exits(0);
+    folder.run("compare a.safetensors earlier.safetensors").exits(1).says("norm-1");
+    folder.run(&format!("{words} 5,251 --features logits")).exits(1).says("no token 251");
 }
 
 #[test]
 #[ignore = "needs llama.cpp"]
 fn a_clean_vulkan_passes_and_is_credited_only_with_its_own_nodes() {
     let words = format!("diff --gguf model.gguf --ggml {} --backends CPU Vulkan0", newer());
-    let (ran, cells) = Folder::new().report(&words, 0);
+    // Each further way has shaders of its own to compile.
+    let ways = USUAL[..6].join(",");
+    let (ran, cells) = Folder::new().report(&format!("{words} --features {ways}"), 0);
     ran.says("CPU (for Vulkan0)").says("ran on Vulkan0, ").says("on CPU (GET_ROWS)");
     ran.never_says("own bundled engines");
     let is_pair = |cell: &&Value| cell["backend_a"] == "CPU" && cell["backend_b"] == "Vulkan0";

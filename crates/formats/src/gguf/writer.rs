@@ -17,6 +17,7 @@ pub struct NewTensor {
 
 #[derive(Clone, Debug)]
 pub enum Metadata {
+    Flag(bool),
     Count(u32),
     Real(f32),
     Text(String),
@@ -58,6 +59,7 @@ impl Writer {
         let padded = |bytes: usize| (bytes as u64).next_multiple_of(self.alignment.into());
         let mut metadata = self.metadata();
         metadata.extend(more.iter().map(|(key, value)| match value {
+            Metadata::Flag(flag) => (&**key, 7, vec![u8::from(*flag)]),
             Metadata::Count(count) => (&**key, 4, count.to_le_bytes().to_vec()),
             Metadata::Real(real) => (&**key, 6, real.to_le_bytes().to_vec()),
             Metadata::Text(text) => (&**key, 8, string(text)),

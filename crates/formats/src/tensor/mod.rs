@@ -178,7 +178,7 @@ impl Tensor {
     }
 
     /// Little-endian, in row-major order.
-    fn write_values(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn write_values(&self, out: &mut dyn Write) -> Result<()> {
         const PIECE: usize = 1 << 16;
         let mut reader = self.reader()?;
         for _ in 0..self.len().div_ceil(PIECE as u64) {

@@ -22,8 +22,9 @@ pub struct Layout {
     pub libraries: Vec<PathBuf>,
     /// The folder of llama.cpp's shared library.
     pub runtime: PathBuf,
-    /// The folder of the backends, which some builds load only at run time.
-    pub backends: PathBuf,
+    /// The folder of the backends, which some builds load only at run time. With none, they are
+    /// linked, or in the `GGML_BACKEND_DIR` that ggml remembers.
+    pub backends: Option<PathBuf>,
 }
 
 impl Layout {
@@ -67,7 +68,7 @@ impl Layout {
         };
         let (linked, loaded): (&[_], &[_]) = match cfg!(windows) {
             true => (&["*.lib", "lib*.dll.a"], &["*.dll", "lib*.dll"]),
-            false => (&["lib*.so"], &["lib*.so"]),
+            false => (&["lib*.so", "lib*.dylib"], &["lib*.so", "lib*.dylib"]),
         };
         let runtime = library("llama", loaded)?.parent().unwrap_or(prefix).to_owned();
         let has_backends = |folder: &&PathBuf| {
@@ -75,13 +76,15 @@ impl Layout {
             files.any(|file| {
                 let (name, path) = (file.file_name(), file.path());
                 name.to_string_lossy().contains("ggml-cpu")
-                    && ulpgate_formats::files::has_extension(&path, &["so", "dll"])
+                    && ulpgate_formats::files::has_extension(&path, &["so", "dll", "dylib"])
             })
         };
+        // Where packagers put `GGML_BACKEND_DIR`.
+        let apart = within(folders.clone(), &["ggml", "ggml/backends0", "../libexec"]);
         Ok(Self {
             headers,
             libraries: LIBRARIES.iter().map(|name| library(name, linked)).collect::<Result<_>>()?,
-            backends: folders.iter().find(has_backends).unwrap_or(&runtime).clone(),
+            backends: folders.iter().chain(&apart).find(has_backends).cloned(),
             runtime,
         })
     }
@@ -90,7 +93,7 @@ impl Layout {
     pub fn passed_over_for(&self, loaded: &Path) -> Option<PathBuf> {
         let stem = |file: &Path| Some(file.file_name()?.to_str()?.split('.').next()?.to_owned());
         let folders = self.libraries.iter().filter_map(|file| file.parent());
-        let folders = [&*self.runtime, &self.backends].into_iter().chain(folders);
+        let folders = [&*self.runtime].into_iter().chain(self.backends.as_deref()).chain(folders);
         let files = folders.flat_map(Path::read_dir).flatten().flatten().map(|file| file.path());
         let own: Vec<_> = files.filter(|file| stem(file) == stem(loaded)).collect();
         let is_own = own.iter().any(|file| dunce::canonicalize(file).is_ok_and(|it| it == loaded));

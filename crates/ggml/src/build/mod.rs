@@ -16,11 +16,17 @@ use crate::graph;
 /// What the compiler leaves in its folder.
 pub const PROGRAM: &str = if cfg!(windows) { "probe.exe" } else { "probe" };
 /// What it must find there, by name.
-pub const SOURCES: [(&str, &str); 3] = [
+pub const SOURCES: [(&str, &str); 6] = [
     ("library.hpp", include_str!("library.hpp")),
+    ("model.hpp", include_str!("model.hpp")),
     ("probe.cpp", include_str!("probe.cpp")),
+    ("replay.hpp", include_str!("replay.hpp")),
     ("scheduler.hpp", include_str!("scheduler.hpp")),
+    ("wire.hpp", include_str!("wire.hpp")),
 ];
+/// What the probe uses if `llama.h` declares it.
+const NEWER: [&str; 3] =
+    ["llama_batch_ext_init", "llama_model_n_embd_out", "llama_set_adapters_lora"];
 
 /// The variables by which a user has a library from elsewhere loaded.
 pub const NAMES_A_LIBRARY: [&str; 2] = ["LD_PRELOAD", "GGML_BACKEND_PATH"];
@@ -41,11 +47,15 @@ impl Build {
         for folder in IndexSet::<_>::from_iter(layout.headers.iter().filter_map(|at| at.parent())) {
             arguments.extend(["-I".into(), folder.into()]);
         }
+        let header = String::from_utf8_lossy(&std::fs::read(&layout.headers[0])?).into_owned();
+        let declared = NEWER.iter().filter(|name| header.contains(*name));
+        arguments.extend(declared.map(|name| format!("-DHAS_{}", name.to_uppercase()).into()));
         arguments.push("probe.cpp".into());
         arguments.extend(layout.libraries.iter().map(Into::into));
         let flags: &[_] = match (is_msvc, cfg!(windows)) {
             (true, _) => &["/nologo", "/std:c++17", "/EHsc", "/Feprobe.exe"],
             (_, true) => &["-std=c++17", "-static-libstdc++", "-static-libgcc", "-o", PROGRAM],
+            _ if cfg!(target_os = "macos") => &["-std=c++17", "-o", PROGRAM],
             // The libraries' own needs, such as a newer C++ library, are met when they are loaded.
             _ => &["-std=c++17", "-ldl", "-Wl,--allow-shlib-undefined", "-o", PROGRAM],
         };
@@ -100,9 +110,13 @@ impl Build {
     }
 
     /// The arguments with which `ulpgate-engine` drives `probe`, short of what it is to do.
-    pub fn engine_arguments(&self, probe: &Path) -> [OsString; 5] {
-        let (command, backends) = (graph::COMMAND.into(), self.layout.backends.clone().into());
-        [command, "--probe".into(), probe.into(), "--backends-in".into(), backends]
+    pub fn engine_arguments(&self, probe: &Path) -> Vec<OsString> {
+        let backends =
+            self.layout.backends.iter().flat_map(|at| ["--backends-in".into(), at.into()]);
+        [graph::COMMAND.into(), "--probe".into(), probe.into()]
+            .into_iter()
+            .chain(backends)
+            .collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Copies nodes out of the running graph, before they are computed.
+//! Copies a stretch of the running graph: its inputs, and what each node leaves.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,33 +6,53 @@ use std::sync::Arc;
 use anyhow::Result;
 use ulpgate_formats::gguf::Model;
 
-use super::fragment::{Data, Fragment, Op, Tensor};
+use super::fragment::{Data, Fragment, Memory, Op, Tensor};
 use super::probe::{Live, Next, Probe};
 
 #[derive(Default)]
 pub struct Capture {
     pub nodes: Fragment,
+    pub memory: Memory,
+    /// Of all that was read.
+    pub bytes: usize,
     by_address: HashMap<i64, usize>,
     /// Of the tensor that owns the last node's memory.
     result_address: i64,
 }
 
 impl Capture {
+    /// Whether the node would write over what an earlier one left, which would then be lost.
+    pub fn is_overwritten_by(&self, next: &Next) -> bool {
+        let home = self.by_address.get(&next.result.home().address);
+        !next.op.is_view() && home.is_some_and(|home| self.memory.contains_key(home))
+    }
+
+    /// Before the node is computed.
     pub fn add(&mut self, probe: &mut Probe, model: &Arc<Model>, next: &Next) -> Result<()> {
-        let mut input =
-            |live: Option<&Live>| live.map(|at| self.input(probe, model, at)).transpose();
-        let sources =
-            next.sources.iter().map(|live| input(live.as_ref())).collect::<Result<_>>()?;
-        let views = input(next.result.owner.as_deref())?;
-        let op = Some(Op { sources, ..next.op.clone() });
-        self.push(&next.result, Tensor { views, op, ..next.result.tensor.clone() });
-        self.result_address = next.result.owner.as_deref().unwrap_or(&next.result).address;
+        // A cast names itself as its destination.
+        let is_itself = |live: &Live| live.address == next.result.address;
+        for live in next.sources.iter().flatten().filter(|live| !is_itself(live)) {
+            self.input(probe, model, live)?;
+        }
+        let owner = next.result.owner.as_deref();
+        let views = owner.map(|owner| self.input(probe, model, owner)).transpose()?;
+        self.by_address.insert(next.result.address, self.nodes.tensors.len());
+        let place = |live: &Option<Live>| Some(self.by_address[&live.as_ref()?.address]);
+        let op = Some(Op { sources: next.sources.iter().map(place).collect(), ..next.op.clone() });
+        self.nodes.tensors.push(Tensor { views, op, ..next.result.tensor.clone() });
+        self.result_address = next.result.home().address;
         Ok(())
     }
 
-    /// Once the nodes are computed.
-    pub fn result(&self, probe: &mut Probe) -> Result<Data> {
-        probe.read(self.result_address)
+    /// Once it is computed.
+    pub fn take_result(&mut self, probe: &mut Probe) -> Result<()> {
+        let result = self.read(probe, self.result_address)?;
+        self.memory.insert(self.nodes.result_home(), result);
+        Ok(())
+    }
+
+    fn read(&mut self, probe: &mut Probe, address: i64) -> Result<Data> {
+        probe.read(address).inspect(|data| self.bytes += data.size())
     }
 
     fn input(&mut self, probe: &mut Probe, model: &Arc<Model>, live: &Live) -> Result<usize> {
@@ -42,16 +62,14 @@ impl Capture {
         let mut tensor = live.tensor.clone();
         if let Some(owner) = &live.owner {
             tensor.views = Some(self.input(probe, model, owner)?);
+        } else if let Some(data) = in_file(model, &tensor) {
+            (tensor.data, tensor.in_model) = (data, Some(live.address));
         } else {
-            tensor.data = in_file(model, &tensor).map_or_else(|| probe.read(live.address), Ok)?;
+            tensor.data = self.read(probe, live.address)?;
         }
-        Ok(self.push(live, tensor))
-    }
-
-    fn push(&mut self, live: &Live, tensor: Tensor) -> usize {
         self.by_address.insert(live.address, self.nodes.tensors.len());
         self.nodes.tensors.push(tensor);
-        self.nodes.tensors.len() - 1
+        Ok(self.nodes.tensors.len() - 1)
     }
 }
 

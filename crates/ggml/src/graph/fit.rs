@@ -17,12 +17,17 @@ pub struct Fit {
     pub differing: u64,
     pub unverified: u64,
     pub outside: u64,
+    /// The values that a sample passed over.
+    pub left_out: u64,
     pub max_abs: f64,
     outside_within: Option<[Shape; 2]>,
     worst: Option<Worst>,
     squared_shares: f64,
     squared_errors: f64,
     squared_values: f64,
+    squared_bounds: f64,
+    /// Of how far the expected values were moved from the exact ones, to follow a known rounding.
+    squared_shifts: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +58,7 @@ impl Fit {
         self.compared += 1;
         if value.is_finite() {
             self.squared_values += value * value;
+            self.squared_bounds += if bound.is_finite() { bound * bound } else { 0.0 };
         }
         if found == value && self.worst.is_some() {
             return;
@@ -73,6 +79,15 @@ impl Fit {
         }
     }
 
+    #[inline]
+    pub fn note_shift(&mut self, shift: f64) {
+        self.squared_shifts += shift * shift;
+    }
+
+    pub fn sampled(self, left_out: usize) -> Self {
+        Self { left_out: left_out as u64, ..self }
+    }
+
     fn widen(&mut self, [low, high]: [Shape; 2]) {
         let [lowest, highest] = self.outside_within.get_or_insert([low, high]);
         for axis in 0..4 {
@@ -90,6 +105,9 @@ impl Fit {
         self.squared_shares += other.squared_shares;
         self.squared_errors += other.squared_errors;
         self.squared_values += other.squared_values;
+        self.squared_bounds += other.squared_bounds;
+        self.squared_shifts += other.squared_shifts;
+        self.left_out += other.left_out;
         other.outside_within.into_iter().for_each(|within| self.widen(within));
         if other.worst.is_some_and(|new| self.worst.is_none_or(|old| new.share > old.share)) {
             self.worst = other.worst;
@@ -110,6 +128,26 @@ impl Fit {
     pub fn nmse(&self) -> f64 {
         let nmse = self.squared_errors / self.squared_values;
         if self.squared_errors == 0.0 { 0.0 } else { nmse.min(f64::MAX) }
+    }
+
+    fn as_share_of_values(&self, squares: f64) -> f64 {
+        let share = (squares / self.squared_values).sqrt();
+        if share.is_finite() { share } else { 0.0 }
+    }
+
+    /// How far its values typically are from the exact ones, as a share of a typical value.
+    pub fn error(&self) -> f64 {
+        self.as_share_of_values(self.squared_errors + self.squared_shifts)
+    }
+
+    /// By how much, likewise, two sound computations of it may typically differ.
+    pub fn deviation(&self) -> f64 {
+        let bound = self.as_share_of_values(self.squared_bounds);
+        match self.is_statistical {
+            // Such a bound is for the worst data, and the errors show what these need.
+            true => self.error().max(bound / DEVIATIONS / 3.0),
+            false => bound / 4.0,
+        }
     }
 
     pub fn fails(&self) -> bool {
@@ -138,6 +176,7 @@ impl Fit {
             at,
             values: [expected.value, found].map(f64::to_bits),
             bound: expected.bound.min(f64::MAX),
+            overrun: None,
         })
     }
 }

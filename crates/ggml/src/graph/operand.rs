@@ -1,6 +1,7 @@
 //! The values of a tensor, whatever its type and strides.
 
 use anyhow::{Result, ensure};
+use half::f16;
 use ulpgate_formats::gguf::TensorType;
 use ulpgate_quant::blocks::{self, STRIP, Strip};
 use ulpgate_quant::level::Level;
@@ -44,11 +45,42 @@ impl<'a> Operand<'a> {
         Some(Self { kind: tensor.kind()?, shape, strides, offset, data })
     }
 
+    fn start_of(&self, row: Shape) -> usize {
+        self.offset + (1..4).map(|axis| row[axis] * self.strides[axis]).sum::<usize>()
+    }
+
+    /// Whether all of its owner's memory has the same bytes in `other`, but for some packed rows.
+    pub fn differs_only_in(&self, other: &Self, rows: &[Shape]) -> Result<bool> {
+        let (mut own, other) = (self.data.whole()?.into_owned(), other.data.whole()?);
+        for &row in rows {
+            let bytes = self.start_of(row)..self.start_of(row) + self.kind.bytes_of(self.shape[0]);
+            if let Some((own, other)) = own.get_mut(bytes.clone()).zip(other.get(bytes)) {
+                own.copy_from_slice(other);
+            }
+        }
+        Ok(own == *other)
+    }
+
+    /// For each value, whether its bytes are still those that the probe fills a result with.
+    pub fn unwritten(&self) -> Result<Vec<bool>> {
+        let (mut all, kind) = (Vec::new(), self.kind);
+        for at in rows(self.shape) {
+            self.row_bytes(at, |bytes| {
+                for block in bytes.chunks_exact(kind.block_bytes()) {
+                    all.extend(std::iter::repeat_n(
+                        block.iter().all(|&it| it == 0xff),
+                        kind.block_values(),
+                    ));
+                }
+            })?;
+        }
+        Ok(all)
+    }
+
     /// Calls `each` with the bytes of a row: once, or for each value if they lie apart.
     fn row_bytes(&self, at: Shape, mut each: impl FnMut(&[u8])) -> Result<()> {
         ensure!((1..4).all(|axis| at[axis] < self.shape[axis]), "a node names a row past the last");
-        let start = self.offset + (1..4).map(|axis| at[axis] * self.strides[axis]).sum::<usize>();
-        let size = self.kind.block_bytes();
+        let (start, size) = (self.start_of(at), self.kind.block_bytes());
         if self.strides[0] == size || self.kind.is_quantised() {
             each(&self.data.part(start, self.kind.bytes_of(self.shape[0]))?);
             return Ok(());
@@ -81,12 +113,18 @@ impl<'a> Operand<'a> {
     }
 
     pub fn gather(&self, rows: impl Iterator<Item = Shape>) -> Result<Vec<f64>> {
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(rows.size_hint().0 * self.shape[0]);
         for at in rows {
             self.row_bytes(at, |bytes| match self.kind {
-                kind @ (TensorType::F32 | TensorType::F16) => {
-                    let each = bytes.chunks_exact(kind.block_bytes());
-                    values.extend(each.map(|bytes| f64::from(blocks::plain(kind, bytes))));
+                TensorType::F32 => {
+                    let each = bytes.as_chunks().0.iter();
+                    values.extend(each.map(|&bytes| f64::from(f32::from_ne_bytes(bytes))));
+                }
+                TensorType::F16 => {
+                    let each = bytes.as_chunks().0.iter();
+                    values.extend(
+                        each.map(|&bytes| f64::from(f16::from_ne_bytes(bytes).to_f32_const())),
+                    );
                 }
                 kind => values.extend(blocks::exact_terms(kind, bytes).iter().map(|[a, b]| a + b)),
             })?;
@@ -115,7 +153,13 @@ impl Dense {
 
     /// As if it were repeated along every axis.
     pub fn tiled(&self, at: Shape) -> f64 {
-        self.at(std::array::from_fn(|axis| at[axis] % self.shape[axis]))
+        let within = |axis: usize| match (at[axis], self.shape[axis]) {
+            // A division would take most of a simple op's time.
+            (place, size) if place < size => place,
+            (_, 1) => 0,
+            (place, size) => place % size,
+        };
+        self.at(std::array::from_fn(within))
     }
 
     pub fn row(&self, [_, i1, i2, i3]: Shape) -> &[f64] {

@@ -2,15 +2,25 @@
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+#[cfg(target_os = "linux")]
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use indexmap::IndexSet;
 
-use super::fragment::{Data, Fragment, Op, Tensor};
-use crate::{Device, DeviceKind, Devices, Scenario};
+use super::fragment::{Data, Fragment, Memory, Op, Tensor};
+use super::script::{Entry, Setting, Traits};
+use crate::findings::{Overrun, Place};
+use crate::{Device, DeviceKind, Devices};
 
-const GREETING: &[u8] = b"ulpgate probe 1\n";
+const GREETING: &[u8] = b"ulpgate probe 2\n";
+
+/// Unless the user has set them. Idle threads would spin on the cores that the twins need, and a
+/// debugger's backtrace would push ggml's own message out of the report.
+const ENVIRONMENT: [(&str, &str); 3] =
+    [("OMP_WAIT_POLICY", "passive"), ("KMP_BLOCKTIME", "0"), ("GGML_NO_BACKTRACE", "1")];
 
 enum Request {
     Load = 1,
@@ -18,8 +28,10 @@ enum Request {
     Open,
     Decode,
     Forget,
+    Shift,
     Replay,
     Read,
+    Write,
     Resume,
     Files,
 }
@@ -29,15 +41,13 @@ pub enum Event {
     Next(Box<Next>),
     /// It has stopped, and waits likewise.
     Computed,
-    /// The logits of the batch.
-    Decoded(Vec<f32>),
+    /// How many graphs the batch took, and its rows of logits or embeddings.
+    Decoded(u64, Vec<Vec<f32>>),
 }
 
 pub struct Next {
-    pub place: (u64, u64),
+    pub place: Place,
     pub device: String,
-    /// Whether the node after it runs on another device, or there is none.
-    pub is_last_there: bool,
     /// Whether it is empty, or on a branch that is not taken.
     pub is_idle: bool,
     pub op: Op,
@@ -50,6 +60,20 @@ pub struct Live {
     pub address: i64,
     pub tensor: Tensor,
     pub owner: Option<Box<Live>>,
+}
+
+impl Live {
+    /// The tensor whose memory it is in.
+    pub fn home(&self) -> &Self {
+        self.owner.as_deref().unwrap_or(self)
+    }
+}
+
+/// What some nodes left when they were computed outside their model.
+pub struct Replayed {
+    pub memory: Memory,
+    /// Each with the tensor beside which it wrote.
+    pub overruns: Vec<(usize, Overrun)>,
 }
 
 /// The probe ended before it was told to.
@@ -69,19 +93,32 @@ pub struct Probe {
     requests: BufWriter<ChildStdin>,
     answers: BufReader<ChildStdout>,
     pub devices: Devices,
-    /// How many tokens the batch being decoded has.
-    decoding: usize,
+    /// ggml's names, in the order of their numbers.
+    pub ops: Vec<String>,
+    most_sources: i64,
+    /// For nodes that are computed outside their model.
+    pub threads: usize,
 }
 
 impl Probe {
-    pub fn start(program: &Path, backends_in: &Path) -> Result<Self> {
+    pub fn start(program: &Path, backends_in: Option<&Path>) -> Result<Self> {
         let mut command = Command::new(program);
-        command.arg(backends_in).stdin(Stdio::piped()).stdout(Stdio::piped());
+        for (name, value) in ENVIRONMENT {
+            command.env(name, std::env::var_os(name).unwrap_or(value.into()));
+        }
+        command.args(backends_in).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child =
             command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
         let requests = BufWriter::new(child.stdin.take().expect("it is piped"));
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
-        let mut probe = Self { child, requests, answers, devices: Devices::default(), decoding: 0 };
+        // With the usual 64 KiB, the two programs would take turns thousands of times a tensor.
+        #[cfg(target_os = "linux")]
+        for pipe in [requests.get_ref().as_fd(), answers.get_ref().as_fd()] {
+            _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+        }
+        let (devices, ops) = Default::default();
+        let mut probe =
+            Self { child, requests, answers, devices, ops, most_sources: 0, threads: 1 };
         // A library may print as it loads.
         let mut line = Vec::new();
         while line != GREETING {
@@ -91,14 +128,17 @@ impl Probe {
             }
         }
         probe.devices.version = probe.text()?;
+        probe.most_sources = probe.number()?;
+        probe.ops = (0..probe.number()?).map(|_| probe.text()).collect::<Result<_>>()?;
         for _ in 0..probe.number()? {
             let (name, description) = (probe.text()?, probe.text()?.trim().into());
+            let (backend, libraries) = (probe.text()?, Vec::new());
             let kind = match (probe.flag()?, probe.flag()?) {
                 (true, _) => DeviceKind::Cpu,
                 (_, true) => DeviceKind::Accelerator,
                 _ => DeviceKind::Gpu,
             };
-            probe.devices.devices.push(Device { name, description, kind, libraries: Vec::new() });
+            probe.devices.devices.push(Device { name, description, backend, kind, libraries });
         }
         Ok(probe)
     }
@@ -122,12 +162,26 @@ impl Probe {
         Ok(listed)
     }
 
-    /// The size of the model's vocabulary, and whether it has a tokenizer.
-    pub fn load(&mut self, model: &Path, device: &str) -> Result<(usize, bool)> {
+    /// In place of the model before. What only a context shows is left for [`Self::open`].
+    pub fn load(
+        &mut self,
+        model: &Path,
+        device: &str,
+        (layers_on_device, are_experts_on_cpu): (usize, bool),
+    ) -> Result<Traits> {
         self.put(&[Request::Load as i64])?;
         self.put_bytes(model.as_os_str().as_encoded_bytes())?;
         self.put_bytes(device.as_bytes())?;
-        Ok((self.number()? as usize, self.flag()?))
+        self.put(&[layers_on_device as i64, are_experts_on_cpu.into()])?;
+        Ok(Traits {
+            architecture: self.text()?,
+            vocabulary: self.number()? as usize,
+            has_tokenizer: self.flag()?,
+            trained_context: self.number()? as usize,
+            is_causal: self.flag()?,
+            decoder_start: self.flag()?.then_some(self.number()?.max(0) as i32),
+            ..Traits::default()
+        })
     }
 
     pub fn tokenize(&mut self, text: &str) -> Result<Vec<i32>> {
@@ -137,32 +191,36 @@ impl Probe {
     }
 
     /// Starts a new context. False if llama.cpp will not make such a one.
-    pub fn open(
-        &mut self,
-        how: &Scenario,
-        tokens: usize,
-        threads: usize,
-        watch: bool,
-    ) -> Result<bool> {
-        // llama.cpp pads its cache to this, and older releases want a batch no smaller than a mask.
-        let room = tokens.next_multiple_of(256) as i64;
-        let ubatch = how.ubatch.unwrap_or(tokens.max(64)) as i64;
-        self.put(&[Request::Open as i64, room, ubatch, how.flash.into()])?;
-        self.put(&[how.keys.id().into(), how.values.id().into(), threads as i64, watch.into()])?;
-        self.flag()
+    pub fn open(&mut self, setting: &Setting, traits: &mut Traits) -> Result<bool> {
+        let Setting { room, ubatch, sequences, unified, flash, keys, values, threads, .. } =
+            *setting;
+        self.put(&[Request::Open as i64, room as i64, ubatch as i64, sequences as i64])?;
+        self.put(&[unified.into(), flash.into(), keys.id().into(), values.id().into()])?;
+        self.put(&[threads as i64])?;
+        self.put_bytes(setting.lora.as_ref().map_or(&[], |at| at.as_os_str().as_encoded_bytes()))?;
+        self.threads = threads;
+        let is_open = self.flag()?;
+        if is_open {
+            (traits.gives_embeddings, traits.has_memory) = (self.flag()?, self.flag()?);
+            (traits.can_shift, traits.are_whole) = (self.flag()?, true);
+        }
+        Ok(is_open)
     }
 
     /// Events follow, up to [`Event::Decoded`].
-    pub fn decode(&mut self, position: usize, tokens: &[i32]) -> Result<()> {
-        self.decoding = tokens.len();
-        self.put(&[Request::Decode as i64, position as i64])?;
-        self.put_bytes(bytemuck::cast_slice(tokens))
+    pub fn decode(&mut self, entries: &[Entry], encodes: bool, is_watched: bool) -> Result<()> {
+        self.put(&[Request::Decode as i64, is_watched.into(), encodes.into()])?;
+        self.put_bytes(bytemuck::cast_slice(entries))
     }
 
-    /// Drops the tokens from `position` on, or all if it must. Returns how many are left.
-    pub fn forget(&mut self, position: usize) -> Result<usize> {
+    /// Drops the tokens from `position` on. False if it had to drop all.
+    pub fn forget(&mut self, position: usize) -> Result<bool> {
         self.put(&[Request::Forget as i64, position as i64])?;
-        Ok(self.number()? as usize)
+        self.flag()
+    }
+
+    pub fn shift(&mut self, sequence: usize, by: i32) -> Result<()> {
+        self.put(&[Request::Shift as i64, sequence as i64, by.into()])
     }
 
     pub fn event(&mut self) -> Result<Event> {
@@ -170,11 +228,11 @@ impl Probe {
             1 => Event::Next(Box::new(self.next()?)),
             2 => Event::Computed,
             3 => {
-                let mut logits = Vec::new();
-                for _ in 0..self.decoding {
-                    logits.extend(bytemuck::pod_collect_to_vec::<_, f32>(&self.bytes()?));
+                let (graphs, mut rows) = (self.number()? as u64, Vec::new());
+                while let row @ [_, ..] = &self.bytes()?[..] {
+                    rows.push(bytemuck::pod_collect_to_vec(row));
                 }
-                Event::Decoded(logits)
+                Event::Decoded(graphs, rows)
             }
             _ => bail!("the probe and this engine are of different versions"),
         })
@@ -189,47 +247,74 @@ impl Probe {
         Ok(self.bytes()?.into())
     }
 
-    /// The memory of the result's owner, unless the device lacks one of the ops.
+    pub fn write(&mut self, address: i64, bytes: &[u8]) -> Result<()> {
+        self.put(&[Request::Write as i64, address])?;
+        self.put_bytes(bytes)
+    }
+
+    /// `None` if the device lacks one of the ops. Only nodes that go `together` can be fused.
     pub fn replay(
         &mut self,
         nodes: &Fragment,
         device: &str,
         together: bool,
-    ) -> Result<Option<Data>> {
-        let index = |index: Option<usize>| index.map_or(-1, |index| index as i64);
+    ) -> Result<Option<Replayed>> {
         self.put(&[Request::Replay as i64])?;
         self.put_bytes(device.as_bytes())?;
-        self.put(&[together.into(), nodes.tensors.len() as i64])?;
+        self.put(&[self.threads as i64, together.into(), nodes.tensors.len() as i64])?;
+        nodes.tensors.iter().try_for_each(|tensor| self.put_tensor(tensor))?;
         for tensor in &nodes.tensors {
-            self.put_bytes(tensor.name.as_bytes())?;
-            self.put(&[tensor.type_id.into()])?;
-            for axis in 0..4 {
-                self.put(&[tensor.shape[axis] as i64, tensor.strides[axis] as i64])?;
-            }
-            self.put_bytes(tensor.weights_in.as_bytes())?;
-            self.put(&[index(tensor.views), tensor.offset as i64, tensor.op.is_some().into()])?;
-            if let Some(op) = &tensor.op {
-                self.put_bytes(op.family.as_bytes())?;
-                self.put_bytes(op.name.as_bytes())?;
-                self.put_bytes(bytemuck::cast_slice(&op.params))?;
-                self.put(&[op.sources.len() as i64])?;
-                self.put(&op.sources.iter().copied().map(index).collect::<Vec<_>>())?;
-            }
-            self.put_bytes(&tensor.data.whole()?)?;
+            let data = if tensor.in_model.is_some() { &Data::default() } else { &tensor.data };
+            self.put_bytes(&data.whole()?)?;
         }
-        self.flag()?.then(|| Ok(self.bytes()?.into())).transpose()
+        let written: IndexSet<_> = nodes.step_places().map(|step| nodes.home(step)).collect();
+        self.put(&[written.len() as i64])?;
+        self.put(&Vec::from_iter(written.iter().map(|&owner| owner as i64)))?;
+        if !self.flag()? {
+            return Ok(None);
+        }
+        let memory = written.into_iter().map(|owner| Ok((owner, self.bytes()?.into())));
+        let mut replayed =
+            Replayed { memory: memory.collect::<Result<_>>()?, overruns: Vec::new() };
+        while let Ok(tensor) = usize::try_from(self.number()?) {
+            let overrun = Overrun { is_past_the_end: self.flag()?, reach: self.number()? as u64 };
+            replayed.overruns.push((tensor, overrun));
+        }
+        Ok(Some(replayed))
+    }
+
+    fn put_tensor(&mut self, tensor: &Tensor) -> Result<()> {
+        let index = |index: Option<usize>| index.map_or(-1, |index| index as i64);
+        self.put(&[tensor.in_model.unwrap_or(0)])?;
+        if tensor.in_model.is_some() {
+            return Ok(());
+        }
+        self.put_bytes(tensor.name.as_bytes())?;
+        self.put(&[tensor.type_id.into()])?;
+        for axis in 0..4 {
+            self.put(&[tensor.shape[axis] as i64, tensor.strides[axis] as i64])?;
+        }
+        self.put_bytes(tensor.weights_in.as_bytes())?;
+        self.put(&[index(tensor.views), tensor.offset as i64, tensor.op.is_some().into()])?;
+        let Some(op) = &tensor.op else { return Ok(()) };
+        self.put_bytes(op.family.as_bytes())?;
+        self.put_bytes(op.name.as_bytes())?;
+        self.put_bytes(bytemuck::cast_slice(&op.params))?;
+        self.put(&[op.sources.len() as i64])?;
+        self.put(&Vec::from_iter(op.sources.iter().copied().map(index)))
     }
 
     fn next(&mut self) -> Result<Next> {
         let place = (self.number()? as u64, self.number()? as u64);
-        let (device, is_last_there, is_idle) = (self.text()?, self.flag()?, self.flag()?);
+        let (device, is_idle) = (self.text()?, self.flag()?);
         let (family, name) = (self.text()?, self.text()?);
         let params = bytemuck::pod_collect_to_vec(&self.bytes()?);
         let result = self.live()?.context("the probe described no node")?;
-        let mut sources = (0..self.number()?).map(|_| self.live()).collect::<Result<Vec<_>>>()?;
+        let mut sources =
+            (0..self.most_sources).map(|_| self.live()).collect::<Result<Vec<_>>>()?;
         while sources.pop_if(|source| source.is_none()).is_some() {}
         let op = Op { family, name, params, sources: Vec::new() };
-        Ok(Next { place, device, is_last_there, is_idle, op, result, sources })
+        Ok(Next { place, device, is_idle, op, result, sources })
     }
 
     fn live(&mut self) -> Result<Option<Live>> {

@@ -1,13 +1,11 @@
 //! Gathers verdicts into one row for each op, type and device.
 
-use std::sync::LazyLock;
-
 use indexmap::IndexMap;
-use regex::Regex;
 
 use super::fragment::Fragment;
+use super::stretch::Judged;
 use super::verdict::Verdict;
-use crate::findings::{Against, Node, Row};
+use crate::findings::{Against, Place, Row};
 
 /// How many rows keep their first failing node for a reproducer.
 const MOST_KEPT: usize = 4;
@@ -17,42 +15,20 @@ pub struct Table {
     pub rows: IndexMap<(String, String, String, Against, bool), Row>,
     /// The first failing nodes of some rows, by the row's index.
     pub failures: Vec<(usize, Fragment)>,
-    /// That of the last node whose names told.
-    layer: Option<u32>,
+    pub saw_a_lora: bool,
+    /// Whether a plain product read the cache's values, as flash attention would not have it.
+    pub multiplied_values: bool,
 }
 
 impl Table {
-    pub fn describe(&mut self, nodes: &Fragment, place: (u64, u64)) -> Node {
-        static LAYER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:blk\.(\d+)\.|cache_\w+_l(\d+)|\S*-(\d+)(?: |$))").expect("it is valid")
-        });
-        let layer_of = |name: &str| {
-            LAYER.captures(name)?.iter().skip(1).flatten().next()?.as_str().parse::<u32>().ok()
-        };
-        let name = &nodes.result().name;
-        // llama.cpp numbers the names in a layer, and ggml makes up one where it gave none.
-        if layer_of(name).is_some() || !name.starts_with("node_") && !name.starts_with(' ') {
-            self.layer = layer_of(name);
-        } else {
-            let named = nodes.tensors.iter().filter_map(|tensor| layer_of(&tensor.name));
-            self.layer = named.chain(self.layer).max();
-        }
-        let sources = (0..nodes.op().sources.len()).filter_map(|slot| nodes.source(slot));
-        let mut fused_with: Vec<_> = nodes.steps().map(|(node, _)| node.name.clone()).collect();
-        fused_with.pop();
-        Node {
-            place,
-            layer: self.layer,
-            result: nodes.result().layout(),
-            sources: sources.map(|source| source.layout()).collect(),
-            fused_with,
-        }
-    }
-
-    pub fn add(&mut self, nodes: Fragment, node: Node, device: &str, verdict: &Verdict) {
-        let Verdict { against, fit } = verdict;
+    pub fn add(&mut self, judged: Judged, at: (Place, Option<u32>), device: &str) {
+        let (nodes, Verdict { against, fit, refusal, .. }) = (&judged.nodes, &judged.verdict);
+        self.saw_a_lora |= nodes.tensors.iter().any(|tensor| tensor.name.ends_with(".lora_a"));
+        let reads_values =
+            nodes.source(0).is_some_and(|it| nodes.owner(it).name.starts_with("cache_v"));
+        self.multiplied_values |= reads_values && ["MUL_MAT", "CONT"].contains(&&*nodes.op().name);
         let op = nodes.steps().map(|(_, op)| &*op.name).collect::<Vec<_>>().join("+");
-        let kind = type_of(&nodes);
+        let kind = type_of(nodes);
         let is_lookup = op == "GET_ROWS"
             && nodes.source(0).is_some_and(|table| !nodes.owner(table).weights_in.is_empty());
         let entry =
@@ -63,7 +39,12 @@ impl Table {
             kind,
             ran_on: device.into(),
             against: against.clone(),
+            refusal: refusal.clone(),
             is_lookup,
+            is_again: matches!(against, Against::Unfused | Against::Guards),
+            arithmetic: fit.arithmetic.into(),
+            error: 0.0,
+            left_out: 0,
             nodes: 0,
             failing_nodes: 0,
             compared: 0,
@@ -72,7 +53,7 @@ impl Table {
             differing: 0,
             max_abs: 0.0,
             max_nmse: 0.0,
-            first: node.clone(),
+            first: nodes.describe(at.0, at.1, true),
             worst: None,
             first_failure: None,
             reproducer: None,
@@ -85,22 +66,28 @@ impl Table {
         row.max_nmse = row.max_nmse.max(fit.nmse());
         row.outside += fit.outside;
         row.max_abs = row.max_abs.max(fit.max_abs);
-        if fit.fails() && row.first_failure.is_none() {
-            row.first_failure = fit.measured(node.clone());
-            if self.failures.len() < MOST_KEPT {
-                self.failures.push((index, nodes));
-            }
+        row.left_out += fit.left_out;
+        if fit.error() > row.error {
+            (row.arithmetic, row.error) = (fit.arithmetic.into(), fit.error());
         }
         if row.worst.as_ref().is_none_or(|worst| fit.share() > worst.share) {
-            row.worst = fit.measured(node);
+            row.worst = judged.measured(at);
+        }
+        if fit.fails() && row.first_failure.is_none() {
+            row.first_failure = judged.measured(at);
+            if self.failures.len() < MOST_KEPT {
+                self.failures.push((index, judged.nodes));
+            }
         }
     }
 }
 
 /// The type that chooses the kernel.
 fn type_of(nodes: &Fragment) -> String {
+    if nodes.is_group() {
+        return nodes.result().type_name();
+    }
     let chooser = match &*nodes.op().name {
-        _ if nodes.is_group() => None,
         "SET_ROWS" | "CPY" => None,
         "FLASH_ATTN_EXT" => nodes.source(1),
         _ => nodes.source(0),

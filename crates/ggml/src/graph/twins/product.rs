@@ -1,8 +1,7 @@
-//! Matrix products. A backend may multiply in any of five arithmetics, and is held to the one that
-//! it is seen to use.
+//! Matrix products.
 
 use anyhow::Result;
-use half::f16;
+use half::{bf16, f16};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use ulpgate_formats::gguf::TensorType::{self, *};
@@ -10,13 +9,12 @@ use ulpgate_quant::estimate::Estimate;
 use ulpgate_quant::level::Level;
 use ulpgate_quant::vectorized;
 
-use super::{HALF_TINY, HALF_U, Node, U};
+use super::arithmetic::{Fits, Product};
+use super::{HALF_TINY, HALF_U, Node, U, sample};
 use crate::graph::fit::{DEVIATIONS, Fit};
 use crate::graph::fragment::Shape;
 use crate::graph::operand::{Operand, rows};
 
-/// `GGML_PREC_F32`, by which a node asks for sums in f32.
-pub const F32_SUMS: i32 = 10;
 const ROWS_AT_ONCE: usize = 16;
 const LANES: usize = 16;
 /// The fewest products that a GPU's matrix unit adds before it rounds.
@@ -36,12 +34,37 @@ pub fn plain(node: &Node<'_>) -> Result<Fit> {
 }
 
 pub fn of_experts(node: &Node<'_>) -> Result<Fit> {
-    let (slots, chosen, mut work) = (node.operand(1)?.shape[1], node.values(2)?, Work::new());
+    let (experts, slots) = (node.operand(0)?.shape[2], node.operand(1)?.shape[1]);
+    let (chosen, mut work) = (node.indices(2, -1, experts)?, Work::new());
+    // The expert -1 gives zeros.
+    let mut skipped = Fit::new("exact");
     for at @ [_, slot, token, _] in rows(node.shape()) {
-        let expert = chosen.at([slot, token, 0, 0]) as usize;
-        work.entry([expert, 0]).or_default().push([[0, slot % slots, token, 0], at]);
+        match chosen.at([slot, token, 0, 0]) {
+            ..0.0 => {
+                for (index, found) in node.result.gather([at].into_iter())?.into_iter().enumerate()
+                {
+                    skipped.add([index, slot, token, 0], found, Estimate::exactly(0));
+                }
+            }
+            expert => {
+                let places = work.entry([expert as usize, 0]).or_default();
+                places.push([[0, slot % slots, token, 0], at]);
+            }
+        }
     }
-    judge(node, &work)
+    let mut fit = judge(node, &work)?;
+    fit.join(&skipped);
+    Ok(fit)
+}
+
+pub fn outer(node: &Node<'_>) -> Result<Fit> {
+    let (left, right, shape) = (node.values(0)?, node.values(1)?, node.shape());
+    let roundings = if node.is_on_gpu() { 4.0 * HALF_U / U } else { 2.0 };
+    node.each(|[i0, i1, i2, i3]| {
+        let (own2, own3) = (i2 / (shape[2] / left.shape[2]), i3 / (shape[3] / left.shape[3]));
+        let term = |k| left.at([i0, k, own2, own3]) * right.at([i1, k, i2, i3]);
+        Estimate::sum((0..left.shape[1]).map(term), roundings)
+    })
 }
 
 /// Whether kernels multiply unsigned codes and take an offset off afterwards, so that an error
@@ -71,22 +94,22 @@ pub fn quantising_variances(values: &[f32], block: usize) -> Vec<f32> {
 /// A column of activations, padded to whole [`LANES`].
 struct Column {
     values: Vec<f32>,
-    /// What ggml's CPU quantiser adds to each value.
+    /// What ggml's CPU path adds to each value as it rounds it for these weights.
     changes: Vec<f32>,
+    /// Empty unless the weights are quantised.
     variances: Vec<f32>,
     /// The values that may round either way, with their steps.
     ties: Vec<(usize, f32)>,
     terms: f64,
-    length: f64,
-    at: Shape,
-    found: Vec<f32>,
+    /// Of all of it, and of the values that are too small for an f16.
+    lengths: [f64; 2],
 }
 
 impl Column {
-    fn new(mut values: Vec<f32>, weights: TensorType, at: Shape, found: Vec<f32>) -> Self {
+    fn new(mut values: Vec<f32>, weights: TensorType) -> Self {
         values.resize(values.len().next_multiple_of(LANES), 0.0);
-        let (mut changes, mut ties) = (vec![0.0; values.len()], Vec::new());
-        let mut variances = changes.clone();
+        let (mut changes, mut ties, mut variances) = (vec![], vec![], vec![]);
+        changes.resize(if weights == F32 { 0 } else { values.len() }, 0.0);
         if weights.is_quantised() {
             let block = if weights.block_values() == 256 { 256 } else { 32 };
             variances = quantising_variances(&values, block);
@@ -99,10 +122,25 @@ impl Column {
                     ties.extend(((code.abs().fract() - 0.5).abs() < 1e-4).then_some((index, step)));
                 }
             }
+        } else if matches!(weights, F16 | BF16) {
+            for (index, &x) in values.iter().enumerate() {
+                let (rounded, dropped_bits) = match weights {
+                    F16 => (f16::from_f32(x).to_f32(), 13),
+                    _ => (bf16::from_f32(x).to_f32(), 16),
+                };
+                changes[index] = rounded - x;
+                let is_tie = x.to_bits().trailing_zeros() == dropped_bits - 1;
+                ties.extend(is_tie.then_some((index, 2.0 * changes[index].abs())));
+            }
         }
+        // An overflow is a fault, and no rounding.
+        changes.iter_mut().filter(|change| !change.is_finite()).for_each(|change| *change = 0.0);
+        ties.retain(|(_, step)| step.is_finite());
         let terms = values.iter().filter(|&&x| x != 0.0).count() as f64;
-        let length = values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
-        Self { values, changes, variances, ties, terms, length, at, found }
+        let squares = values.iter().map(|&x| f64::from(x).powi(2));
+        let small = squares.clone().filter(|&square| square < HALF_TINY * HALF_TINY);
+        let lengths = [squares.sum::<f64>().sqrt(), small.sum::<f64>().sqrt()];
+        Self { values, changes, variances, ties, terms, lengths }
     }
 }
 
@@ -130,18 +168,24 @@ impl Row {
         for chunk in squares.as_chunks::<LANES>().0 {
             (0..LANES).for_each(|lane| sums[lane] += chunk[lane]);
         }
-        Self { values, squares, length: sums.iter().sum::<f32>().sqrt().into() }
+        Self {
+            values,
+            squares,
+            length: std::hint::black_box(sums).iter().sum::<f32>().sqrt().into(),
+        }
     }
 
-    /// The product; what quantising adds to it; its terms' squares; its variance under quantising.
     #[inline(always)]
-    fn sums(&self, column: &Column) -> [f64; 4] {
+    fn times(&self, column: &Column) -> Product {
         #[inline(always)]
         fn chunks(values: &[f32]) -> impl Iterator<Item = &[f32; LANES]> {
             values.as_chunks().0.iter()
         }
         #[inline(always)]
         fn dot(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f64 {
+            if b.is_empty() {
+                return 0.0;
+            }
             let mut sums = [0.0; LANES];
             for (a, b) in chunks(a).zip(chunks(b)) {
                 for lane in 0..LANES {
@@ -152,6 +196,8 @@ impl Row {
         }
         #[inline(always)]
         fn folded<T: Copy + std::ops::Add<Output = T>>(sums: [T; LANES]) -> T {
+            // If the compiler saw how these are added, it would split the vectors into pairs.
+            let sums = std::hint::black_box(sums);
             let four: [T; 4] =
                 std::array::from_fn(|n| (sums[n] + sums[n + 8]) + (sums[n + 4] + sums[n + 12]));
             (four[0] + four[2]) + (four[1] + four[3])
@@ -162,129 +208,78 @@ impl Row {
                 product[lane] += f64::from(w[lane]) * f64::from(x[lane]);
             }
         }
-        [
-            folded(product),
-            dot(&self.values, &column.changes, |w, change| w * change),
-            dot(&self.squares, &column.values, |square, x| square * x * x),
-            dot(&self.squares, &column.variances, |square, variance| square * variance),
-        ]
+        let tied = column.ties.iter().map(|&(at, step)| f64::from(self.values[at].abs() * step));
+        Product {
+            value: folded(product),
+            change: dot(&self.values, &column.changes, |w, change| w * change),
+            ties: tied.sum(),
+            squares: dot(&self.squares, &column.values, |square, x| square * x * x),
+            quantising: dot(&self.squares, &column.variances, |square, variance| square * variance),
+            terms: column.terms,
+            tiles: column.terms.min(column.values.len() as f64 / TILE),
+            lengths: [self.length, column.lengths[0], column.lengths[1]],
+        }
     }
 }
 
-/// The fits to each arithmetic, from the tightest.
-#[derive(Clone, Copy)]
-struct Fits {
-    fits: [Fit; 5],
-    /// How many values are far inside each of the first three bounds, and how many could tell.
-    snug: [u64; 3],
-    telling: u64,
-    /// The relative error of rounding an input, and whether sums may be kept in f16.
-    narrow: f64,
-    sums_in_half: bool,
-}
-
-impl Fits {
-    #[inline(always)]
-    fn add(&mut self, index: usize, row: &Row, column: &Column, sums: [f64; 4]) {
-        let [value, change, squares, quantising] = sums;
-        let (found, terms) = (f64::from(column.found[index]), column.terms);
-        let single = (2.0 * terms + 8.0) * U * squares.sqrt() + 1e-18;
-        let ties = column.ties.iter().map(|&(at, step)| f64::from(row.values[at].abs() * step));
-        let tied = single + ties.sum::<f64>();
-        let flushed = HALF_TINY * (1.0 + row.length + column.length / 256.0);
-        let fixed = single + flushed + 2.0 * self.narrow * value.abs();
-        let of_inputs = self.narrow * self.narrow * squares;
-        let half = fixed + DEVIATIONS * of_inputs.sqrt();
-        let of_step = HALF_U * HALF_U / 6.0 * (squares + value * value);
-        let of_step = if self.sums_in_half { of_step } else { 0.0 };
-        let tiles = terms.min(column.values.len() as f64 / TILE);
-        let tiled = fixed + DEVIATIONS * (of_inputs + tiles * of_step).sqrt();
-        let rough = fixed + DEVIATIONS * (of_inputs + quantising + terms * of_step).sqrt();
-
-        let quantised = (value + change, tied + half);
-        let tiers = [(value, single), quantised, (value, half), (value, tiled), (value, rough)];
-        let at = [index, column.at[1], column.at[2], column.at[3]];
-        for (fit, (value, bound)) in self.fits.iter_mut().zip(tiers) {
-            fit.add(at, found, Estimate { value, bound });
-        }
-        if squares > 0.0 {
-            self.telling += 1;
-            let near = [(value, single), (value + change, tied), (value, half - flushed)];
-            for (snug, (value, bound)) in self.snug.iter_mut().zip(near) {
-                *snug += u64::from((found - value).abs() <= bound / DEVIATIONS);
-            }
-        }
+/// The rows of a matrix that are judged, and its columns.
+fn chosen(
+    node: &Node<'_>,
+    work: &Work,
+    (number, places): (usize, &[[Shape; 2]]),
+    results: &[Vec<f32>],
+) -> Result<[Vec<usize>; 2]> {
+    let [terms, height, ..] = node.operand(0)?.shape;
+    let cost = |columns: usize| terms * (columns + sample::DECODING);
+    let all: usize = work.values().map(|places| height * cost(places.len())).sum();
+    let Some(turn) = node.turn.filter(|_| all > sample::BUDGET).map(|turn| turn + number) else {
+        return Ok([height, places.len()].map(|count| (0..count).collect()));
+    };
+    let mut columns = sample::columns(places.len(), turn);
+    let (least, tail) = if work.len() == 1 { (256, 64) } else { (64, 16) };
+    let affordable = sample::BUDGET / work.len() / cost(columns.len());
+    let mut rows = sample::places(height, affordable.max(least), tail, turn);
+    // No sample may pass over an overflow, or a value that was never written.
+    let wild = |(column, found): (usize, &Vec<f32>)| {
+        Some((found.iter().position(|value| !value.is_finite())?, column))
+    };
+    for (row, column) in results.iter().enumerate().filter_map(wild).take(ROWS_AT_ONCE) {
+        rows.extend((!rows.contains(&row)).then_some(row));
+        columns.extend((!columns.contains(&column)).then_some(column));
     }
-
-    fn join(&mut self, other: &Self) {
-        self.fits.iter_mut().zip(&other.fits).for_each(|(all, more)| all.join(more));
-        self.snug.iter_mut().zip(other.snug).for_each(|(all, more)| *all += more);
-        self.telling += other.telling;
-    }
+    Ok([rows, columns])
 }
 
 fn judge(node: &Node<'_>, work: &Work) -> Result<Fit> {
     let (matrices, activations) = (node.operand(0)?, node.operand(1)?);
-    let (kind, level) = (matrices.kind, Level::detect(0));
-    // Of processors, only Arm's add in f16.
-    let may_sum_in_half = node.is_on_gpu || cfg!(target_arch = "aarch64") && kind == F16;
-    let sums_in_half = may_sum_in_half && node.whole(0) != F32_SUMS;
-    let rough = match (kind.is_quantised(), sums_in_half) {
-        (true, true) => "any Q8 activations, f16 sums",
-        (true, false) => "any Q8 activations",
-        (false, true) => "f16 sums",
-        (false, false) => "16-bit inputs",
-    };
-    let fits = [
-        Fit::new("f32"),
-        Fit::new("ggml's Q8 activations"),
-        Fit::statistical("16-bit inputs"),
-        Fit::statistical("f16 sums of tiles"),
-        Fit::statistical(rough),
-    ];
-    let narrow = if kind == BF16 { 8.0 * HALF_U } else { HALF_U };
-    let empty = Fits { fits, snug: [0; 3], telling: 0, narrow, sums_in_half };
-
+    let (kind, level, empty) = (matrices.kind, Level::detect(0), Fits::of(node)?);
     let read = |operand: &Operand<'_>, at| {
         let mut values = Vec::with_capacity(operand.shape[0] + LANES);
         operand.append_row(level, at, &mut values).map(|()| values)
     };
-    let mut all = empty;
-    for (&[i2, i3], places) in work {
-        let column = |&[from, to]: &[Shape; 2]| {
-            Ok(Column::new(read(&activations, from)?, kind, to, read(&node.result, to)?))
-        };
-        let columns = places.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let of_rows = |first: usize| {
-            let (last, mut fits) = (matrices.shape[1].min(first + ROWS_AT_ONCE), empty);
-            let row = |index| read(&matrices, [0, index, i2, i3]);
+    let (mut all, mut left_out) = (empty, 0);
+    for (number, (&[i2, i3], places)) in work.iter().enumerate() {
+        let results = places.iter().map(|&[_, to]| read(&node.result, to));
+        let results = results.collect::<Result<Vec<_>>>()?;
+        let [rows, columns] = chosen(node, work, (number, places), &results)?;
+        left_out += matrices.shape[1] * places.len() - rows.len() * columns.len();
+        let column = |&index: &usize| Ok(Column::new(read(&activations, places[index][0])?, kind));
+        let inputs = columns.par_iter().map(column).collect::<Result<Vec<_>>>()?;
+        let of_rows = |indices: &[usize]| {
+            let row = |&index: &usize| read(&matrices, [0, index, i2, i3]);
             let row = |index| row(index).map(|values| vectorized!(level, Row::new(values, kind)));
-            let rows = (first..last).map(row).collect::<Result<Vec<_>>>()?;
-            for column in &columns {
-                for (index, row) in (first..).zip(&rows) {
-                    fits.add(index, row, column, vectorized!(level, row.sums(column)));
+            let (rows, mut fits) = (indices.iter().map(row).collect::<Result<Vec<_>>>()?, empty);
+            for (&column, input) in columns.iter().zip(&inputs) {
+                let [_, i1, i2, i3] = places[column][1];
+                for (&index, row) in indices.iter().zip(&rows) {
+                    let product = vectorized!(level, row.times(input));
+                    fits.add([index, i1, i2, i3], results[column][index], &product);
                 }
             }
             Ok(fits)
         };
-        let firsts = (0..matrices.shape[1]).into_par_iter().step_by(ROWS_AT_ONCE);
-        firsts.map(of_rows).collect::<Result<Vec<_>>>()?.iter().for_each(|fits| all.join(fits));
+        let parts = rows.par_chunks(ROWS_AT_ONCE).map(of_rows).collect::<Result<Vec<_>>>()?;
+        parts.iter().for_each(|fits| all.join(fits));
     }
-
-    let tiers = match kind {
-        F32 if !node.is_on_gpu => &[0][..],
-        _ if kind.is_quantised() => &[0, 1, 2, 3, 4],
-        _ => &[0, 2, 3, 4],
-    };
-    // One kernel makes all of a product of weights, so the arithmetic that most values show binds
-    // the rest. A GPU may choose a kernel for each expert, and attention has many exact products.
-    let is_weights =
-        node.nodes.source(0).is_some_and(|at| !node.nodes.owner(at).weights_in.is_empty());
-    let is_one_kernel = is_weights && (node.name() == "MUL_MAT" || !node.is_on_gpu);
-    let is_shown = |&&tier: &&usize| all.snug.get(tier).is_some_and(|&n| 4 * n >= 3 * all.telling);
-    let shown = tiers.iter().find(is_shown).filter(|_| is_one_kernel && all.telling >= 64);
-    // Sums of tiles round so seldom that most values look as if only the inputs were narrow.
-    let loosest = shown.map(|&tier| if tier == 2 { 3 } else { tier });
-    let allowed = tiers.iter().filter(|&&tier| loosest.is_none_or(|loosest| tier <= loosest));
-    Ok(Fit::tightest(&allowed.map(|&tier| all.fits[tier]).collect::<Vec<_>>()))
+    Ok(all.verdict().sampled(left_out))
 }

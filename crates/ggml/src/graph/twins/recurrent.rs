@@ -1,8 +1,10 @@
-//! The ops of a gated-DeltaNet layer.
+//! Ops whose state is also reflected: the delta rules.
 
+use anyhow::{Result, ensure};
 use ulpgate_quant::estimate::{Estimate, UNDERFLOW, gamma};
 
-use super::{Node, Twin, U, exp_error};
+use super::{Node, U, exp_error, unknown};
+use crate::graph::fit::Fit;
 use crate::graph::operand::index_in;
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -13,17 +15,9 @@ fn length(vector: &[f64]) -> f64 {
     dot(vector, vector).sqrt()
 }
 
-pub fn convolve(node: &Node<'_>) -> Twin {
-    let (signal, taps) = (node.values(0)?, node.values(1)?);
-    node.each(|[channel, token, sequence, _]| {
-        let window = &signal.row([0, channel, sequence, 0])[token..];
-        Estimate::sum(taps.row([0, channel, 0, 0]).iter().zip(window).map(|(a, b)| a * b), 2.0)
-    })
-}
-
 /// Each unknown is held to the ones before it as the backend found them. Substitution is stable in
 /// that sense, however badly the system is conditioned.
-pub fn solve(node: &Node<'_>) -> Twin {
+pub fn solve(node: &Node<'_>) -> Result<Fit> {
     let (matrix, sides, found) = (node.values(0)?, node.values(1)?, node.result.dense()?);
     node.each(|at @ [column, row, i2, i3]| {
         let factors = matrix.row(at);
@@ -34,16 +28,15 @@ pub fn solve(node: &Node<'_>) -> Twin {
 
 /// The result holds every token's output and then the last state. A row of the state is only ever
 /// shrunk and reflected, so its error is followed as a length and does not grow by the token.
-pub fn gated_delta_net(node: &Node<'_>) -> Twin {
+pub fn gated_delta_net(node: &Node<'_>) -> Result<Fit> {
     let (queries, keys, values) = (node.values(0)?, node.values(1)?, node.values(2)?);
     let (gates, betas, mut state) = (node.values(3)?, node.values(4)?, node.values(5)?.values);
     let [size, heads, tokens, sequences] = values.shape;
     let outputs = values.values.len();
     let keeps_one_state = node.shape().iter().product::<usize>() == outputs + state.len()
         && state.len() == size * size * heads * sequences;
-    if !keeps_one_state {
-        return Ok(None);
-    }
+    node.one_of(0, &[0, 1])?;
+    ensure!(keeps_one_state, unknown("a result with several states"));
     let (scale, of_dot) = (1.0 / (size as f64).sqrt(), gamma(size as f64 + 8.0));
     let mut all = vec![Estimate::exactly(0.0); outputs];
     for (index, row) in state.chunks_mut(size).enumerate() {
@@ -73,5 +66,33 @@ pub fn gated_delta_net(node: &Node<'_>) -> Twin {
         }
         all.extend(row.iter().map(|&value| Estimate { value, bound: error }));
     }
-    Ok(Some(all))
+    node.fit(all)
+}
+
+/// RWKV-7's step, which also only shrinks and reflects a row of the state.
+pub fn wkv7(node: &Node<'_>) -> Result<Fit> {
+    let inputs = (0..6).map(|slot| node.values(slot)).collect::<Result<Vec<_>>>()?;
+    let (mut state, [size, heads, tokens, _]) = (node.values(6)?, inputs[1].shape);
+    let (each, of_dot) = (tokens / state.shape[1], gamma(size as f64 + 8.0));
+    let mut all = vec![Estimate::exactly(0.0); size * heads * tokens];
+    for (index, row) in state.values.chunks_mut(size).enumerate() {
+        let (channel, head, sequence) = (index % size, index / size % heads, index / size / heads);
+        let mut error = 0.0;
+        for token in sequence * each..(sequence + 1) * each {
+            let start = (token * heads + head) * size;
+            let [query, decay, key, value, removed, replaced] =
+                std::array::from_fn(|slot| &inputs[slot].values[start..][..size]);
+            let (taken, reach) = (dot(row, removed), length(removed) * length(replaced));
+            error *= decay.iter().fold(1.0, |most, by| by.abs().max(most));
+            error +=
+                of_dot * length(row) * (1.0 + reach) + 4.0 * U * value[channel].abs() * length(key);
+            for (at, old) in row.iter_mut().enumerate() {
+                *old = *old * decay[at] + value[channel] * key[at] + taken * replaced[at];
+            }
+            let bound = length(query) * (error + of_dot * length(row)) + UNDERFLOW;
+            all[start + channel] = Estimate { value: dot(row, query), bound };
+        }
+        all.extend(row.iter().map(|&value| Estimate { value, bound: error + UNDERFLOW }));
+    }
+    node.fit(all)
 }

@@ -2,9 +2,11 @@
 
 use std::f64::consts::TAU;
 
+use anyhow::Result;
 use ulpgate_quant::estimate::{Estimate, UNDERFLOW};
 
-use super::{Node, Twin, U};
+use super::{Node, U};
+use crate::graph::fit::Fit;
 use crate::graph::operand::rows;
 
 const PLAIN: i32 = 0;
@@ -12,12 +14,12 @@ const NEOX: i32 = 2;
 const SECTIONS: i32 = 8;
 const INTERLEAVED_SECTIONS: i32 = 40;
 
-pub fn rotate(node: &Node<'_>) -> Twin {
-    let (mode, pairs, skipped) =
-        (node.whole(2), node.whole(1) as usize / 2, node.whole(15) as usize);
-    if ![PLAIN, NEOX, SECTIONS, INTERLEAVED_SECTIONS].contains(&mode) {
-        return Ok(None);
-    }
+pub fn rotate(node: &Node<'_>) -> Result<Fit> {
+    let mode = node.one_of(2, &[PLAIN, NEOX, SECTIONS, INTERLEAVED_SECTIONS])?;
+    node.one_of(0, &[0])?;
+    let is_truncated = node.one_of(3, &[0, 1])? == 0;
+    let (pairs, skipped) = (node.whole(1) as usize / 2, node.whole(15) as usize);
+    let direction = if node.name() == "ROPE_BACK" { -1.0 } else { 1.0 };
     let (source, positions, divisors) =
         (node.values(0)?, node.values(1)?, node.optional_values(2)?);
     let (base, squeeze, extension) = (node.real(5), node.real(6), node.real(7));
@@ -25,15 +27,16 @@ pub fn rotate(node: &Node<'_>) -> Twin {
     // YaRN squeezes the slow pairs, leaves the fast ones, and blends those between.
     let pair_turning =
         |turns: f64| pairs as f64 * (f64::from(node.whole(4)) / (turns * TAU)).log(base);
-    let fast = pair_turning(node.real(9)).floor().max(0.0);
-    let slow = pair_turning(node.real(10)).ceil().min(2.0 * pairs as f64 - 1.0);
+    let (fast, slow) = (pair_turning(node.real(9)), pair_turning(node.real(10)));
+    let (fast, slow) = if is_truncated { (fast.floor(), slow.ceil()) } else { (fast, slow) };
+    let (fast, slow) = (fast.max(0.0), slow.min(2.0 * pairs as f64 - 1.0));
     let speed = |pair: usize| {
         let ramp = 1.0 - ((pair as f64 - fast) / (slow - fast).max(0.001)).clamp(0.0, 1.0);
         let left = if extension == 0.0 { 0.0 } else { ramp * extension };
         let divisor = divisors.as_ref().map_or(1.0, |divisors| divisors.values[pair]);
         base.powf(-(pair as f64) / pairs as f64) / divisor * (squeeze * (1.0 - left) + left)
     };
-    let speeds: Vec<_> = (0..pairs).map(speed).collect();
+    let speeds: Vec<_> = (0..pairs).map(|pair| direction * speed(pair)).collect();
 
     let mut all = Vec::with_capacity(source.values.len());
     for at in rows(source.shape) {
@@ -53,7 +56,7 @@ pub fn rotate(node: &Node<'_>) -> Twin {
             }
         }
     }
-    Ok(Some(all))
+    node.fit(all)
 }
 
 /// Which of a token's four positions turns this pair.

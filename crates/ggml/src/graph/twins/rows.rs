@@ -3,16 +3,22 @@
 use anyhow::Result;
 use ulpgate_quant::estimate::{Estimate, UNDERFLOW, gamma};
 
-use super::{Node, Twin, U};
+use super::{Node, U};
 use crate::graph::fit::Fit;
 use crate::graph::operand::rows;
 
-pub fn normalise(node: &Node<'_>) -> Twin {
-    let (source, epsilon) = (node.values(0)?, node.real(0));
-    let count = source.shape[0] as f64;
+pub fn normalise(node: &Node<'_>) -> Result<Fit> {
+    let (source, [width, height, channels, _]) = (node.values(0)?, node.shape());
+    let (length, epsilon) = match node.name() {
+        "GROUP_NORM" => {
+            (width * height * channels.div_ceil(node.whole(0).max(1) as usize), node.real(1))
+        }
+        _ => (width, node.real(0)),
+    };
     let of_row = |row: &[f64]| {
+        let count = row.len() as f64;
         let mean = match node.name() {
-            "NORM" => Estimate::sum(row.iter().map(|x| x / count), 4.0),
+            "NORM" | "GROUP_NORM" => Estimate::sum(row.iter().map(|x| x / count), 4.0),
             _ => Estimate::exactly(0.0),
         };
         let squares: f64 = row.iter().map(|x| (x - mean.value).powi(2)).sum();
@@ -31,10 +37,11 @@ pub fn normalise(node: &Node<'_>) -> Twin {
         };
         row.iter().map(estimate).collect::<Vec<_>>()
     };
-    Ok(Some(source.rows().flat_map(of_row).collect()))
+    let rows = source.values.chunks(width * height * channels).flat_map(|it| it.chunks(length));
+    node.fit(rows.flat_map(of_row).collect())
 }
 
-pub fn sum(node: &Node<'_>) -> Twin {
+pub fn sum(node: &Node<'_>) -> Result<Fit> {
     let source = node.values(0)?;
     let count = source.shape[0] as f64;
     let total = |values: &[f64]| Estimate::sum(values.iter().copied(), 0.0);
@@ -47,21 +54,24 @@ pub fn sum(node: &Node<'_>) -> Twin {
         };
         row.iter().map(next).collect::<Vec<_>>()
     };
-    Ok(Some(match node.name() {
+    node.fit(match node.name() {
         "SUM" => vec![total(&source.values)],
         "SUM_ROWS" => source.rows().map(total).collect(),
         "MEAN" => {
             source.rows().map(|row| Estimate::sum(row.iter().map(|x| x / count), 6.0)).collect()
         }
         _ => source.rows().flat_map(running).collect(),
-    }))
+    })
 }
 
 /// Judges the values that the indices name, so that ties may fall either way.
 pub fn order(node: &Node<'_>) -> Result<Fit> {
-    let (source, found) = (node.values(0)?, node.result.dense()?);
-    let is_top = node.name() == "TOP_K";
-    let sort = |values: &mut [f64]| match is_top || node.whole(0) != 0 {
+    let (source, mut found) = (node.values(0)?, node.result.dense()?);
+    let (is_top, is_falling) = (node.name() != "ARGSORT", node.one_of(0, &[0, 1])? == 1);
+    if node.name() == "ARGMAX" {
+        found.shape = [1, found.shape[0], 1, 1];
+    }
+    let sort = |values: &mut [f64]| match is_top || is_falling {
         true => values.sort_by(|a, b| b.total_cmp(a)),
         false => values.sort_by(f64::total_cmp),
     };
@@ -80,7 +90,8 @@ pub fn order(node: &Node<'_>) -> Result<Fit> {
         }
         let bound = if sorted.iter().any(|x| x.is_nan()) { f64::INFINITY } else { UNDERFLOW };
         for (i0, (found, value)) in named.into_iter().zip(sorted).enumerate() {
-            fit.add([i0, i1, i2, i3], found, Estimate { value, bound });
+            let at = if node.name() == "ARGMAX" { [i1, 0, 0, 0] } else { [i0, i1, i2, i3] };
+            fit.add(at, found, Estimate { value, bound });
         }
     }
     Ok(fit)

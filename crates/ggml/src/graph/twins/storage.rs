@@ -1,12 +1,15 @@
 //! What is lost when a result is stored in its type.
 
+use anyhow::{Result, ensure};
 use ulpgate_formats::gguf::TensorType::{self, *};
 use ulpgate_quant::estimate::Estimate;
 
-use super::{HALF_TINY, HALF_U};
+use super::{HALF_TINY, HALF_U, unknown};
 
-pub fn name(kind: TensorType) -> &'static str {
+/// Of the arithmetic that these bounds allow for.
+pub fn name(kind: TensorType, estimates: &[Estimate]) -> &'static str {
     match kind {
+        _ if estimates.iter().all(|estimate| estimate.bound == 0.0) => "exact",
         F16 => "f16",
         BF16 => "bf16",
         _ if kind.is_quantised() => "half a step",
@@ -14,10 +17,12 @@ pub fn name(kind: TensorType) -> &'static str {
     }
 }
 
-/// Widens the bounds of whole blocks. False for a type whose quantiser has no simple bound.
-pub fn allow_for(kind: TensorType, estimates: &mut [Estimate]) -> bool {
+/// Widens the bounds of whole blocks. It refuses a type whose quantiser has no simple bound.
+pub fn allow_for(kind: TensorType, estimates: &mut [Estimate]) -> Result<()> {
     if kind.is_quantised() {
-        return estimates.chunks_mut(kind.block_values()).all(|block| quantise(kind, block));
+        let is_known = estimates.chunks_mut(kind.block_values()).all(|block| quantise(kind, block));
+        ensure!(is_known, unknown(format!("how {kind} is quantised")));
+        return Ok(());
     }
     for estimate in estimates {
         let size = estimate.value.abs();
@@ -36,7 +41,7 @@ pub fn allow_for(kind: TensorType, estimates: &mut [Estimate]) -> bool {
             false => estimate.widened(lost),
         };
     }
-    true
+    Ok(())
 }
 
 /// The bound holds for either way of rounding a tie.

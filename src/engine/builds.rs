@@ -1,57 +1,49 @@
-//! The backends of the `vmaf` programs that the command line names.
+//! The backends of several builds that the command line names.
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
 
-use super::Keys;
 use crate::config::did_you_mean;
 use crate::config::manifest::BackendEntry;
-use crate::engine::Kind;
 use crate::files::identity;
 
-/// One program's backends are its modes. Those of several are `MODE@BUILD`, and a bare mode in
+/// One build's backends are its modes. Those of several are `MODE@BUILD`, and a bare mode in
 /// `names` stands for that mode of each.
-pub fn backends(programs: &[PathBuf], names: &[String]) -> Result<IndexMap<String, BackendEntry>> {
-    let programs = programs.iter().map(|program| find(program)).collect::<Result<Vec<_>>>()?;
-    let or_usually = |usual: &[&'static str]| match names {
-        [] => usual.to_vec(),
-        names => names.iter().map(String::as_str).collect(),
-    };
-    let entry = |program: &PathBuf, mode: &str| {
-        let (vmaf, mode) = (program.clone(), Some(mode.into()));
-        BackendEntry::of(Kind::Vmaf(Keys { vmaf, mode, args: Vec::new(), is_of_a_flag: true }))
-    };
-    if let [only] = &programs[..] {
-        let modes = or_usually(&["scalar", "cpu"]).into_iter();
-        return Ok(modes.map(|mode| (mode.into(), entry(only, mode))).collect());
+pub fn backends(
+    builds: &[PathBuf],
+    names: &[String],
+    entry: impl Fn(&Path, &str) -> BackendEntry,
+) -> Result<IndexMap<String, BackendEntry>> {
+    if let [only] = builds {
+        return Ok(names.iter().map(|mode| (mode.clone(), entry(only, mode))).collect());
     }
-    let (labels, mut entries) = (labels(&programs), IndexMap::new());
-    for name in or_usually(&["cpu"]) {
+    let (labels, mut entries) = (labels(builds), IndexMap::new());
+    for name in names {
         let (mode, chosen) =
-            name.split_once('@').map_or((name, None), |(mode, of)| (mode, Some(of)));
+            name.split_once('@').map_or((&**name, None), |(mode, of)| (mode, Some(of)));
         if let Some(label) = chosen.filter(|&label| !labels.iter().any(|known| known == label)) {
             bail!("no build `{label}`{}", did_you_mean(label, labels.iter().map(String::as_str)));
         }
-        let builds = labels.iter().zip(&programs);
-        for (label, program) in builds.filter(|(label, _)| chosen.is_none_or(|own| own == *label)) {
+        let labelled = labels.iter().zip(builds);
+        for (label, build) in labelled.filter(|(label, _)| chosen.is_none_or(|own| own == *label)) {
             let name = format!("{mode}@{label}");
             ensure!(!entries.contains_key(&name), "`{name}` is named twice");
-            entries.insert(name, entry(program, mode));
+            entries.insert(name, entry(build, mode));
         }
     }
     Ok(entries)
 }
 
-fn find(program: &Path) -> Result<PathBuf> {
-    let found = which::which(program).or_else(|_| which::which(Path::new(".").join(program)));
-    let found = found.ok().with_context(|| format!("no program at {}", program.display()))?;
-    Ok(std::path::absolute(found)?)
+/// Whether two backends are one mode of two builds.
+pub fn are_one_mode(names: [&str; 2]) -> bool {
+    let [a, b] = names.map(|name| name.split_once('@').map(|(mode, _)| mode));
+    a.is_some() && a == b
 }
 
-/// Names each program after the last part of its path that no other has in that place.
+/// Names each build after the last part of its path that no other has in that place.
 fn labels(programs: &[PathBuf]) -> Vec<String> {
     const IN_EVERY_BUILD: [&str; 3] = ["bin", "libvmaf", "tools"];
     let parts = |program: &PathBuf| -> Vec<String> {
