@@ -33,11 +33,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !built.status.success() {
         return Err("cargo could not build ulpgate's programs".into());
     }
-    fs::create_dir_all(out.join("scripts"))?;
+    let scripts = out.join(concat!("ulpgate-", env!("CARGO_PKG_VERSION"), ".data/scripts"));
+    fs::create_dir_all(&scripts)?;
     for message in serde_json::Deserializer::from_slice(&built.stdout).into_iter() {
         let message: serde_json::Value = message?;
         if let Some(program) = message["executable"].as_str().map(PathBuf::from) {
-            fs::copy(&program, out.join("scripts").join(program.file_name().ok_or("no name")?))?;
+            fs::copy(&program, scripts.join(program.file_name().ok_or("no name")?))?;
         }
     }
     Ok(())

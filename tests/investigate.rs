@@ -116,7 +116,9 @@ fn a_refusal_is_a_finding_only_on_one_side_and_a_crash_always() {
     let sweep = |faults| {
         Project::new(faults, CLIP, CLIP_CASE).run("sweep --seed 2 --cases 16 --max-side 33")
     };
-    sweep(["refuse-narrow"; 2]).exits(0).says("no finding in 16 inputs from seed 2");
+    sweep(["refuse-narrow"; 2])
+        .exits(0)
+        .says("no finding in 8 inputs from seed 2, and it was not compared in 8 more");
     sweep(["none", "refuse-narrow"])
         .exits(1)
         .says("one-sided refusal in")

@@ -85,6 +85,7 @@ jobs:
       - run: ci/device-checks
       - run: ci/aarch64
       - run: ci/example
+      - run: ci/sycl-test
       - run: ci/python
 
   windows:

@@ -46,7 +46,7 @@ impl<T> Index<(usize, usize)> for Plane<T> {
 
     #[inline(always)]
     fn index(&self, (x, y): (usize, usize)) -> &T {
-        debug_assert!(x < self.width);
+        assert!(x < self.width);
         &self.samples[y * self.width + x]
     }
 }
@@ -54,7 +54,7 @@ impl<T> Index<(usize, usize)> for Plane<T> {
 impl<T> IndexMut<(usize, usize)> for Plane<T> {
     #[inline(always)]
     fn index_mut(&mut self, (x, y): (usize, usize)) -> &mut T {
-        debug_assert!(x < self.width);
+        assert!(x < self.width);
         &mut self.samples[y * self.width + x]
     }
 }

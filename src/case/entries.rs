@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
+use ulpgate_formats::output::Sum;
 use ulpgate_formats::video::Stated;
-use ulpgate_judge::{UlpWidth, summation_bound};
+use ulpgate_judge::{UlpWidth, roundoff, summation_bound};
 
 use super::{Case, ExactFiles, Feature, Input, Prompt, Video, sealed};
 use crate::case::fixtures::Generated;
@@ -21,7 +22,7 @@ pub fn of(manifest: &Manifest, extended: bool) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
+pub fn of_entry(entry: &CaseEntry, folder: &Path) -> Result<Vec<Case>> {
     let named = entry.features.iter().flatten().map(|name| Ok(Feature::named(name)));
     let models = entry.models.iter().map(|model| Feature::of_model(model, folder));
     let features = named.chain(models).collect::<Result<Vec<_>>>()?;
@@ -94,6 +95,7 @@ fn exact_files(entry: &ExactEntry, beside: impl Fn(&str) -> PathBuf) -> Result<E
         values: existing(beside(&entry.values))?,
         bounds: existing(beside(bounds))?,
         scale: entry.terms.map_or(1.0, |terms| summation_bound(terms, width)),
+        sum: entry.terms.map(|terms| Sum { terms, roundoff: roundoff(width) }),
     })
 }
 

@@ -85,6 +85,11 @@ pub enum Input {
 }
 
 impl Input {
+    /// The pattern for the tensors to use, of a GGUF file.
+    pub fn tensors(&self) -> Option<&Regex> {
+        if let Self::Gguf { tensors, .. } = self { tensors.as_ref() } else { None }
+    }
+
     pub fn video(&self) -> Option<&Video> {
         if let Self::Video(video) = self { Some(video) } else { None }
     }
@@ -209,4 +214,5 @@ pub struct ExactFiles {
     pub bounds: PathBuf,
     /// What each element of `bounds` is multiplied by.
     pub scale: f64,
+    pub sum: Option<ulpgate_formats::output::Sum>,
 }

@@ -13,7 +13,7 @@ use crate::files::identity;
 use crate::process::quote;
 
 /// The flags that choose cells or write files, which a command for one cell does not repeat.
-const OF_THE_WHOLE_RUN: &str = "backends features model case filters partition record against bisect \
+const OF_THE_WHOLE_RUN: &str = "backends features model case filters partition record against accept_weakening bisect \
                                 json_out md_out junit_out html_out verbose";
 
 #[derive(Clone, Debug, Default)]

@@ -109,7 +109,9 @@ fn carry_out(command: Command, given: &Invocation) -> Result<Ending> {
         }
         Command::Merge(args) => reports.deliver(|| merge::command::run(&args, reports))?.into(),
         Command::Test(args) if args.list => test::command::list(&args)?.into(),
-        Command::Test(args) => reports.deliver(|| test::command::run(*args, reports))?.into(),
+        Command::Test(args) => {
+            reports.deliver(|| test::command::run(*args, given, reports))?.into()
+        }
         Command::Bless(args) => bless::run(*args)?.into(),
         Command::Calibrate(args) => calibrate::command::run(*args)?.into(),
         Command::Selftest(args) => selftest::command::run(*args)?,

@@ -1,6 +1,6 @@
 //! `ulpgate run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -10,7 +10,7 @@ use super::flags::{
 use super::invocation::{Invocation, pattern_of};
 use crate::case::Case;
 use crate::config::manifest::FILE_NAME;
-use crate::gate::baseline::Revision;
+use crate::gate::baseline::{Request, Revision};
 use crate::gate::record::Recorder;
 use crate::gate::{Cache, Gate, Observer};
 use crate::report::Grouping;
@@ -30,6 +30,9 @@ pub struct Args {
     /// Also build and run this revision, and report what has changed since
     #[arg(long, value_name = "GIT_REF", conflicts_with = "vmaf_binary")]
     against: Option<String>,
+    /// A reviewer accepted that this change weakens the gate of that revision
+    #[arg(long, requires = "against")]
+    accept_weakening: bool,
     /// Leave the baselines unjudged
     #[arg(long)]
     no_baselines: bool,
@@ -62,8 +65,9 @@ pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Resul
     reports.spare(
         &[engines.reads(&suite, Some(&work))?, Vec::from_iter(args.record.clone())].concat(),
     )?;
-    if let Some((part, parts)) = args.partition {
-        work = work.partition(&suite, part, parts)?;
+    // Any report may be a leg for `merge`.
+    if args.partition.is_some() || invocation.has("json_out") {
+        work = work.partition(&suite, args.partition)?;
     }
     let (unselected, models) = (invocation.unselected(), engines.models()?);
     let reproduce = |case: &Case, feature: Option<&str>, backends: [&str; 2]| {
@@ -76,9 +80,18 @@ pub fn run(args: &Args, invocation: &Invocation, reports: &Reports<'_>) -> Resul
     };
     let cache = (!args.no_cache).then(Cache::open).transpose()?;
     let gate = Gate { reproduce: Some(&reproduce), cache: cache.as_ref(), ..args.gate.of(&suite) };
-    let revision = args.against.as_ref().map(|name| {
-        let (file, choices) = (engines.manifest_name(), engines.choices(&suite.manifest));
-        Revision::build(name, &gate, work.pairing, file.as_ref(), choices)
+    let limits = |file: Option<&Path>| args.judge.over(engines, file);
+    let revision = args.against.as_deref().map(|revision| {
+        let request = Request {
+            revision,
+            is_weakening_accepted: args.accept_weakening,
+            manifest: engines.manifest_name(),
+            choices: engines.choices(&suite.manifest),
+            is_extended: args.cells.extended,
+            names_limits: args.judge.names_a_file(),
+            limits: &limits,
+        };
+        Revision::build(request, &gate, &work)
     });
     let revision = revision.transpose()?;
     let recorder = args.record.as_ref().map(|root| Recorder::start(root, &suite, &work));

@@ -34,6 +34,9 @@ pub struct Manifest {
     pub tolerances: Option<PathBuf>,
     /// The folder that `ulpgate bless` writes; by default baselines.
     pub baselines: Option<PathBuf>,
+    /// A regular expression for the device or platform of each run that `merge` must be given.
+    #[serde(default)]
+    pub legs: Vec<String>,
     /// How the bundled engines' SYCL library is built.
     #[serde(default)]
     pub bundled: BuildKeys,
@@ -215,6 +218,9 @@ pub struct KnownFailure {
     pub error: bool,
     /// What kind of FAIL it is; by default drift.
     pub finding: Option<KnownFinding>,
+    /// The largest absolute difference that it excuses. With none, it excuses no error that is as
+    /// large as the values themselves, or that has doubled since the revision of --against.
+    pub ceiling: Option<f64>,
     /// Why it fails.
     pub reason: String,
 }
@@ -238,6 +244,19 @@ impl KnownFinding {
 }
 
 impl KnownFailure {
+    /// Its selectors, as reports name it.
+    pub fn name(&self) -> String {
+        let stated = [&self.case, &self.feature, &self.backend].into_iter().flatten();
+        stated.map(String::as_str).collect::<Vec<_>>().join(" / ")
+    }
+
+    /// Equal for entries that excuse the same.
+    pub fn fingerprint(&self) -> String {
+        let (stated, finding) =
+            ([&self.case, &self.feature, &self.backend], self.finding.map(KnownFinding::key));
+        serde_json::json!([stated, self.error, finding, self.ceiling]).to_string()
+    }
+
     /// `features` are a cell's feature and its family.
     pub fn selects(&self, case: &str, features: [&str; 2], backends: [&str; 2]) -> bool {
         selects_any(&self.case, &[case])
@@ -297,6 +316,9 @@ impl Manifest {
         for case in &self.cases {
             case.check().with_context(|| format!("case `{}`", case.name))?;
         }
+        for leg in &self.legs {
+            regex::Regex::new(leg).context("`legs`")?;
+        }
         for known in &self.known_failures {
             let selects = known.feature.is_some() || known.case.is_some();
             ensure!(selects, "a known failure needs a `feature` or a `case`");
@@ -304,6 +326,11 @@ impl Manifest {
             ensure!(
                 !known.error || known.finding.is_none(),
                 "`finding` is for a FAIL, not an `error`"
+            );
+            let is_sound = |ceiling: f64| ceiling.is_finite() && ceiling > 0.0 && !known.error;
+            ensure!(
+                known.ceiling.is_none_or(is_sound),
+                "`ceiling` is a number above 0, and is for a FAIL"
             );
         }
         Ok(())

@@ -138,6 +138,11 @@ impl<'a> Trail<'a> {
 }
 
 impl Rule {
+    /// Equal for rules that do the same, wherever they stand and whatever their reason.
+    pub fn fingerprint(&self) -> String {
+        serde_json::json!(Entry { _why: None, ..self.entry.clone() }).to_string()
+    }
+
     pub fn new(mut entry: Entry, line: usize) -> Result<Self> {
         let Entry { name, metric, ignore, rename, squeeze, reshape, transpose, .. } = &entry;
         let arranges = *squeeze || reshape.is_some() || transpose.is_some();

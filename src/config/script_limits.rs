@@ -41,7 +41,7 @@ pub fn tolerances(gpu_id: Option<&str>, table: Option<&Path>) -> Result<Toleranc
         let source =
             format!("{}:{}", if calibrated { "calibrated" } else { "placeholder" }, gpu.id);
         for (feature, &abs) in gpu.features.iter().flatten() {
-            tolerances.push(rule(&source, Some(feature), abs));
+            tolerances.push(Rule { origin: Origin::Table, ..rule(&source, Some(feature), abs) });
         }
     }
     for (feature, abs) in LOOSER {

@@ -20,6 +20,9 @@ use self::keys::Strict;
 pub use self::keys::{check_limit, keys_of, numbers_of};
 use super::index::{Clues, Indexed, clues_of_selector};
 use super::{line_of, pairing, selects, selects_any};
+use crate::files::cache_dir;
+
+pub const FILE_NAME: &str = "tolerances.toml";
 
 /// The limits that ulpgate judges by. With none, values must have the same bits.
 #[derive(Deserialize, JsonSchema)]
@@ -88,6 +91,12 @@ impl Selectors {
         self.stated().iter().any(|(_, value)| value.is_some())
     }
 
+    /// Whether it is for a feature or a metric in particular.
+    pub fn names_a_result(&self) -> bool {
+        let mut stated = [&self.feature, &self.metric].into_iter().flatten();
+        stated.any(|name| name.contains(|it| it != '*'))
+    }
+
     /// Each selector's name and value, in the order that breaks a tie.
     pub fn stated(&self) -> [(&'static str, Option<&str>); 5] {
         [
@@ -146,8 +155,12 @@ pub struct Rule {
 pub enum Origin {
     #[default]
     BuiltIn,
+    /// An engine's own, which yields only to a rule that names what it judges.
+    Engine,
     File,
-    /// One limit for everything.
+    /// A GPU's row in the gate script's calibration table.
+    Table,
+    /// One limit for everything, or a row of that table over a project's file.
     CommandLine,
     /// One name in a flag's list.
     Flag {
@@ -254,9 +267,39 @@ impl Tolerances {
         Ok(Self { file: Some(path.into()), ..parsed.with_context(|| path.display().to_string())? })
     }
 
+    /// With no file, values must have the same bits.
+    pub fn load_any(path: Option<&Path>) -> Result<Self> {
+        path.map_or_else(|| Ok(Self::default()), Self::load)
+    }
+
+    /// Where its limits are from, for the report.
+    pub fn source(&self) -> String {
+        let is_overruled =
+            self.rules.iter().any(|it| it.is_forced() && !it.selectors.selects_some());
+        let here = std::env::current_dir().unwrap_or_default();
+        let shown = |file: &PathBuf| {
+            let near = pathdiff::diff_paths(file, &here)
+                .filter(|near| near.iter().count() < file.iter().count());
+            near.as_ref().unwrap_or(file).display().to_string()
+        };
+        match &self.file {
+            _ if is_overruled => "the command line".into(),
+            Some(file) if !cache_dir().is_ok_and(|ours| file.starts_with(ours.join("suite"))) => {
+                shown(file)
+            }
+            _ => "ulpgate's defaults".into(),
+        }
+    }
+
     /// Equal wherever the same rules are stated, on any machine and under any path.
     pub fn fingerprint(&self) -> String {
-        let rules = self.rules.iter().map(|rule| {
+        let may_lack = self.may_lack.iter().map(|leave| json!([leave.metric, leave.backend]));
+        json!([self.fingerprint_of_rules(), Vec::from_iter(may_lack)]).to_string()
+    }
+
+    /// The same, without what each backend brings.
+    pub fn fingerprint_of_rules(&self) -> String {
+        let rules = self.rules.iter().filter(|rule| rule.origin != Origin::Engine).map(|rule| {
             let growth = rule.growth.map(|growth| match growth {
                 Growth::AboveArea(area) => json!(area),
                 Growth::By(_) => json!("built in"),
@@ -264,8 +307,8 @@ impl Tolerances {
             let Rule { selectors, limit, .. } = rule;
             json!([selectors.key(), selectors.spares_variants, limit, growth, rule.is_forced()])
         });
-        let may_lack = self.may_lack.iter().map(|leave| json!([leave.metric, leave.backend]));
-        let pairing = self.pairing.iter().map(|rule| json!(rule.entry));
+        let may_lack = self.may_lack.iter().filter(|it| it.backend.is_none()).map(|it| &it.metric);
+        let pairing = self.pairing.iter().map(pairing::Rule::fingerprint);
         json!([Vec::from_iter(rules), Vec::from_iter(may_lack), Vec::from_iter(pairing)])
             .to_string()
     }
@@ -352,12 +395,15 @@ impl Tolerances {
         metric: &str,
         mut is_eligible: impl FnMut(&'a Rule) -> bool,
     ) -> Option<&'a Rule> {
-        let specificity =
-            |rule: &&Rule| (rule.is_forced(), rule.selectors.specificity(subject, metric));
         let places = self.rules.candidates([metric, subject.case, subject.feature, subject.family]);
         let rules = places.into_iter().map(|place| &self.rules[place]);
-        let selecting = rules.filter(|rule| rule.selectors.select(subject, metric));
-        selecting.rev().filter(|rule| is_eligible(rule)).max_by_key(specificity)
+        let selecting = Vec::from_iter(rules.filter(|rule| rule.selectors.select(subject, metric)));
+        let has_its_own = selecting.iter().any(|rule| rule.origin == Origin::Engine);
+        let rank = |rule: &&Rule| {
+            let is_for_it = has_its_own && rule.selectors.names_a_result();
+            (rule.is_forced(), is_for_it, rule.selectors.specificity(subject, metric))
+        };
+        selecting.into_iter().rev().filter(|rule| is_eligible(rule)).max_by_key(rank)
     }
 }
 

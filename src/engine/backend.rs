@@ -261,7 +261,9 @@ impl Job<'_> {
     /// The exact results of the job's one feature, if the case has any. May run an engine.
     pub fn exact(&self) -> Result<Option<Exact>> {
         match &self.case.exact {
-            Some(files) => Exact::read(&files.values, &files.bounds, files.scale).map(Some),
+            Some(files) => {
+                Exact::read(&files.values, &files.bounds, files.scale, files.sum).map(Some)
+            }
             None => self.backend.engine.exact(self),
         }
     }

@@ -13,7 +13,7 @@ use super::backend::Engine;
 use super::setup::Setup;
 use super::{bundled, command, ggml, vmaf};
 use crate::config::explain;
-use crate::config::manifest::BackendEntry;
+use crate::config::manifest::{BackendEntry, DeviceProof};
 
 /// A backend's keys that only its kind of engine has.
 #[derive(Clone, Debug)]
@@ -135,6 +135,16 @@ impl BackendEntry {
     /// Whether it is held to exact results of its own, and so needs no other backend.
     pub fn needs_no_other(&self) -> bool {
         matches!(self.kind, Some(Kind::Ggml(_)))
+    }
+
+    /// Whether it is a user's build that runs any clip or model, with no case written for it.
+    pub fn takes_any_input(&self) -> bool {
+        matches!(self.kind, Some(Kind::Vmaf(_) | Kind::Ggml(_)))
+    }
+
+    pub fn can_report_a_device(&self) -> bool {
+        matches!(self.device, Some(DeviceProof::Pattern(_)))
+            || self.kind.as_ref().is_some_and(Kind::proves_its_device)
     }
 
     /// The name of its kernels, if ulpgate builds them, and so knows their inputs and faults.

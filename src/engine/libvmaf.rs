@@ -16,8 +16,11 @@ const EXTRACTORS: [(&str, &str); 19] = [
         "VMAF_integer_feature_motion_v2_sad_score VMAF_integer_feature_motion2_v2_score \
          VMAF_integer_feature_motion3_v2_score",
     ),
-    ("vif", "integer_vif integer_vif_scale#"),
-    ("adm", "integer_adm integer_adm# integer_aim integer_adm_scale#"),
+    ("vif", "integer_vif integer_vif_scale# integer_vif_num* integer_vif_den*"),
+    (
+        "adm",
+        "integer_adm integer_adm# integer_aim integer_adm_scale# integer_adm_num* integer_adm_den*",
+    ),
     ("ssim", "ssim"),
     ("cambi", "cambi"),
     ("float_psnr", "float_psnr"),

@@ -87,14 +87,19 @@ impl Setup<'_> {
             return Ok(false);
         };
         (self.build, self.launch.program) = (found.display().to_string(), found);
-        // Compiling kernels for the device is most of a short SYCL run, whoever wrote them.
+        Ok(true)
+    }
+
+    /// Compiling kernels is most of a short SYCL run. This is not for every program: with its cache
+    /// on, DPC++ 2025.3 crashes in one whose kernels use bfloat16 (intel/llvm, pull request 23200).
+    pub fn keep_device_code(&mut self) -> Result<()> {
         let is_set = |name| self.entry.env.contains_key(name) || std::env::var_os(name).is_some();
         let is_added = self.launch.env.iter().any(|(name, _)| name == "SYCL_CACHE_DIR");
         if !is_set("SYCL_CACHE_PERSISTENT") && !is_set("SYCL_CACHE_DIR") && !is_added {
             self.launch.env.push(("SYCL_CACHE_PERSISTENT".into(), "1".into()));
             self.launch.env.push(("SYCL_CACHE_DIR".into(), build::device_code_folder()?.into()));
         }
-        Ok(true)
+        Ok(())
     }
 
     /// A bare name is looked up on the `PATH`, and any other path starts at the manifest.

@@ -27,7 +27,7 @@ impl Gate<'_> {
     pub(super) fn cell(
         &self,
         unit: &Unit,
-        UnitRuns { case, runs }: &UnitRuns<'_>,
+        all @ UnitRuns { case, runs }: &UnitRuns<'_>,
         planned: &PlannedCell,
     ) -> Result<Cell> {
         let sides = [0, 1].map(|side| {
@@ -65,6 +65,10 @@ impl Gate<'_> {
         let blank = Cell { id: id.clone(), ..blank(&subject, &self.suite.tolerances) };
         let outcomes = sides.each_ref().map(|side| (&*side.backend.name, side.outcome));
         let mut cell = verdict(blank, feature, outcomes, compare)?;
+        if cell.differs() && apply_known(cell.clone(), &case.name, self.suite).fails() {
+            let places = [0, 1].map(|side| (planned.backends[side], planned.features[side]));
+            cell = self.retried(cell, all, places, |outputs| Ok(!compare(outputs)?.fails()))?;
+        }
         cell.running.is_cached = sides[0].run.cached;
         cell.running.seconds = sides.iter().map(|side| side.run.seconds).sum();
         let names = outcomes.map(|(name, _)| name);
@@ -75,6 +79,16 @@ impl Gate<'_> {
             cell.remark(format!(
                 "{a} has this extractor and {b} has lost it; --features chooses others"
             ));
+        }
+        let was_declined = sides[1].outcome.failure().is_some_and(|it| it.was_declined);
+        if cell.fails()
+            && was_declined
+            && feature.is_implied
+            && sides[1].backend.engine.traits().is_on_device
+        {
+            cell.remark(
+                "if it has no twin of this, --features or the case's `features` chooses others",
+            );
         }
         self.add_reproducer(&mut cell, case, Some(&feature.name), names);
         // The engine's own command for this feature alone, writing to its working folder.

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use ulpgate_formats::output::Output;
 
 use super::{Gate, UnitRuns};
 use crate::case::{Case, Check, Feature};
@@ -34,7 +35,7 @@ impl Gate<'_> {
             case.features.iter().enumerate().filter(|(_, it)| !it.checks.is_empty())
         {
             let first = cells.len();
-            for (backend, run) in &unit.runs {
+            for (side, (backend, run)) in unit.runs.iter().enumerate() {
                 let (checked, outcome) = (Checked { case, feature, backend }, &run.outcomes[index]);
                 let folder = outcome.output().and_then(|output| output.folder.as_ref());
                 let mut own =
@@ -46,6 +47,14 @@ impl Gate<'_> {
                     let sides = [(&*backend.name, outcome)];
                     let mut cell = verdict(blank, feature, sides, |_| Ok(given))?;
                     cell.running.seconds = run.seconds;
+                    // A wrong node has been computed again already.
+                    if !own.iter().any(Cell::fails) {
+                        let passes = |[again]: [&Output; 1]| {
+                            let folder = again.folder.as_ref().context("a run has no folder")?;
+                            Ok(!self.inspect(checked, folder.path())?.iter().any(Cell::fails))
+                        };
+                        cell = self.retried(cell, unit, [(side, index)], passes)?;
+                    }
                     own.push(self.finish(checked, cell));
                 }
                 cells.extend(own);

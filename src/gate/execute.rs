@@ -1,7 +1,7 @@
 //! Runs one backend on one case, and accounts for every feature.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -30,6 +30,9 @@ pub struct Run {
     /// Whether the results are those of an earlier run.
     pub cached: bool,
     pub seconds: f64,
+    pub threads: Option<usize>,
+    /// The same again, once a cell has failed.
+    pub second: OnceLock<Box<Run>>,
 }
 
 impl Run {
@@ -102,7 +105,7 @@ impl Executor<'_> {
         };
         let all = &self.case.features;
         let features: Vec<_> = all.iter().filter(|it| skipped(it).is_none()).cloned().collect();
-        let mut run = Run::default();
+        let mut run = Run { threads: self.threads, ..Run::default() };
         let mut outcomes = self.together_or_singly(&features, &mut run)?.into_iter();
         let outcomes = all.iter().map(|feature| skipped(feature).or_else(|| outcomes.next()));
         run.outcomes = outcomes.collect::<Option<_>>().context("a feature has no outcome")?;
@@ -247,5 +250,8 @@ fn last_words(finished: &Finished) -> String {
     let lines = text.into_iter().flat_map(|text| text.split(['\r', '\n']).rev());
     let mut last: Vec<_> = lines.filter(|line| !line.trim().is_empty()).take(LINES).collect();
     last.reverse();
-    last.iter().map(|line| format!("{line:.LINE_LENGTH$}")).collect::<Vec<_>>().join("\n")
+    last.iter()
+        .map(|line| format!("{:.LINE_LENGTH$}", console::strip_ansi_codes(line)))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

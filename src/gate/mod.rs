@@ -9,6 +9,7 @@ mod execute;
 mod ledger;
 pub mod pairs;
 pub mod record;
+mod rerun;
 mod schedule;
 pub mod work;
 
@@ -70,6 +71,8 @@ pub struct Gate<'a> {
     pub suite: &'a Suite,
     /// How many times each backend runs.
     pub repeat: usize,
+    /// Whether the backends of a cell that fails run once more.
+    pub retries: bool,
     pub cores: usize,
     pub workspace: Workspace,
     /// Where an engine's reproducers are kept.
@@ -93,6 +96,7 @@ impl<'a> Gate<'a> {
         Self {
             suite,
             repeat: 1,
+            retries: true,
             cores: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             workspace: Workspace::default(),
             findings: Path::new(FINDINGS),
@@ -122,7 +126,7 @@ impl<'a> Gate<'a> {
         gate.observers.push(&baselines);
         plan.run(|ledger| {
             if let Some(Partition { part, parts, .. }) =
-                partition.as_ref().filter(|it| it.cells.is_empty())
+                partition.as_ref().filter(|it| it.cells.is_empty() && !it.is_whole)
             {
                 ledger.about.warn(format!("part {part}/{parts} is empty: the plan has fewer jobs"));
             }

@@ -132,6 +132,8 @@ pub struct Running {
     /// The time of the processes behind it, which other cells may share.
     pub seconds: f64,
     pub placement: Placement,
+    /// Of a merged report with several: the leg that it ran in.
+    pub leg: Option<String>,
 }
 
 impl Cell {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use indexmap::IndexMap;
 
-use super::{Cell, Report};
+use super::{Cell, Finding, Report};
 
 /// The failing cells. Of equals, the first in the report leads.
 pub fn worst_first(report: &Report) -> Vec<&Cell> {
@@ -20,7 +20,8 @@ pub fn worst_first(report: &Report) -> Vec<&Cell> {
             (true, true) => Ordering::Equal,
             (a, b) => b.cmp(&a).then(by_values),
         };
-        b.status().cmp(&a.status()).then(by_cause)
+        let is_weakened = |cell: &Cell| cell.finding() == Some(Finding::Weakened);
+        (is_weakened(b), b.status()).cmp(&(is_weakened(a), a.status())).then(by_cause)
     });
     ranked.into_iter().map(|(cell, _)| cell).collect()
 }
@@ -33,7 +34,9 @@ pub fn grouped(report: &Report) -> Vec<Vec<&Cell>> {
         let has_values =
             cell.unjudged.errors.is_empty() && cell.metrics.iter().any(|it| it.status.fails());
         let note = (!has_values).then_some(&cell.note);
-        let fault = (&cell.family, &cell.id.sides, cell.status(), cell.finding(), note);
+        // A device that is not there fails every feature at once.
+        let family = (cell.finding() != Some(Finding::WrongBackend)).then_some(&cell.family);
+        let fault = (family, &cell.id.sides, cell.status(), cell.finding(), note);
         groups.entry(fault).or_default().push(cell);
     }
     groups.into_values().collect()

@@ -8,15 +8,16 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
-    About, Asked, BackendInfo, CellId, Divergence, Evidence, Failure, Finding, Metric, Partition,
-    Placement, Rules, Running, Sides, Skip, Status, Stop, Summary, Unjudged, Verdict, Worst,
+    About, Asked, BackendInfo, CellId, Changes, Divergence, Evidence, Failure, Finding, Metric,
+    Partition, Placement, Rules, Running, Sides, Skip, Status, Stop, Summary, Unjudged, Verdict,
+    Worst,
 };
 
 const VERSION: u32 = 1;
 /// How every report begins.
 pub const OPENING: &str = "{\n  \"schema_version\": 1,\n  \"ulpgate_version\": ";
-/// What only a part of a partitioned run holds.
-pub const PART: &str = "\n  \"partition\": {";
+/// One of these stands in each report that `merge` takes.
+pub const PLANS: [&str; 2] = ["\n  \"partition\": {", "\n  \"plan\": {"];
 
 #[derive(Serialize, Deserialize)]
 struct Report<Cells> {
@@ -34,6 +35,13 @@ struct Report<Cells> {
     engine_seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     partition: Option<Partition>,
+    /// The same, of a run that is its whole plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    plan: Option<Partition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    limits: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    changes: Option<Changes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     seed: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -107,6 +115,10 @@ struct Cell {
     engine_commands: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     folder: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    failed_at_base: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leg: Option<String>,
 }
 
 /// Turns one cell at a time into its view, so that a large report is never in memory twice.
@@ -132,7 +144,10 @@ pub fn write(out: &mut dyn Write, report: &super::Report) -> Result<()> {
         directory: about.directory,
         seconds: about.seconds,
         engine_seconds: about.engine_seconds,
-        partition: about.partition,
+        plan: about.partition.clone().filter(|it| it.is_whole),
+        partition: about.partition.filter(|it| !it.is_whole),
+        limits: about.limits,
+        changes: about.changes,
         seed: about.seed,
         unfinished: about.unfinished,
         ledger: report.asked.clone(),
@@ -155,7 +170,9 @@ pub fn read(input: impl Read) -> Result<super::Report> {
         backends: view.backends,
         seconds: view.seconds,
         engine_seconds: view.engine_seconds,
-        partition: view.partition,
+        partition: view.partition.or(view.plan),
+        limits: view.limits,
+        changes: view.changes,
         seed: view.seed,
         unfinished: view.unfinished,
     };
@@ -201,6 +218,8 @@ impl From<super::Cell> for Cell {
             reproduce: failure.reproduce,
             engine_commands: failure.engine_commands,
             folder: failure.folder,
+            failed_at_base: failure.was_at_base,
+            leg: cell.running.leg,
             case: cell.id.case,
             within: cell.id.within,
             feature: cell.id.feature,
@@ -239,6 +258,7 @@ impl From<Cell> for super::Cell {
             reproduce: view.reproduce,
             engine_commands: view.engine_commands,
             folder: view.folder,
+            was_at_base: view.failed_at_base,
         });
         let verdict = match (view.status, view.known_failure) {
             (Status::Ok, _) => Verdict::Ok(view.evidence),
@@ -272,6 +292,7 @@ impl From<Cell> for super::Cell {
                 is_cached: view.cached,
                 seconds: view.seconds,
                 placement: view.placement,
+                leg: view.leg,
             },
         }
     }

@@ -2,8 +2,8 @@
 
 use std::io::{Result, Write};
 
-use super::wording::{counted, details, notes, one_line, summary};
-use super::{Cell, Grouping, Report, clips, evidence, findings, rows};
+use super::wording::{counted, details, notes, one_line, source_of_limits, summary};
+use super::{Cell, Grouping, Overview, Report, changes, clips, evidence, findings, rows};
 
 /// How every such report begins.
 pub const OPENING: &str = "# ulpgate\n\n**";
@@ -13,6 +13,9 @@ pub const LARGEST: usize = 1_000_000;
 const LONGEST_LINE: usize = 8000;
 /// Of the cells that show a fault again.
 const MOST_ECHOES: usize = 20;
+/// Of each table in the summary of a pull request, and the bytes of each of its texts.
+const BRIEF_ROWS: usize = 5;
+const LONGEST_BRIEF: usize = 200;
 /// Enough for the line that says what a part leaves out.
 const APOLOGY: usize = 200;
 
@@ -24,26 +27,52 @@ pub fn write(out: &mut dyn Write, report: &Report, grouping: Grouping) -> Result
 pub fn within(room: usize, report: &Report, grouping: Grouping) -> String {
     let mut page = format!("{OPENING}{}**\n", summary(report));
     page.extend(evidence::in_one_line(report).map(|line| format!("\n{}\n", text(&line))));
+    page.extend(source_of_limits(report).map(|line| format!("\n{}\n", text(&line))));
+    let overviews =
+        Vec::from_iter(changes::new_failures(report).into_iter().chain(report.overviews()));
+    // A pull request's summary is one screen, and all else is folded away.
+    let is_folded = report.about.changes.is_some();
+    if is_folded {
+        overviews.iter().for_each(|it| page += &in_brief(it));
+        page += "\n<details><summary>The whole report</summary>\n";
+    }
+    let in_full = overviews.iter().filter(|it| !is_folded || it.rows.len() > BRIEF_ROWS + 1);
     let warning = |warning: &String| format!("> **Warning:** {}\n\n", text(warning));
     let faults = findings::grouped(report);
-    let parts = [
-        Part::new("warning", "", report.about.warnings.iter().map(warning)),
+    let mut parts = vec![Part::new("warning", "", report.about.warnings.iter().map(warning))];
+    parts.extend(in_full.map(|it| table(&it.title, &it.rows)));
+    parts.extend([
         Part::new("finding", &directory(report), faults.iter().map(|cells| finding(cells))),
         table("Results by clip", &rows::without_empty_columns(clips::rows(report))),
         table("All results", &rows::rows(report, grouping)),
         Part::new("note", "", remarks(report).map(|note| format!("- {}\n", text(&note)))),
-    ];
-    let Some(mut left) = room.checked_sub(page.len() + parts.len() * APOLOGY) else { return page };
+    ]);
+    let end = if is_folded { "\n</details>\n" } else { "" };
+    let Some(mut left) = room.checked_sub(page.len() + end.len() + parts.len() * APOLOGY) else {
+        return page + end;
+    };
     // Each part has an equal share, and the longer ones also what the shorter leave.
     let mut by_size: Vec<_> = parts.iter().map(Part::size).zip(0..).collect();
     by_size.sort_unstable();
-    let mut shares = parts.each_ref().map(|_| 0);
+    let mut shares = vec![0; parts.len()];
     for (done, (size, part)) in by_size.into_iter().enumerate() {
         shares[part] = size.min(left / (parts.len() - done));
         left -= shares[part];
     }
     parts.iter().zip(shares).for_each(|(part, share)| part.add_to(&mut page, share));
-    page
+    page + end
+}
+
+fn in_brief(Overview { title, rows }: &Overview) -> String {
+    let short =
+        |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| shortened(it, LONGEST_BRIEF)));
+    let (first, rest) = rows.split_at(rows.len().min(BRIEF_ROWS + 1));
+    let mut block = String::new();
+    table(title, &Vec::from_iter(first.iter().map(short))).add_to(&mut block, usize::MAX);
+    if !rest.is_empty() {
+        block += &format!("\n**And {} more**, in the whole report.\n", rest.len());
+    }
+    block
 }
 
 /// Blocks of whole lines, of which the last are the first to go.

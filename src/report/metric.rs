@@ -129,6 +129,12 @@ pub struct Metric {
     pub unmatched: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_integer: bool,
+    /// Whether its limit is the one for everything, from the command line.
+    #[serde(skip)]
+    pub is_under_a_flag: bool,
+    /// The largest magnitude that was seen in the reference.
+    #[serde(skip)]
+    pub size: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rounding: Option<Rounding>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

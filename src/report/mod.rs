@@ -2,6 +2,7 @@
 
 mod asked;
 mod cell;
+mod changes;
 pub mod clips;
 pub mod evidence;
 pub mod findings;
@@ -9,6 +10,7 @@ pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
+mod legs;
 pub mod markdown;
 pub mod measures;
 mod metric;
@@ -27,6 +29,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::asked::{Asked, AskedKind, Standing};
 pub use self::cell::{Cell, CellId, Rules, Running, Sides, Unjudged};
+pub use self::changes::{Change, Changes};
 pub use self::evidence::Evidence;
 pub use self::metric::{Metric, MetricKind, Pooled, Rows, Worst};
 pub use self::number::Number;
@@ -72,7 +75,10 @@ pub struct About {
     pub seconds: f64,
     /// The time of all engine processes together.
     pub engine_seconds: f64,
-    /// Which part of a plan this is, under `run --partition`.
+    /// Where the limits are from.
+    pub limits: Option<String>,
+    pub changes: Option<Changes>,
+    /// Which part of which plan this is, for `merge`.
     pub partition: Option<Partition>,
     /// Of a sweep, whose cells stand for groups of inputs.
     pub seed: Option<u64>,
@@ -118,6 +124,9 @@ pub struct Partition {
     /// From 1.
     pub part: usize,
     pub parts: usize,
+    /// Whether the run was not partitioned, and so answers for its plan itself.
+    #[serde(skip)]
+    pub is_whole: bool,
     /// A digest of the whole plan: its cells, inputs and limits.
     pub plan: String,
     /// The names of the cells that this part must hold.
@@ -128,6 +137,32 @@ pub struct Partition {
     /// A digest of each backend's program and scripts.
     #[serde(default)]
     pub programs: BTreeMap<String, String>,
+    /// Digests of the cases, inputs and limits. Legs share these, whatever their backends.
+    #[serde(default)]
+    pub suite: BTreeMap<String, String>,
+    /// The manifest's patterns for the legs that must be there.
+    #[serde(default, skip_serializing_if = "IndexSet::is_empty")]
+    pub legs: IndexSet<String>,
+}
+
+/// A small table that stands before the results.
+#[derive(Serialize)]
+pub struct Overview {
+    pub title: String,
+    /// The first is the header.
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Overview {
+    /// None, with no rows.
+    fn of(
+        title: &str,
+        header: Vec<String>,
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> Option<Self> {
+        let rows = Vec::from_iter([header].into_iter().chain(rows));
+        (rows.len() > 1).then(|| Self { title: title.into(), rows })
+    }
 }
 
 impl Partition {
@@ -168,6 +203,11 @@ impl Report {
         let missing = self.cells.iter().map(|cell| cell.unjudged.missing.len()).sum();
         let ignored = self.cells.iter().map(|cell| cell.unjudged.ignored.len()).sum();
         Summary { ok, fail, error, skip, missing, ignored }
+    }
+
+    /// What has changed since the base, besides new failures, and what each device gave.
+    fn overviews(&self) -> Vec<Overview> {
+        changes::others(self).into_iter().chain(legs::table(self)).collect()
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Cell> {

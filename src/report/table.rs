@@ -7,14 +7,17 @@ use tabled::builder::Builder;
 use tabled::settings::peaker::Priority;
 use tabled::settings::{Style, Width};
 
-use super::wording::{counted, details, is_of_bundled_engines, notes, one_line, some_of, summary};
-use super::{Cell, Grouping, Report, Sides, Status, clips, evidence, findings, rows};
+use super::wording::{
+    counted, details, is_of_bundled_engines, notes, one_line, some_of, source_of_limits, summary,
+};
+use super::{Cell, Grouping, Overview, Report, Sides, Status, clips, evidence, findings, rows};
 
 /// What a log gets, which has no width of its own.
 pub const USUAL_WIDTH: usize = 100;
 /// Of each verdict, so that errors never crowd out values that differ.
 const MOST_FINDINGS: usize = 8;
 const MOST_CLIPS: usize = 20;
+const MOST_CHANGES: usize = 40;
 /// What a brief table gives up to fit, in this order. The findings have it all.
 const SPARE_COLUMNS: [&str; 4] = ["rule", "backends", "limit", "where"];
 
@@ -38,6 +41,7 @@ pub fn write(out: &mut dyn Write, report: &Report, layout: impl Into<Layout>) ->
     let warnings = report.about.warnings.iter().map(|warning| format!("WARNING: {warning}"));
     let mut parts = vec![prose(sides(report)), features(report, layout), of_clips(report, layout)];
     parts.push(prose(notes(report)));
+    parts.extend(report.overviews().iter().map(|it| overview(it, layout)));
     parts.extend(failures(report, layout));
     parts.push(
         [prose(warnings.chain(evidence::in_one_line(report)).collect()), vec![summary(report)]]
@@ -54,11 +58,23 @@ fn sides(report: &Report) -> Vec<String> {
     let pairs: IndexSet<_> = ran.map(|cell| cell.id.sides.to_string()).collect();
     let pairs =
         (!pairs.is_empty()).then(|| format!("Compared {}.", some_of(&Vec::from_iter(pairs))));
+    let pairs = pairs.into_iter().chain(source_of_limits(report)).reduce(|a, b| format!("{a} {b}"));
     // The evidence of a pass names them.
     let devices = report.about.backends.iter().filter(|_| !report.passed);
     let devices =
         devices.filter_map(|it| Some(format!("{} ran on {}", it.name, it.device.as_ref()?)));
     pairs.into_iter().chain(devices).collect()
+}
+
+fn overview(Overview { title, rows }: &Overview, layout: Layout) -> Vec<String> {
+    let shown = if layout.is_full { rows.len() } else { rows.len().min(MOST_CHANGES + 1) };
+    let rest =
+        (shown < rows.len()).then(|| format!("and {} more; --full shows all", rows.len() - shown));
+    [format!("{title}:")]
+        .into_iter()
+        .chain(drawn(&rows[..shown], layout.width))
+        .chain(rest)
+        .collect()
 }
 
 fn features(report: &Report, layout: Layout) -> Vec<String> {

@@ -50,6 +50,8 @@ pub struct Failure {
     pub engine_commands: Vec<String>,
     /// The folder that keeps a finding's input, from which `engine_commands` run.
     pub folder: Option<String>,
+    /// Whether it also failed at the revision of `--against`.
+    pub was_at_base: bool,
 }
 
 impl Failure {
@@ -63,6 +65,7 @@ impl Failure {
             reproduce: None,
             engine_commands: Vec::new(),
             folder: None,
+            was_at_base: false,
         })
     }
 }
@@ -128,6 +131,8 @@ pub enum Finding {
     UnexpectedPass,
     /// The sides agree, in a check that could not have failed.
     NoEvidence,
+    /// It passes only because the gate is weaker than at the revision of `--against`.
+    Weakened,
     /// A test or a check failed, and only its own words say how.
     #[serde(skip)]
     Unstated,
@@ -182,4 +187,6 @@ pub enum Skip {
     SameBytes,
     /// A test is disabled, or skipped itself, by its build system's rules.
     ByTest,
+    /// The reference has moved with its baseline, and a reviewer accepted that.
+    Accepted,
 }

@@ -82,6 +82,10 @@ pub fn summary(report: &Report) -> String {
     )
 }
 
+pub fn source_of_limits(report: &Report) -> Option<String> {
+    Some(format!("The limits are from {}.", report.about.limits.as_ref()?))
+}
+
 pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
@@ -234,11 +238,21 @@ pub fn ulp(metric: &Metric, distance: Number) -> String {
 
 /// The answer to "rounding or fault?".
 pub fn rounding(metric: &Metric, rounding: &Rounding, [a, b]: [&str; 2]) -> String {
+    let beyond = [rounding.a, rounding.b].map(|it| it.share_of_reordering.unwrap_or(0.0));
+    let who = match rounding.cause {
+        Cause::Order => String::new(),
+        Cause::AIsWrong => format!("{a} is"),
+        Cause::BIsWrong => format!("{b} is"),
+        Cause::BothAreWrong => format!("both {a} and {b} are"),
+    };
     let answer = match rounding.cause {
         Cause::Order => "a difference of order".into(),
-        Cause::AIsWrong => format!("a fault: {a} is wrong"),
-        Cause::BIsWrong => format!("a fault: {b} is wrong"),
-        Cause::BothAreWrong => format!("a fault: both {a} and {b} are wrong"),
+        _ if rounding.a.outside + rounding.b.outside > 0 => format!("a fault: {who} wrong"),
+        _ => format!(
+            "more than reordering explains: {who} off by {} of what the worst order gives, as from \
+             a narrower type on the way, or from terms that all round one way",
+            percent(Number(beyond[0].max(beyond[1])))
+        ),
     };
     let [from_a, from_b] = [(a, rounding.a), (b, rounding.b)].map(|(name, side)| {
         let (abs, share) = (figure(Number(side.max_abs)), percent(Number(side.share_of_bound)));

@@ -195,7 +195,9 @@ fn integers_are_exact_unless_a_rule_names_them() {
         let rules = format!("[default]\natol = 1\n[[override]]\n{selector}\natol = 1");
         folder.judge_by(&rules).exits(status);
     }
-    dumps(&[ids("x", &[3575])], &[floats("x", &[1], &[3576.0])]).judge("--rtol 0.1").exits(1);
+    let alone = dumps(&[ids("x", &[3575])], &[floats("x", &[1], &[3576.0])]);
+    alone.judge("--rtol 0.1").exits(0);
+    alone.judge_by("[default]\nrtol = 0.1").exits(1);
 }
 
 #[test]

@@ -72,7 +72,8 @@ fn the_proposed_flags_and_rules_mend_a_metric_that_only_one_build_has() {
         assert_eq!(flags, proposed);
         with(&flags).exits(0).says(summary).never_says("unused");
         project.limits(&rules);
-        with("--tolerances tolerances.toml").exits(0).says(summary).never_says("unused");
+        with("").exits(0).says(summary).never_says("unused");
+        project.limits("");
     }
 }
 

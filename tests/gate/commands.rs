@@ -54,6 +54,12 @@ fn builds_run_first_and_their_errors_arrive_whole() {
 }
 
 #[test]
+fn a_command_is_not_given_the_sycl_cache_that_crashes_some_kernels() {
+    let b = printer(&["print", "1", "env", "SYCL_CACHE_PERSISTENT"]);
+    Project::with_backends(&printer(&["print", "1"]), &b).run(&[]).exits(0);
+}
+
+#[test]
 fn a_backend_has_its_own_surroundings_and_the_c_locale() {
     let steps = ["env", "VALUE", "cat", "near"];
     let b = format!("{}\nenv = {{ VALUE = '4' }}\ncwd = 'inner'", printer(&steps));

@@ -179,7 +179,7 @@ fn the_scripts_limits_go_by_a_features_whole_name_and_a_devices_exact_id() {
     );
     run(&mut command).exits(0);
     let sources: Vec<_> = project.cells().iter().map(|it| it["tolerance_source"].clone()).collect();
-    assert_eq!(sources, ["fp16", "default"]);
+    assert_eq!(sources, ["fp16", "built-in default"]);
 
     let row =
         |id, abs| format!("- {{id: '{id}', status: calibrated, features: {{psnr: {abs}}}}}\n");

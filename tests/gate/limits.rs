@@ -1,6 +1,6 @@
 //! `tolerances.toml`.
 
-use super::{Project, printer};
+use super::{Project, common, npy, printer, run, ulpgate};
 
 fn source_under(tolerances: &str) -> String {
     let b = format!("{}\ndevice = 'Arc \\w+'", printer(&["print", "1", "warn", "Arc A380"]));
@@ -84,4 +84,55 @@ fn mistakes_are_named_with_their_line() {
     }
     project.write("tolerances.toml", "version = 2\nnew = 1").run(&[]).exits(2).says("version 2");
     project.run(&["--tolerances", "absent.toml"]).exits(2).says("absent.toml");
+}
+
+#[test]
+fn every_command_takes_the_projects_limits_and_names_them() {
+    let project = Project::new();
+    project.write("deep/a.npy", npy(&[1.0, 2.0])).write("deep/b.npy", npy(&[1.0, 2.001]));
+    let compare = || run(ulpgate(&project.path().join("deep")).args(["compare", "a.npy", "b.npy"]));
+    compare().exits(1).says("The limits are from ulpgate's defaults.");
+    project.limits("[default]\nabs = 0.01");
+    compare().exits(0).says("tolerances.toml.");
+
+    project.limits("[default]\nabs = 1.25e-7");
+    let sweep =
+        "sweep --features psnr --seed 1 --cases 1 --min-side 16 --max-side 32 --vmaf-binary";
+    let mut command = ulpgate(&project.path().join("deep"));
+    run(command.args(sweep.split(' ')).arg(common::ENGINE)).exits(0).says("abs 1.25e-7");
+}
+
+#[test]
+fn a_strict_rule_for_a_device_that_nothing_can_report_fails_the_run() {
+    let project = Project::printing("1.5", "1.5002");
+    let rule = |abs| format!("[default]\nabs = 1e-3\n[[override]]\ndevice = 'Card A'\nabs = {abs}");
+    project.limits(&rule("1e-5")).run(&[]).exits(1).says("no backend reports a device");
+    project.limits(&rule("1e-2")).run(&[]).exits(0);
+    let card =
+        format!("[backend.card]\n{}\ndevice = '(.+)'\noptional = true", printer(&["print", "1"]));
+    project
+        .limits(&rule("1e-5"))
+        .append("ulpgate.toml", &card)
+        .run(&["--backends", "a,b"])
+        .exits(0);
+}
+
+#[test]
+fn a_flags_limit_holds_for_integers_unless_floats_are_beside_them() {
+    use ulpgate_formats::tensor::{Element, write_npy_header};
+    let project = Project::new();
+    for (side, last) in [("a", 90), ("b", 91)] {
+        let mut bytes = Vec::new();
+        write_npy_header(&mut bytes, Element::U8, &[3]).unwrap();
+        project.write(&format!("{side}/ids.npy"), [bytes, vec![10, 200, last]].concat());
+    }
+    let compare = |flags: &str| {
+        run(ulpgate(project.path()).args(["compare", "a", "b"]).args(flags.split_whitespace()))
+    };
+    compare("--tolerance-abs 1").exits(0);
+    compare("--tolerance-abs 0.5").exits(1);
+    project.limits("[default]\nabs = 1");
+    compare("").exits(1);
+    project.write("a/logits.npy", npy(&[10.0, 90.0])).write("b/logits.npy", npy(&[10.0, 90.5]));
+    compare("--tolerance-abs 1").exits(1).says("integers are exact");
 }

@@ -7,6 +7,7 @@ mod clips;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod diagnoses;
 mod endings;
 mod evidence;
 // Wine takes too long to start its thousand processes.
@@ -14,6 +15,7 @@ mod evidence;
 mod faults;
 mod large;
 mod ledger;
+mod legs;
 mod libvmaf;
 mod limits;
 mod manual;

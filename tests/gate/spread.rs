@@ -44,7 +44,9 @@ fn a_part_that_was_cut_or_planned_otherwise_fails() {
     project.limits("[default]\nabs = 1").run(&["--partition", "2/3"]).exits(0);
     merge(&project, &["1", "report.json", "3"]).exits(1).says("another plan");
     project.run(&[]).exits(0);
-    merge(&project, &["report.json"]).exits(1).says("not from `run --partition`");
+    merge(&project, &["report.json"]).exits(0).says("5 ok");
+    merge(&project, &["report.json", "--json-out", "merged"]).exits(0);
+    merge(&project, &["merged"]).exits(1).says("nothing says what else belongs");
 }
 
 /// The engine sleeps by the frame, so no verdict here depends on the machine's speed.

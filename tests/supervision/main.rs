@@ -4,6 +4,7 @@
 mod common;
 mod differential;
 mod exec;
+mod header;
 mod suites;
 
 use std::fs::File;

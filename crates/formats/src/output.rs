@@ -210,13 +210,22 @@ pub struct Exact {
     /// Each element's bound is `scale` times the magnitude of its counterpart here.
     pub bounds: Output,
     pub scale: f64,
+    /// What each element sums, if its bound is that for any order.
+    pub sum: Option<Sum>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sum {
+    pub terms: u64,
+    /// The relative error of one addition.
+    pub roundoff: f64,
 }
 
 impl Exact {
-    pub fn read(values: &Path, bounds: &Path, scale: f64) -> Result<Self> {
+    pub fn read(values: &Path, bounds: &Path, scale: f64, sum: Option<Sum>) -> Result<Self> {
         let [values, bounds] =
             [values, bounds].map(|path| tensor::open(path).map(Output::of_tensors));
-        Ok(Self { values: values?, bounds: bounds?, scale })
+        Ok(Self { values: values?, bounds: bounds?, scale, sum })
     }
 }
 

@@ -21,7 +21,7 @@ pub use limit::Limit;
 pub use mask::{MaskLevels, MaskSearch, Masks, judge_around_masks};
 pub use picture::{PlaneTally, SampleLimit, psnr};
 pub use profile::Profile;
-pub use rounding::{Cause, Rounding, summation_bound};
+pub use rounding::{Cause, Rounding, roundoff, summation_bound, summation_deviation};
 pub use rows::{RowFindings, RowSize};
 pub use tally::Tally;
 pub use ulp::{Fp8, UlpWidth, ulp_distance};

@@ -280,7 +280,7 @@ impl Tally {
         let least = least.into_iter().flatten().map(|(found, least)| shortfall(found, least));
         found.share = most.chain(least).fold(found.share, f64::max);
         (found.decoys, found.constant) = self.evidence(&found);
-        Judgement { mask_levels: self.masks.levels(), ..found }
+        Judgement { mask_levels: self.masks.levels(), size: self.decoys.size(), ..found }
     }
 
     fn evidence(&self, found: &Judgement) -> (Decoys, Option<f64>) {

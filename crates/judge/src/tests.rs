@@ -166,11 +166,42 @@ fn large_integers_keep_their_last_digit() {
 fn the_side_outside_the_bound_is_named() {
     let cause = |a, b, bound| {
         let mut rounding = Rounding::default();
-        rounding.add(a, b, 1.0, bound);
+        rounding.add([a, b], 1.0, bound, None);
         rounding.cause
     };
     assert_eq!(cause(0.75, 1.25, 0.25), Cause::Order);
     assert_eq!(cause(1.0, 1.5, 0.25), Cause::BIsWrong);
     assert_eq!(cause(f64::NAN, 1.0, 0.25), Cause::AIsWrong);
     assert_eq!(cause(2.0, 3.0, f64::INFINITY), Cause::BothAreWrong);
+}
+
+#[test]
+fn any_order_is_order_and_a_narrower_type_is_not() {
+    let mut state = 1u64;
+    let mut draw = || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 40) as f32 / (1 << 23) as f32 - 1.0
+    };
+    let with_ten_bits = |term: &f32| f32::from_bits((term.to_bits() + 0x1000) & !0x1fff);
+    for (terms, offset) in [(3, 0.0), (64, 0.0), (4096, 0.0), (4096, 1.0)] {
+        let mut found = [Rounding::default(); 3];
+        for _ in 0..64 {
+            let mut row: Vec<f32> = (0..terms).map(|_| draw() * draw() + offset).collect();
+            let exact: f64 = row.iter().copied().map(f64::from).sum();
+            let size: f64 = row.iter().map(|term| f64::from(term.abs())).sum();
+            let [plain, backwards] = [row.iter().sum::<f32>(), row.iter().rev().sum()];
+            let narrow = match offset {
+                0.0 => row.iter().map(with_ten_bits).sum(),
+                _ => with_ten_bits(&plain),
+            };
+            row.sort_by(f32::total_cmp);
+            let bound = size * crate::summation_bound(terms, F32);
+            let deviation = crate::summation_deviation(terms, crate::roundoff(F32), exact, bound);
+            for (found, other) in found.iter_mut().zip([backwards, row.iter().sum(), narrow]) {
+                found.add([plain, other].map(f64::from), exact, bound, Some(deviation));
+            }
+        }
+        let expected = [Cause::Order, Cause::Order, Cause::BIsWrong];
+        assert_eq!(found.map(|it| it.cause), expected, "{terms} terms around {offset}");
+    }
 }

@@ -6,9 +6,11 @@ use std::sync::Mutex;
 use anyhow::Result;
 use rayon::prelude::*;
 use ulpgate_formats::output::{Output, Series};
+use ulpgate_formats::video::Geometry;
 
 use super::{limits, prove};
 use crate::commands::selftest::Kind;
+use crate::commands::test::{Ran, Tested};
 use crate::config::Tolerances;
 use crate::config::tolerances::{Rule, Subject};
 use crate::gate::assess::EXACT;
@@ -57,6 +59,9 @@ pub struct Run {
     /// The file's rules, with those that the engines bring.
     pub tolerances: Tolerances,
     failing: HashMap<CellId, [Output; 2]>,
+    /// By its label: a case as rules know it.
+    cases: HashMap<String, (String, Option<Geometry>)>,
+    _files: Option<Ran>,
 }
 
 impl Run {
@@ -75,24 +80,38 @@ impl Run {
         let report = Gate { observers: vec![&keep], ..gate.clone() }.run(work)?;
         let (failing, Suite { tolerances, .. }) =
             (failing.into_inner().expect("none panicked"), suite);
-        Ok(Self { report, tolerances, failing })
+        let cases = work
+            .units
+            .iter()
+            .map(|it| (it.case.label(), (it.case.name.clone(), it.case.geometry())));
+        Ok(Self { report, tolerances, failing, cases: cases.collect(), _files: None })
     }
 
-    pub fn measurements<'a>(&'a self, work: &'a Work) -> Result<Vec<Measurement<'a>>> {
-        let cases: HashMap<_, _> = work.units.iter().map(|u| (u.case.label(), &u.case)).collect();
+    pub fn of_tests(Tested { mut report, results, ran }: Tested, tolerances: Tolerances) -> Self {
+        if results.is_empty() {
+            report.fail("the tests", "none hands over values through ulpgate.h");
+        }
+        let cases =
+            results.iter().map(|it| (it.cell.id.case.clone(), (it.case.clone(), None))).collect();
+        let failing =
+            results.into_iter().filter_map(|it| Some((it.cell.id, it.outputs?))).collect();
+        Self { report, tolerances, failing, cases, _files: Some(ran) }
+    }
+
+    pub fn measurements(&self) -> Result<Vec<Measurement<'_>>> {
         let rules = self.tolerances.rules().iter();
         let rules: HashMap<_, _> = rules.map(|rule| (rule.source.as_str(), rule)).collect();
         let mut all = Vec::new();
         let is_of_a_pair = |cell: &&Cell| cell.id.within.is_none() && !is_of_a_baseline(&cell.id);
         for cell in self.report.cells.iter().filter(is_of_a_pair) {
-            let Some(case) = cases.get(&cell.id.case) else { continue };
+            let Some((case, geometry)) = self.cases.get(&cell.id.case) else { continue };
             let subject = Subject {
-                case: &case.name,
+                case,
                 feature: &cell.id.feature,
                 family: &cell.family,
                 backends: cell.id.sides.names(),
                 devices: cell.running.devices.each_ref().map(Option::as_deref),
-                geometry: case.geometry(),
+                geometry: *geometry,
             };
             let outputs = self.failing.get(&cell.id);
             all.extend(cell.metrics.iter().map(|metric| {

@@ -20,8 +20,7 @@ use self::propose::Proposer;
 use crate::config::{Tolerances, VERSION};
 use crate::files::console::{self, say};
 use crate::files::write_bytes;
-use crate::gate::work::Work;
-use crate::gate::{Closed, Gate};
+use crate::gate::{Closed, Workspace};
 use crate::report::wording::{counted, details, one_line, summary};
 use crate::report::{Cell, Finding, Metric, MetricKind};
 
@@ -34,19 +33,21 @@ pub struct Calibration<'a> {
     pub file: &'a Path,
     pub headroom: f64,
     pub write: bool,
+    pub repeat: usize,
+    pub workspace: Workspace,
 }
 
 impl Calibration<'_> {
     /// Prints the diff, and all else on standard error. The verdict is that of a run with the new
-    /// limits, and fails if it refuses.
-    pub fn run(&self, gate: &Gate<'_>, work: &Work) -> Result<Closed> {
+    /// limits, and fails if it refuses. `measure` runs everything so many times, under some limits.
+    pub fn run(&self, measure: impl Fn(&Tolerances, usize) -> Result<Run>) -> Result<Closed> {
         let name = one_line(&self.file.display().to_string());
         let read = || self.file.exists().then(|| text::read_configuration(self.file)).transpose();
         let old = read()?;
         let start = old.clone().unwrap_or_else(|| format!("version = {VERSION}\n"));
         let tolerances = Tolerances::parse(&start).context(name.clone())?;
-        let runs = gate.repeat.max(RUNS);
-        let first = Run::of(gate, work, &tolerances, runs)?;
+        let runs = self.repeat.max(RUNS);
+        let first = measure(&tolerances, runs)?;
         let report = &first.report;
         report.about.warnings.iter().for_each(|warning| say!("WARNING: {}", one_line(warning)));
         let unsound: Vec<_> = report.failures().filter(|cell| !is_drift(cell)).cloned().collect();
@@ -56,7 +57,7 @@ impl Calibration<'_> {
         if report.summary().ok + report.summary().fail == 0 {
             return Ok(refuse(first.report, "nothing was compared", &[]));
         }
-        let (measured, scratch) = (first.measurements(work)?, gate.workspace.folder("calibrate")?);
+        let (measured, scratch) = (first.measurements()?, self.workspace.folder("calibrate")?);
         let (headroom, scratch) = (self.headroom, scratch.path());
         let proposer =
             Proposer { measured: &measured, tolerances: &tolerances, headroom, runs, scratch };
@@ -79,8 +80,8 @@ impl Calibration<'_> {
 
         let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
         let proposed = Tolerances::parse(&new).context("the proposed file")?;
-        let second = Run::of(gate, work, &proposed, 1)?;
-        let (confirmed, remeasured) = (&second.report, second.measurements(work)?);
+        let second = measure(&proposed, 1)?;
+        let (confirmed, remeasured) = (&second.report, second.measurements()?);
         if !confirmed.passed {
             let why = "a further run fails with the proposed limits";
             let failures: Vec<_> = confirmed.failures().cloned().collect();

@@ -90,7 +90,12 @@ pub fn run(args: Args, invocation: &Invocation, reports: &Reports<'_>) -> Result
         let score = cell.worst_metric().filter(|it| it.pooled.is_some()).map(|it| &*it.name);
         let name = cell.first_divergence().or(score).filter(|_| cell.status() == Status::Fail);
         let names = name.map_or_else(|| choices.features.clone(), |it| vec![pattern_of(it, true)]);
-        names.iter().fold(unselected.clone(), |command, name| command.with("features", name)).line()
+        Some(
+            names
+                .iter()
+                .fold(unselected.clone(), |command, name| command.with("features", name))
+                .line(),
+        )
     });
     let first = first_file_to_diverge(&report).filter(|_| args.a.is_dir());
     let preface = origins(&report).chain(first).chain(worst(&report)).collect();

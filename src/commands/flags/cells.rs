@@ -58,6 +58,10 @@ pub struct ScopeFlags {
 }
 
 impl ScopeFlags {
+    pub fn filters(&self) -> &[String] {
+        &self.cells.filters
+    }
+
     pub fn prepare(
         &self,
         engines: &EngineFlags,

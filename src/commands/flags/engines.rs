@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::limits::{LimitFlags, ScriptFlags};
 use super::words;
-use crate::build::find_checkout;
+use crate::build::{find_checkout, is_checkout};
 use crate::case::Feature;
-use crate::config::manifest::FILE_NAME;
+use crate::config::manifest::{BackendEntry, FILE_NAME};
 use crate::config::{Manifest, Tolerances, script_limits};
 use crate::engine::Choices;
 use crate::engine::bundled::flags::BuildFlags;
@@ -77,12 +77,17 @@ impl EngineFlags {
         self.vmaf.builds() > 0 || self.ggml.is_given()
     }
 
-    /// `--manifest`, or else the bundled one.
+    /// For an input that a flag names: `--manifest`, a project's with an engine that takes any such
+    /// input, or else the bundled one.
     pub fn named_manifest(&self) -> Result<Manifest> {
-        match &self.manifest {
-            Some(path) => Manifest::load(path),
-            None => suite::bundled_manifest(find_checkout(Path::new(".")).as_deref()),
+        if let Some(path) = &self.manifest {
+            return Manifest::load(path);
         }
+        let nearest = Manifest::nearest()?.filter(|_| !self.names_an_engine());
+        let nearest = nearest.map(|path| Manifest::load(&path)).transpose()?;
+        nearest
+            .filter(|it| it.backends.values().any(BackendEntry::takes_any_input))
+            .map_or_else(bundled, Ok)
     }
 
     /// `--manifest`, the nearest ulpgate.toml, or else the bundled one.
@@ -91,7 +96,7 @@ impl EngineFlags {
             Some(path) => Manifest::load(&path),
             None => {
                 say!("no ulpgate.toml here or above: using the bundled suite");
-                self.named_manifest()
+                bundled()
             }
         }
     }
@@ -112,19 +117,29 @@ impl EngineFlags {
         choices
     }
 
-    /// A user's `vmaf` is held to the gate script's limits, unless their project has its own.
-    pub fn has_script_limits(&self, manifest: &Manifest) -> Result<bool> {
-        let has_own = !suite::is_bundled(manifest)? && suite::tolerances_path(manifest).is_some();
-        Ok(self.vmaf.builds() > 0 && self.manifest.is_none() && !has_own)
+    /// The project's file of limits. ulpgate's own checkout is no project of a user's engine.
+    pub fn tolerances_file(&self, manifest: &Manifest) -> Result<Option<PathBuf>> {
+        if self.manifest.is_some() || !suite::is_bundled(manifest)? {
+            return Ok(suite::tolerances_path(manifest));
+        }
+        let is_ours = |file: &PathBuf| file.parent().is_some_and(is_checkout);
+        Ok(suite::project_tolerances(Path::new("."))?
+            .filter(|it| !(self.names_an_engine() && is_ours(it))))
+    }
+
+    /// The limits in `file`. With none, a user's `vmaf` has those of the gate script.
+    pub fn tolerances_in(&self, file: Option<&Path>) -> Result<Tolerances> {
+        match file {
+            None if self.vmaf.builds() > 0 && self.manifest.is_none() => {
+                script_limits::tolerances(None, None)
+            }
+            _ => Tolerances::load_any(file),
+        }
     }
 
     /// The limits where no flag names any.
     pub fn usual_tolerances(&self, manifest: &Manifest) -> Result<Tolerances> {
-        match suite::tolerances_path(manifest) {
-            _ if self.has_script_limits(manifest)? => script_limits::tolerances(None, None),
-            Some(path) => Tolerances::load(&path),
-            None => Ok(Tolerances::default()),
-        }
+        self.tolerances_in(self.tolerances_file(manifest)?.as_deref())
     }
 
     /// Reads the limits, then builds the backends.
@@ -156,6 +171,10 @@ impl EngineFlags {
     }
 }
 
+fn bundled() -> Result<Manifest> {
+    suite::bundled_manifest(find_checkout(Path::new(".")).as_deref())
+}
+
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Engines")]
 pub struct GateFlags {
@@ -170,10 +189,18 @@ pub struct GateFlags {
 }
 
 impl GateFlags {
+    pub fn repeat(&self) -> usize {
+        self.repeat.map_or(1, NonZeroUsize::get)
+    }
+
+    pub fn jobs(&self) -> Option<NonZeroUsize> {
+        self.jobs
+    }
+
     pub fn of<'a>(&self, suite: &'a Suite) -> Gate<'a> {
         let usual = Gate::new(suite);
         Gate {
-            repeat: self.repeat.map_or(1, NonZeroUsize::get),
+            repeat: self.repeat(),
             cores: self.jobs.map_or(usual.cores, NonZeroUsize::get),
             workspace: self.engines.workspace(),
             shows_progress: true,
@@ -193,11 +220,24 @@ pub struct JudgeFlags {
 
 impl JudgeFlags {
     pub fn tolerances(&self, engines: &EngineFlags, manifest: &Manifest) -> Result<Tolerances> {
-        let mut tolerances = self.limits.resolve(|| match self.script.names_a_gpu() {
-            true => self.script.tolerances(),
-            false => engines.usual_tolerances(manifest),
+        let file = match &self.limits.file.tolerances {
+            Some(named) => Some(named.clone()),
+            None => engines.tolerances_file(manifest)?,
+        };
+        self.over(engines, file.as_deref())
+    }
+
+    /// The same with another file, such as that of an earlier revision.
+    pub fn over(&self, engines: &EngineFlags, file: Option<&Path>) -> Result<Tolerances> {
+        let mut tolerances = self.limits.over(match self.script.names_a_gpu() {
+            true => self.script.tolerances(file)?,
+            false => engines.tolerances_in(file)?,
         })?;
         self.script.apply(&mut tolerances);
         Ok(tolerances)
+    }
+
+    pub fn names_a_file(&self) -> bool {
+        self.limits.file.tolerances.is_some()
     }
 }

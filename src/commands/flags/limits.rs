@@ -1,6 +1,6 @@
 //! The flags that choose or replace the tolerances.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ulpgate_judge::{Limit, UlpWidth};
@@ -15,7 +15,7 @@ use crate::report::wording::{one_line, some_of};
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Limits")]
 pub struct FileFlag {
-    /// The file of limits [default: tolerances.toml beside the manifest]
+    /// The file of limits [default: the project's tolerances.toml]
     #[arg(long, value_name = "FILE")]
     pub tolerances: Option<PathBuf>,
 }
@@ -41,7 +41,10 @@ pub struct LimitFlags {
 impl LimitFlags {
     /// The named file, or else `usual`, under any limit from the command line.
     pub fn resolve(&self, usual: impl FnOnce() -> Result<Tolerances>) -> Result<Tolerances> {
-        let mut tolerances = self.file.load(usual)?;
+        self.over(self.file.load(usual)?)
+    }
+
+    pub fn over(&self, mut tolerances: Tolerances) -> Result<Tolerances> {
         tolerances.overrule("command line", self.limit)?;
         if let Some(width) = self.limit.ulp_width {
             tolerances.count_ulp_in(width);
@@ -89,11 +92,19 @@ impl ScriptFlags {
         self.gpu_id.is_some()
     }
 
-    pub fn tolerances(&self) -> Result<Tolerances> {
+    /// The GPU's row over the project's `file`, or else over the script's own limits.
+    pub fn tolerances(&self, file: Option<&Path>) -> Result<Tolerances> {
         let usual =
             Some(PathBuf::from("scripts/ci/gpu_ulp_calibration.yaml")).filter(|p| p.exists());
         let table = self.calibration_table.clone().or(usual);
-        script_limits::tolerances(self.gpu_id.as_deref(), table.as_deref())
+        let of_script = script_limits::tolerances(self.gpu_id.as_deref(), table.as_deref())?;
+        let Some(mut tolerances) = file.map(Tolerances::load).transpose()? else {
+            return Ok(of_script);
+        };
+        for rule in of_script.rules().iter().filter(|rule| rule.origin == Origin::Table) {
+            tolerances.push(Rule { origin: Origin::CommandLine, ..rule.clone() });
+        }
+        Ok(tolerances)
     }
 
     pub fn apply(&self, tolerances: &mut Tolerances) {

@@ -94,7 +94,8 @@ impl<'a> Reports<'a> {
         files.sort_by_key(|(view, _)| view.id);
         // In `merge --json-out part-*.json`, the flag has taken an input.
         let parts = files.iter().map(|(_, path)| *path).filter(|_| invocation.command == "merge");
-        named.extend(parts.filter(|it| start_of(it, 1 << 16).contains(json::PART)).map(Into::into));
+        let has_a_plan = |start: String| json::PLANS.iter().any(|mark| start.contains(mark));
+        named.extend(parts.filter(|it| has_a_plan(start_of(it, 1 << 16))).map(Into::into));
         Self { files, named, is_full: invocation.has("full") }
     }
 

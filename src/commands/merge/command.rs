@@ -8,11 +8,11 @@ use crate::commands::flags::{Delivery, ReportFlags, Reports};
 use crate::commands::merge;
 use crate::report::Grouping;
 
-/// Join the reports of `run --partition` into one verdict
+/// Join the reports of several devices, or of `run --partition`, into one verdict
 #[derive(clap::Args)]
 #[command(before_help = "Example: ulpgate merge part-*.json --html-out report.html")]
 pub struct Args {
-    /// Every part's JSON report
+    /// The JSON report of every leg and part
     #[arg(required = true, value_name = "REPORT")]
     parts: Vec<PathBuf>,
     #[command(flatten)]

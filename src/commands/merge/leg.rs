@@ -1,94 +1,82 @@
-//! One part's report, and whether it belongs with the others.
+//! The parts that together ran the whole suite once, on one kind of machine.
 
-use std::collections::{HashMap, HashSet};
-use std::io::BufReader;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::{Context, Result};
-use ulpgate_formats::{scores, text};
+use indexmap::IndexMap;
+use regex::Regex;
 
-use crate::report::{Partition, Report, json};
+use super::part::Part;
+
+const MOST_NAMED: usize = 100;
+
+/// What is wrong, and with what.
+pub type Fault = (String, String);
 
 pub struct Leg {
-    pub file: String,
-    pub partition: Partition,
-    pub report: Report,
+    /// By its devices, or else its platform. One that is alone needs none.
+    pub name: Option<String>,
+    pub parts: Vec<Part>,
 }
 
-impl Leg {
-    /// The inner error says why a sound report is no part of anything.
-    pub fn read(path: &Path) -> Result<Result<Self, String>> {
-        let (input, file) = (BufReader::new(text::open(path, scores::LOG_LIMIT)?), path.display());
-        let mut report = json::read(input)
-            .with_context(|| format!("{file} is not a report that this ulpgate reads"))?;
-        let Some(mut partition) = report.about.partition.take() else {
-            return Ok(Err(match &report.about.unfinished {
-                Some(why) => format!("its run did not finish: {why}"),
-                None => {
-                    "it is not from `run --partition`, so nothing says what else belongs".into()
-                }
-            }));
-        };
-        if partition.settings.is_empty() {
-            migrate(&report, &mut partition);
-        }
-        Ok(Ok(Self { file: file.to_string(), partition, report }))
-    }
-
-    /// Itself, or why it does not belong with `others`.
-    pub fn among<'a>(self, mut others: impl Iterator<Item = &'a Self>) -> Result<Self, String> {
-        let Partition { part, parts, .. } = self.partition;
-        if !(1..=parts).contains(&part) {
-            return Err(format!("there is no part {part} of {parts}"));
-        }
-        others.try_for_each(|other| self.check_against(other)).map(|()| self)
-    }
-
-    fn check_against(&self, other: &Self) -> Result<(), String> {
-        let (own, theirs, file) = (&self.partition, &other.partition, &other.file);
-        if (&own.plan, own.parts) != (&theirs.plan, theirs.parts) {
-            return Err("it is from another plan: its cells, inputs, limits or parts differ".into());
-        }
-        if own.part == theirs.part {
-            return Err(format!("part {}/{} is doubled: {file} is it too", own.part, own.parts));
-        }
-        let their_facts: HashMap<_, _> = other.facts().collect();
-        for (name, here) in self.facts() {
-            if let Some(there) = their_facts.get(&name).filter(|there| **there != here) {
-                return Err(format!("{name} is {here} here and {there} in {file}"));
+/// Sorts the parts into legs, and names each part or leg that is doubled or missing.
+pub fn of(parts: Vec<Part>, faults: &mut Vec<Fault>) -> Vec<Leg> {
+    let wanted: BTreeSet<_> = parts.iter().flat_map(|it| it.partition.legs.clone()).collect();
+    let numbers: HashSet<_> = parts.iter().map(|it| it.partition.part).collect();
+    let plans: HashSet<_> =
+        parts.iter().map(|it| (&it.partition.plan, it.partition.parts)).collect();
+    // The parts of one run may fall to any machines, unless each device must run them all.
+    let is_one_run = plans.len() == 1 && numbers.len() == parts.len() && wanted.is_empty();
+    let has_platforms =
+        parts.iter().any(|it| it.report.about.platform != parts[0].report.about.platform);
+    let mut groups = IndexMap::<_, BTreeMap<usize, Part>>::new();
+    for own in parts {
+        let (part, parts, file) = (own.partition.part, own.partition.parts, own.file.clone());
+        let place = (!is_one_run).then(|| name_of(&own, has_platforms));
+        let group = groups.entry((place, own.partition.plan.clone(), parts)).or_default();
+        match group.get(&part) {
+            _ if !(1..=parts).contains(&part) => {
+                faults.push((file, format!("there is no part {part} of {parts}")))
             }
-        }
-        // Two builds of one revision may differ in their bytes. With no revision, nothing says so.
-        let is_dated = [own, theirs].iter().all(|it| it.settings.contains_key(Partition::REVISION));
-        match self.other_programs_than(other).next().filter(|_| !is_dated) {
-            Some(backend) => Err(format!(
-                "its {backend} is another program than that of {file}, \
-                 and no git revision shows that they are built from the same"
-            )),
-            None => Ok(()),
+            Some(other) => faults
+                .push((file, format!("part {part}/{parts} is doubled: {} is it too", other.file))),
+            None => _ = group.insert(part, own),
         }
     }
-
-    fn facts(&self) -> impl Iterator<Item = (String, &String)> {
-        let versions = self.report.about.backends.iter().filter_map(|backend| {
-            Some((format!("the version of {}", backend.name), backend.version.as_ref()?))
-        });
-        self.partition.settings.iter().map(|(name, value)| (name.clone(), value)).chain(versions)
+    let (are_several, mut legs) = (groups.len() > 1, Vec::<Leg>::new());
+    for ((name, _, count), parts) in groups {
+        let is_taken = legs.iter().any(|leg| leg.name == name);
+        let name = name
+            .filter(|_| are_several)
+            .map(|it| if is_taken { format!("{it} ({})", legs.len() + 1) } else { it });
+        let of_leg = name.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        let missing = (1..=count).filter(|part| !parts.contains_key(part)).take(MOST_NAMED);
+        faults.extend(
+            missing.map(|part| (format!("part {part}/{count}{of_leg}"), "it is missing".into())),
+        );
+        legs.push(Leg { name, parts: parts.into_values().collect() });
     }
-
-    /// The backends whose programs differ, though the platform is the same.
-    pub fn other_programs_than<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a String> {
-        let differs = move |(backend, own): &(&String, &String)| {
-            self.report.about.platform == other.report.about.platform
-                && other.partition.programs.get(*backend).is_some_and(|theirs| theirs != *own)
-        };
-        self.partition.programs.iter().filter(differs).map(|(backend, _)| backend)
+    for pattern in wanted {
+        let is_it = |part: &Part| Regex::new(&pattern).is_ok_and(|it| part_ran_on(part, &it));
+        if !legs.iter().flat_map(|leg| &leg.parts).any(is_it) {
+            faults.push((
+                format!("leg {pattern}"),
+                "it is missing: no report is from such a device or platform".into(),
+            ));
+        }
     }
+    legs
 }
 
-/// The first release did not list the cells of baselines and revisions.
-fn migrate(report: &Report, partition: &mut Partition) {
-    let listed: HashSet<_> = partition.cells.iter().cloned().collect();
-    let names = report.cells.iter().map(|cell| cell.id.to_string());
-    partition.cells.extend(names.filter(|name| !listed.contains(name)));
+fn name_of(part: &Part, with_platform: bool) -> String {
+    let platform =
+        (with_platform || part.devices().is_empty()).then_some(&*part.report.about.platform);
+    Vec::from_iter(part.devices().into_iter().chain(platform)).join(", ")
+}
+
+fn part_ran_on(part: &Part, pattern: &Regex) -> bool {
+    let whole = name_of(part, true);
+    part.devices()
+        .into_iter()
+        .chain([&*part.report.about.platform, &whole])
+        .any(|it| pattern.is_match(it))
 }

@@ -1,36 +1,38 @@
-//! Joins the reports of a partitioned run, and fails unless they make one whole plan.
+//! Joins the reports of a run's parts and legs, and fails unless each leg is one whole plan.
 
 pub mod command;
 mod leg;
+mod part;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use self::leg::Leg;
+use self::part::Part;
 use crate::gate::{Closed, Entry, Ledger, Plan, Proof, Scope};
-use crate::report::{Asked, AskedKind, Cell, CellId, Finding, Standing};
-
-const MOST_NAMED: usize = 100;
+use crate::report::{Asked, AskedKind, Cell, CellId, Finding, Sides, Standing};
 
 pub fn merge(paths: &[PathBuf]) -> Result<Closed> {
-    let (mut parts, mut faults) = (BTreeMap::<usize, Leg>::new(), Vec::new());
+    let (mut parts, mut faults) = (Vec::new(), Vec::new());
     for path in paths {
-        match Leg::read(path)?.and_then(|leg| leg.among(parts.values())) {
-            Ok(leg) => _ = parts.insert(leg.partition.part, leg),
+        let belongs =
+            |own: Part| parts.iter().try_for_each(|it| own.check_against(it)).map(|()| own);
+        match Part::read(path)?.and_then(belongs) {
+            Ok(part) => parts.push(part),
             Err(fault) => faults.push((path.display().to_string(), fault)),
         }
     }
-    let count = parts.values().next().map_or(0, |leg| leg.partition.parts);
-    let missing = (1..=count).filter(|part| !parts.contains_key(part)).take(MOST_NAMED);
-    faults.extend(missing.map(|part| (format!("part {part}/{count}"), "it is missing".into())));
-    let legs: Vec<_> = parts.into_values().collect();
+    let legs = leg::of(parts, &mut faults).into_iter();
+    let parts: Vec<_> =
+        legs.flat_map(|leg| leg.parts.into_iter().map(move |it| (leg.name.clone(), it))).collect();
 
     // Each part has listed its cells before it ran.
-    let listed = legs.iter().flat_map(|leg| &leg.partition.cells);
-    let entries = listed.map(|name| Entry::new(CellId::named(name), Proof::GIVEN));
-    let asked = || legs.iter().flat_map(|leg| &leg.report.asked);
+    let listed = parts
+        .iter()
+        .flat_map(|(leg, it)| it.partition.cells.iter().map(|name| entry_of(name, leg.as_deref())));
+    let entries = listed.map(|id| Entry::new(id, Proof::GIVEN));
+    let asked = || parts.iter().flat_map(|(_, part)| &part.report.asked);
     let filters = [AskedKind::Filter, AskedKind::Case, AskedKind::Feature];
     let is_filtered = asked().any(|asked| filters.contains(&asked.kind));
     let mut plan = Plan::new(if is_filtered { Scope::Filtered } else { Scope::Whole }, entries);
@@ -44,14 +46,14 @@ pub fn merge(paths: &[PathBuf]) -> Result<Closed> {
     }
     plan.run(|ledger| {
         ledger.about.environment.clear();
-        let failed = legs.iter().map(|leg| &leg.report).find(|report| !report.passed);
+        let failed = parts.iter().map(|(_, part)| &part.report).find(|report| !report.passed);
         ledger.about.directory = failed.and_then(|report| report.about.directory.clone());
-        for backend in legs.iter().flat_map(|leg| leg.other_programs_than(&legs[0])) {
+        for backend in parts.iter().flat_map(|(_, part)| part.other_programs_than(&parts[0].1)) {
             ledger
                 .about
                 .warn(format!("the parts ran different builds of {backend}, from one revision"));
         }
-        legs.into_iter().for_each(|leg| add(ledger, leg));
+        parts.into_iter().for_each(|(leg, part)| add(ledger, leg.as_deref(), part));
         faults.iter().for_each(|(what, why)| ledger.fold(broken(what, why)));
         Ok(())
     })
@@ -61,7 +63,25 @@ fn broken(what: &str, why: &str) -> Cell {
     Cell::new(CellId::named(what)).error(Finding::BadOutput, why)
 }
 
-fn add(ledger: &mut Ledger, Leg { file, partition, report }: Leg) {
+fn entry_of(name: &str, leg: Option<&str>) -> CellId {
+    CellId::new("", name, leg.map_or(Sides::Neither, |leg| Sides::One(leg.into())))
+}
+
+/// Legs have the same cells, so the candidate's name says where it ran.
+fn in_leg(mut cell: Cell, leg: Option<&str>) -> Cell {
+    if let Some(leg) = leg {
+        match &mut cell.id.sides {
+            Sides::One(last) | Sides::Pair([_, last]) | Sides::Twins([_, last]) => {
+                *last += &format!(" on {leg}")
+            }
+            sides @ Sides::Neither => *sides = Sides::One(leg.into()),
+        }
+        cell.running.leg = Some(leg.into());
+    }
+    cell
+}
+
+fn add(ledger: &mut Ledger, leg: Option<&str>, Part { file, partition, report }: Part) {
     if !report.passed && report.failures().next().is_none() && !partition.cells.is_empty() {
         ledger.fold(broken(&file, "this part failed, as it compared nothing"));
     }
@@ -74,12 +94,12 @@ fn add(ledger: &mut Ledger, Leg { file, partition, report }: Leg) {
     let listed: HashSet<_> = partition.cells.into_iter().collect();
     let mut checks = Vec::new();
     for cell in report.cells {
-        let name = cell.id.to_string();
+        let (name, cell) = (cell.id.to_string(), in_leg(cell, leg));
         match listed.contains(&name) {
             // The parts that a check found come before it.
             false if cell.id.within.is_some() => checks.push(cell),
             true => {
-                let entry = CellId::named(&name);
+                let entry = entry_of(&name, leg);
                 checks.drain(..).chain([cell]).for_each(|cell| ledger.fold_into(&entry, cell));
             }
             false => ledger.fold(cell),
@@ -93,6 +113,15 @@ fn add(ledger: &mut Ledger, Leg { file, partition, report }: Leg) {
             all.backends.push(backend);
         }
     }
+    if let Some(mut changes) = own.changes {
+        let of_cells = [&mut changes.excused, &mut changes.growth, &mut changes.mended];
+        of_cells
+            .into_iter()
+            .flatten()
+            .for_each(|it| it.what.extend(leg.map(|leg| format!(" on {leg}"))));
+        all.changes.get_or_insert_default().join(changes);
+    }
+    all.limits = all.limits.take().or(own.limits);
     all.environment.extend(own.environment);
     all.seconds = all.seconds.max(own.seconds);
     all.engine_seconds += own.engine_seconds;

@@ -130,7 +130,7 @@ pub fn run(mut args: Args, invocation: &Invocation, reports: &Reports<'_>) -> Re
     Ok(Delivery { afterword: vec![afterword], ..Delivery::new(report, Grouping::Feature) })
 }
 
-/// `diff` looks for no manifest, so the commands that are printed must name the one in use.
+/// `diff` passes over some manifests, so the commands that are printed must name the one in use.
 pub fn name_the_manifest(engines: &mut EngineFlags) -> Result<()> {
     if engines.manifest.is_none() && !engines.names_an_engine() {
         engines.manifest = Manifest::nearest()?;

@@ -20,7 +20,7 @@ use crate::case::{Case, Input};
 use crate::files::console::say;
 use crate::files::has_extension;
 use crate::gate::Gate;
-use crate::report::{Cell, Finding, Metric, MetricKind, Stop, Worst, wording};
+use crate::report::{Cell, Finding, Metric, MetricKind, Status, Stop, Worst, wording};
 
 /// The command line that runs a case on two backends: `diff` or `shrink`, if it takes that input.
 pub type Commands<'a> = &'a dyn Fn(&str, &Case, [&str; 2]) -> Option<String>;
@@ -133,24 +133,32 @@ impl Shrink<'_> {
         let scratch = self.gate.workspace.folder("shrink")?;
         let stem = folder::stem(scratch.path(), &original.name);
         let (mut best, mut trials, mut is_late) = (None, 0, false);
-        let mut fails = |cutter: &dyn Cutter, cut: &Cut| -> Result<bool> {
+        let mut try_out = |cutter: &dyn Cutter, cut: &Cut| -> Result<Trial> {
             is_late = started.elapsed() > self.time;
             if is_late {
-                return Ok(false);
+                return Ok(Trial::Unknown);
             }
             trials += 1;
             let found = self.trial(suspect, &suspect.on(cutter.write(cut, &stem)?)?, &symptom)?;
-            Ok(found.map(|cell| best = Some(cell)).is_some())
+            Ok(found.map_or_else(
+                |other| other,
+                |cell| {
+                    best = Some(cell);
+                    Trial::Fails
+                },
+            ))
         };
         // A metric of another format is another number, but a filter's picture is the same one.
         let is_of_pictures = first
             .metrics
             .iter()
             .any(|it| matches!(it.kind(), MetricKind::Pictures | MetricKind::Checksums));
-        let mut spared = Vec::new();
+        let mut others = Vec::new();
         if is_of_pictures {
-            (cutter, spared) = plainest(cutter, &mut fails)?;
+            (cutter, others) = plainest(cutter, &mut try_out)?;
         }
+        let mut fails =
+            |cutter: &dyn Cutter, cut: &Cut| try_out(cutter, cut).map(|it| it == Trial::Fails);
         let cut = loop {
             let axes = cutter.axes();
             let own = first.metrics.iter().find(|m| Some(&m.name) == symptom.metric.as_ref());
@@ -167,6 +175,7 @@ impl Shrink<'_> {
         let mut cell = match best {
             Some(cell) => cell,
             None => (self.trial(suspect, &suspect.on(cutter.write(&cut, &stem)?)?, &symptom)?)
+                .ok()
                 .with_context(|| {
                     format!("the {kept} does not come back, even on a whole copy of the input")
                 })?,
@@ -177,8 +186,16 @@ impl Shrink<'_> {
             "the {kept} persists on {}; {trials} trials{stop}",
             cutter.describe(&cut)
         ));
-        if !spared.is_empty() && !is_late {
-            cell.remark(format!("it did not show as {}", spared.join(" or ")));
+        let endings = [
+            (Trial::Agrees, "it did not show as"),
+            (Trial::FailsOtherwise, "it failed in another way as"),
+            (Trial::Unknown, "nothing was compared as"),
+        ];
+        for (ending, words) in endings {
+            let formats = Vec::from_iter(others.iter().filter(|it| it.1 == ending).map(|it| it.0));
+            if !formats.is_empty() {
+                cell.remark(format!("{words} {}", formats.join(" or ")));
+            }
         }
 
         let name = format!("{}-{}-small", cell.family, in_words(symptom.finding));
@@ -189,32 +206,56 @@ impl Shrink<'_> {
     }
 
     /// One run turns most cuts away. The rest must be steady, or drift could slide into a race.
-    fn trial(&self, suspect: &Suspect, case: &Case, symptom: &Symptom) -> Result<Option<Cell>> {
+    fn trial(
+        &self,
+        suspect: &Suspect,
+        case: &Case,
+        symptom: &Symptom,
+    ) -> Result<Result<Cell, Trial>> {
         let shown = |runs| -> Result<_> {
-            Ok(suspect.retry(self.gate, case, runs)?.filter(|cell| symptom.shows_in(cell)))
+            Ok(match suspect.retry(self.gate, case, runs)? {
+                Some(cell) if symptom.shows_in(&cell) => Ok(cell),
+                Some(cell) if cell.status() == Status::Ok => Err(Trial::Agrees),
+                Some(cell) if cell.differs() => Err(Trial::FailsOtherwise),
+                _ => Err(Trial::Unknown),
+            })
         };
-        if symptom.finding != Finding::Nondeterministic && shown(1)?.is_none() {
-            return Ok(None);
+        if symptom.finding != Finding::Nondeterministic
+            && let other @ Err(_) = shown(1)?
+        {
+            return Ok(other);
         }
         shown(self.gate.repeat.max(STEADY_RUNS))
     }
 }
 
-/// The plainest format in which the whole input fails, and the names of those in which it did not.
+/// What another input showed of a failure.
+#[derive(Clone, Copy, PartialEq)]
+enum Trial {
+    Fails,
+    Agrees,
+    FailsOtherwise,
+    /// No values were compared, as when a side refused it.
+    Unknown,
+}
+
+type Formats = Vec<(&'static str, Trial)>;
+
+/// The plainest format in which the whole input fails, and what became of the others.
 fn plainest(
     mut cutter: Box<dyn Cutter>,
-    mut fails: impl FnMut(&dyn Cutter, &Cut) -> Result<bool>,
-) -> Result<(Box<dyn Cutter>, Vec<&'static str>)> {
-    let mut spared = Vec::new();
+    mut try_out: impl FnMut(&dyn Cutter, &Cut) -> Result<Trial>,
+) -> Result<(Box<dyn Cutter>, Formats)> {
+    let mut others = Formats::new();
     while let Some((name, plainer)) =
-        cutter.plainer().into_iter().find(|it| !spared.contains(&it.0))
+        cutter.plainer().into_iter().find(|it| others.iter().all(|other| other.0 != it.0))
     {
-        match fails(&*plainer, &search::whole(&plainer.axes()))? {
-            true => cutter = plainer,
-            false => spared.push(name),
+        match try_out(&*plainer, &search::whole(&plainer.axes()))? {
+            Trial::Fails => cutter = plainer,
+            other => others.push((name, other)),
         }
     }
-    Ok((cutter, spared))
+    Ok((cutter, others))
 }
 
 fn cutter_of(case: &Case, least_side: usize) -> Result<Box<dyn Cutter>> {

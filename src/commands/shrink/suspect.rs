@@ -92,8 +92,9 @@ impl Suspect {
     pub fn retry(&self, gate: &Gate<'_>, case: &Case, repeat: usize) -> Result<Option<Cell>> {
         let units = vec![Unit { case: case.clone(), backends: self.unit.backends.clone() }];
         let work = Work::of_units(units, Pairing::WithReference);
-        let (_, cells) =
-            Gate { repeat, shows_progress: false, ..gate.clone() }.run(&work)?.into_parts();
+        let (_, cells) = Gate { repeat, retries: false, shows_progress: false, ..gate.clone() }
+            .run(&work)?
+            .into_parts();
         Ok(cells
             .into_iter()
             .find(|cell| cell.id.feature == self.feature && cell.id.sides == self.sides))

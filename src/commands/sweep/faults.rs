@@ -16,6 +16,7 @@ pub struct Fault<'a> {
     pub failures: Vec<(&'a Key, &'a Failed)>,
     /// The inputs that could have failed in this way, and did not.
     pub spared: Vec<usize>,
+    pub uncompared: Vec<usize>,
     /// Other features and pairs that only fail along with it.
     pub echoes: Vec<&'a Key>,
 }
@@ -59,14 +60,15 @@ fn across_cases<'a>(sweep: &Sweep<'_>, tally: &'a Tally) -> Vec<Fault<'a>> {
             };
             let place = faults.iter().position(is_the_same).unwrap_or(faults.len());
             if place == faults.len() {
-                let (keys, failures, spared, echoes) = Default::default();
-                faults.push(Fault { finding, keys, failures, spared, echoes });
+                let (keys, failures, spared, uncompared, echoes) = Default::default();
+                faults.push(Fault { finding, keys, failures, spared, uncompared, echoes });
             }
             let fault = &mut faults[place];
             fault.keys.push(key);
             fault.failures.extend(failures.iter().map(|failed| (key, failed)));
             fault.failures.sort_by_key(|(_, failed)| failed.input);
             fault.spared.extend(row.spared_by(finding));
+            fault.uncompared.extend(&row.uncompared);
         }
     }
     faults

@@ -78,11 +78,11 @@ fn without_findings(
         let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
         let all = counted(inputs, "input");
         let mut note = match is_clean {
-            true => format!("no finding in {all} from seed {}", sweep.seed),
+            true => format!("no finding in {} from seed {}", counted(agreed, "input"), sweep.seed),
             false => format!("it agreed on {agreed} of {all} from seed {}", sweep.seed),
         };
         if is_clean && agreed < inputs {
-            note += &format!(", and it was compared in {agreed}");
+            note += &format!(", and it was not compared in {} more", inputs - agreed);
         }
         if !row.stopped.is_empty() {
             note += &format!(", and on {} it stopped with most features", row.stopped.len());
@@ -128,6 +128,10 @@ impl Telling<'_> {
         let title = format!("seed {seed} input {}", number + 1);
         let mut cell = named(example.cell.clone(), key, title);
         cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
+        let unknown = fault.uncompared.iter().filter(|&&input| fault.on(input).is_none()).count();
+        if unknown > 0 {
+            cell.remark(format!("nothing is known of {unknown} more, which were not compared"));
+        }
         self.reach(key).into_iter().flatten().for_each(|reach| cell.remark(reach));
         cell.remark(format!("this one is {}", tried[number].summary));
         if (finding != Finding::Drift || cell.id.within.is_some()) && !example.cell.note.is_empty()

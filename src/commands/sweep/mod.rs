@@ -82,7 +82,9 @@ impl Sweep<'_> {
         let mut report = self.plan().run(|ledger| self.hunt(&mut progress, ledger))?;
         let Progress { tried, tally, wasted: (wasted, why), .. } = progress;
         let (count, seed) = (tried.len(), self.seed);
-        say!("tried {}: --seed {seed} --cases {count} repeats this", counted(count, "input"));
+        let idle = (wasted > 0).then(|| format!(", besides {wasted} that gave nothing to compare"));
+        let (inputs, idle) = (counted(count - wasted, "input"), idle.unwrap_or_default());
+        say!("tried {inputs}{idle}: --seed {seed} --cases {count} repeats this");
         let faults = faults::of(self, &tally);
         let (cells, to_shrink) = findings::gather(self, &faults, &tally, &tried)?;
         report.retell(cells);

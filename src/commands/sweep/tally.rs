@@ -8,6 +8,8 @@ use crate::report::{Cell, Finding, Sides, Skip, Status};
 
 /// The feature of a failure that stops most of an input's features alike, such as in a reader.
 const MOST_FEATURES: &str = "most features";
+/// That of a failure which no feature shows alone.
+const TOGETHER: &str = "features together";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -25,6 +27,8 @@ pub struct Row {
     /// Inputs that both sides refused, that were skipped, or that showed nothing.
     pub uncompared: Vec<usize>,
     pub last_uncompared: Option<Cell>,
+    /// Of the rows for several features: the inputs that were compared.
+    survived: Vec<usize>,
     /// The inputs that failed as the manifest declares, and the last of their cells.
     pub known: Vec<usize>,
     pub last_known: Option<Cell>,
@@ -56,7 +60,7 @@ impl Row {
         if !is_about_values(finding) {
             let ran = self.groups.iter().filter(|(finding, _)| is_about_values(**finding));
             spared.extend(ran.flat_map(|(_, group)| group).map(|failed| failed.input));
-            spared.extend(&self.uncompared);
+            spared.extend(&self.survived);
         }
         spared
     }
@@ -84,11 +88,17 @@ impl Tally {
                 |feature: &str| Key { source, feature: feature.into(), backends: backends.clone() };
             let general = self.rows.entry(key(MOST_FEATURES)).or_default();
             let shared = general_fault(&cells);
+            let has_values = cells.iter().any(|cell| !cell.metrics.is_empty());
             match shared {
                 Some((finding, cell)) => {
                     general.groups.entry(finding).or_default().push(failed(cell))
                 }
-                None => general.uncompared.push(input),
+                None => general.survived.extend(has_values.then_some(input)),
+            }
+            if has_values {
+                let alone = Sides::One(backends.names()[1].into());
+                let key = Key { source, feature: TOGETHER.into(), backends: alone };
+                self.rows.entry(key).or_default().survived.push(input);
             }
             for cell in cells {
                 let row = self.rows.entry(key(feature_of(cell, work))).or_default();
@@ -144,7 +154,7 @@ fn feature_of<'a>(cell: &'a Cell, work: &Work) -> &'a str {
     let is_clip =
         |unit: &Unit| unit.case.input.video().is_some() && unit.case.label() == cell.id.case;
     if cell.failure().is_some_and(|failure| !failure.together.is_empty()) {
-        "features together"
+        TOGETHER
     } else if work.units.iter().any(is_clip) {
         &cell.id.feature
     } else {

@@ -1,17 +1,21 @@
 //! `ulpgate test`: run a CTest or Meson suite without losing a failure.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use regex::Regex;
 
+use crate::commands::Invocation;
 use crate::commands::exec::seconds;
-use crate::commands::flags::{Delivery, ReportFlags, Reports, common};
-use crate::commands::test::{Selection, Suite, Test, TimeLimits};
+use crate::commands::flags::{Delivery, LimitFlags, ReportFlags, Reports, common};
+use crate::commands::test::{Selection, Suite, Test, Tested, TimeLimits};
+use crate::config::Tolerances;
 use crate::files::console::{say, show};
 use crate::gate::Closed;
+use crate::gate::work::suite::project_tolerances;
 use crate::process::DeviceLock;
 use crate::report::Grouping;
 use crate::report::wording::one_line;
@@ -65,8 +69,11 @@ pub struct Args {
     locks: Vec<String>,
 
     /// Print the planned tests and run none
-    #[arg(long, conflicts_with_all = ["ReportFlags", "jobs", "timeout", "timeout_multiplier", "locks"])]
+    #[arg(long, conflicts_with_all = ["ReportFlags", "FileFlag", "MetricFlags", "Limit", "jobs", "timeout", "timeout_multiplier", "locks"])]
     pub list: bool,
+
+    #[command(flatten)]
+    limits: LimitFlags,
 
     #[command(flatten)]
     reports: ReportFlags,
@@ -94,7 +101,7 @@ impl Args {
 /// Fails if there is no test to list, or none for some filter.
 pub fn list(args: &Args) -> Result<Closed> {
     let (suite, planned, selection) = args.plan()?;
-    let plan = suite.plan(&planned, &selection);
+    let plan = suite.plan(&planned, &selection, std::iter::empty());
     let listed: Vec<_> = plan.entries().map(|entry| entry.blank().agreed()).collect();
     plan.run(|ledger| {
         planned.iter().for_each(|test| show!("{}", one_line(&test.name)));
@@ -103,20 +110,36 @@ pub fn list(args: &Args) -> Result<Closed> {
     })
 }
 
-pub fn run(args: Args, reports: &Reports<'_>) -> Result<Delivery> {
+/// That of the build folder's project, or else of the current folder's.
+pub fn tolerances_file(build_dir: &Path) -> Result<Option<PathBuf>> {
+    project_tolerances(build_dir)?
+        .map_or_else(|| project_tolerances(Path::new(".")), |it| Ok(Some(it)))
+}
+
+pub fn run(args: Args, invocation: &Invocation, reports: &Reports<'_>) -> Result<Delivery> {
     let (suite, planned, selection) = args.plan()?;
-    reports.spare(&suite.reads(&planned))?;
+    let tolerances = args
+        .limits
+        .resolve(|| Tolerances::load_any(tolerances_file(&args.build_dir)?.as_deref()))?;
+    reports.spare(&[suite.reads(&planned), Vec::from_iter(tolerances.file.clone())].concat())?;
     let _held = DeviceLock::acquire_all(args.locks)?;
     let limits = TimeLimits { multiplier: args.timeout_multiplier, longest: args.timeout };
     let jobs = args.jobs.unwrap_or_else(|| suite.default_jobs());
     let mut done = 0;
-    let report = suite.plan(&planned, &selection).run(|ledger| {
-        let ran = suite.run(&planned, jobs, &limits, |test, how| {
-            done += 1;
-            say!("[{done}/{}] {}: {}", planned.len(), one_line(&test.name), one_line(how));
+    let Tested { mut report, results, .. } =
+        suite.judge((&planned, &selection), &tolerances, 1, || {
+            suite.run(&planned, jobs, &limits, |test, how| {
+                done += 1;
+                say!("[{done}/{}] {}: {}", planned.len(), one_line(&test.name), one_line(how));
+            })
         })?;
-        suite.fold(ledger, &planned, ran);
-        Ok(())
-    })?;
+    let tests: HashMap<_, _> = results.iter().map(|it| (&it.cell.id, &it.case)).collect();
+    let unselected = invocation.unselected().without("names excluded_names");
+    report.reproduce_by(|cell| match tests.get(&cell.id) {
+        Some(test) => {
+            Some(unselected.clone().with("filter", format!("^{}$", regex::escape(test))).line())
+        }
+        None => cell.failure()?.reproduce.clone(),
+    });
     Ok(Delivery::new(report, Grouping::Feature))
 }

@@ -77,6 +77,11 @@ impl Exchange {
         ["stdout", "stderr"].map(|stream| self.file(number, stream))
     }
 
+    /// The folder into which a test hands over its values.
+    pub fn results(&self, number: usize) -> PathBuf {
+        self.file(number, "results")
+    }
+
     pub fn has_started(&self, number: usize) -> bool {
         self.outputs(number)[0].exists()
     }

@@ -78,7 +78,8 @@ fn with_evidence(mut outcome: Outcome, seen: Option<Witnessed>) -> Outcome {
     outcome.elapsed = seen.ended.map(|ended| ended.elapsed).unwrap_or_default();
     if outcome.verdict.fails() {
         outcome.command_line = seen.command_line;
-        outcome.output = [end_of(&seen.stdout), end_of(&seen.stderr)].concat();
+        outcome.output =
+            [&seen.stdout, &seen.stderr].map(|it| console::strip_ansi_codes(end_of(it))).concat();
     }
     outcome
 }

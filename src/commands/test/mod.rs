@@ -10,9 +10,11 @@ mod ctest;
 mod exchange;
 mod judge;
 mod meson;
+mod results;
 mod select;
 mod stand_in;
 mod tap;
+mod values;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use cells::Tested;
 pub use judge::Outcome;
 pub use select::Selection;
 pub use stand_in::stand_in_if_asked;
@@ -54,6 +57,8 @@ pub struct Test {
     disabled: Option<String>,
     excluded_by_setup: bool,
     fixtures: Fixtures,
+    /// Whether the filters leave out another test of its program.
+    has_unplanned_siblings: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -213,7 +218,7 @@ impl Suite {
             output: judge::end_of(output).into(),
             ..Outcome::new(Status::Error, format!("{name} {}", tool.exit))
         });
-        Ok(Ran { outcomes, objection })
+        Ok(Ran { outcomes, objection, files: Some((exchange, scratch)) })
     }
 }
 
@@ -224,6 +229,15 @@ pub struct Ran {
     outcomes: Vec<Outcome>,
     /// The tool's failure of the run as a whole, where no test accounts for it.
     objection: Option<Outcome>,
+    files: Option<(Exchange, tempfile::TempDir)>,
+}
+
+impl Ran {
+    /// The folder of what a test handed over, if anything.
+    fn results(&self, test: &Test) -> Option<PathBuf> {
+        let folder = self.files.as_ref()?.0.results(test.number);
+        folder.join("0").exists().then_some(folder)
+    }
 }
 
 /// What a tool is to run.
@@ -249,6 +263,10 @@ impl Job<'_> {
 }
 
 impl Test {
+    fn program(&self) -> Option<PathBuf> {
+        self.built.clone().or(self.command.first().map(Into::into))
+    }
+
     /// Whether it prepares or clears up for other tests, and so proves nothing by passing.
     fn is_fixture(&self) -> bool {
         !self.fixtures.set_up.is_empty() || !self.fixtures.cleaned_up.is_empty()

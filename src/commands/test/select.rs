@@ -9,6 +9,7 @@ use super::Test;
 type Matcher<'a> = Box<dyn Fn(&Test) -> bool + 'a>;
 
 /// The user's filters. A test must pass each kind that is given.
+#[derive(Default)]
 pub struct Selection {
     pub names: Vec<Regex>,
     pub excluded_names: Vec<Regex>,
@@ -34,12 +35,19 @@ impl Selection {
                 }
             }
         }
+        let left_out = listed.iter().zip(&planned).filter(|(_, planned)| !**planned);
+        let left_out: HashSet<_> = left_out.map(|(test, _)| test.program()).collect();
         let planned = listed.iter().zip(planned).filter(|(_, planned)| *planned);
         let as_asked = |test: &Test| {
             // As in Meson, naming a suite overrides the test setup's `exclude_suites`.
             let excluded = test.excluded_by_setup && self.suites.is_empty();
             let excuse = excluded.then(|| "the test setup excludes its suite".to_owned());
-            Test { disabled: test.disabled.clone().or(excuse), ..test.clone() }
+            let has_unplanned_siblings = left_out.contains(&test.program());
+            Test {
+                disabled: test.disabled.clone().or(excuse),
+                has_unplanned_siblings,
+                ..test.clone()
+            }
         };
         planned.map(|(test, _)| as_asked(test)).collect()
     }

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::exchange::{Ended, Exchange, Order};
+use super::results;
 use crate::files::console::say;
 use crate::process::{Daemons, Exit, Finished, LINGER, Launch, Streams, Supervision};
 
@@ -147,7 +148,8 @@ fn supervise(
     let mut launch = Launch::new(program).args(args);
     launch.timeout = order.time_limit;
     exchange.note_command(number, &launch)?;
-    launch.run_and_list_daemons(&Supervision {
+    std::fs::create_dir_all(exchange.results(number))?;
+    launch.env(results::VARIABLE, exchange.results(number)).run_and_list_daemons(&Supervision {
         streams: Streams::Shared,
         linger: if order.is_setup { SETUP_LINGER } else { LINGER },
         expects_daemons: order.is_setup,

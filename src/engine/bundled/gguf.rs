@@ -8,8 +8,9 @@ use indexmap::IndexSet;
 use ulpgate_formats::gguf::Model;
 use ulpgate_formats::gguf::index::{self, Index};
 use ulpgate_formats::gguf::operation::Operation;
-use ulpgate_formats::output::{Exact, Output};
+use ulpgate_formats::output::{Exact, Output, Sum};
 use ulpgate_formats::tensor::{self, Tensor};
+use ulpgate_judge::{UlpWidth, roundoff};
 
 use super::operations::spelled;
 use crate::case::{Feature, Input};
@@ -49,7 +50,15 @@ pub fn exact(job: &Job<'_>) -> Result<Option<Exact>> {
     let (index, model) = (Index::read(job.folder)?, Model::open(model_path(job)?)?);
     let read = |file| arrays(job, &model, &index, &job.features[0], file).map(Output::of_tensors);
     let (values, bounds) = (read(|at| Some(&at.file))?, read(|at| at.bound.as_ref())?);
-    Ok(Some(Exact { values, bounds, scale: 1.0 }))
+    let feature = &job.features[0];
+    let lengths = feature
+        .tensors
+        .iter()
+        .filter_map(|name| model.tensor(name).ok()?.dimensions.first().copied());
+    // The shortest rows may use most of their bound.
+    let terms = lengths.min().filter(|_| feature.family == "matvec");
+    let sum = terms.map(|terms| Sum { terms, roundoff: roundoff(UlpWidth::F32) });
+    Ok(Some(Exact { values, bounds, scale: 1.0, sum }))
 }
 
 /// A feature that found no tensor has an empty output, which the gate takes for an error.

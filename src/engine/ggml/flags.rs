@@ -17,7 +17,7 @@ const MODELS: [&str; 8] =
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "llama.cpp")]
 pub struct GgmlFlags {
-    /// Gate the devices of the llama.cpp that is installed or built here; twice, to compare two
+    /// Gate this llama.cpp install or build; give it twice to compare two
     ///
     /// The backends of two builds are named DEVICE@BUILD.
     #[arg(long, value_name = "PREFIX", conflicts_with = "vmaf_binary")]

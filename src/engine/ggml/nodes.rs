@@ -12,7 +12,7 @@ use super::scenarios::{FUSION, NODES, WAYS};
 use super::wording::{self, Kept, finite};
 use super::{Ggml, files_of, logits};
 use crate::config::selects;
-use crate::config::tolerances::{Origin, Subject};
+use crate::config::tolerances::{Origin, Rule, Subject};
 use crate::engine::backend::{Inspection, WrongBackend};
 use crate::files::{Naming, digest, file_name, write_atomically};
 use crate::process::{Launch, quote};
@@ -99,9 +99,10 @@ pub fn with_own_limit(
     let backends = [cell.id.sides.names()[0], &inspection.job.backend.name];
     let devices = [None, cell.running.devices[1].as_deref()];
     let subject = Subject { case, feature, family, backends, devices, geometry: None };
-    let rule = inspection.tolerances.rule_for(&subject, "");
-    let is_named = rule.origin == Origin::File && rule.selectors.feature.is_some();
-    if let Some((limit, Number(nmse))) = rule.limit.nmse.filter(|_| is_named).zip(metric.nmse) {
+    let names_it = |rule: &Rule| rule.origin == Origin::File && rule.selectors.names_a_result();
+    if let Some(rule) = inspection.tolerances.rule_among(&subject, "", names_it)
+        && let Some((limit, Number(nmse))) = rule.limit.nmse.zip(metric.nmse)
+    {
         if limit >= 1.0 {
             let why = format!("`{}` would pass zeros, whose nmse is 1; give it less", rule.source);
             return cell.error(Finding::NoEvidence, why);

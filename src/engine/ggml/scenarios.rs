@@ -8,7 +8,7 @@ use ulpgate_ggml::scenario::{FAMILY, Scenario, USUAL};
 use ulpgate_judge::Limit;
 
 use crate::case::{Case, Check, Feature, Prompt};
-use crate::config::tolerances::{Rule, Selectors};
+use crate::config::tolerances::{Origin, Rule, Selectors};
 
 /// The check of every node; that of the fused logits against the unfused; and that of a way's
 /// logits against those of one plain batch.
@@ -67,7 +67,8 @@ pub fn limits() -> Vec<Rule> {
             top_k_tie: Some(tie),
             ..Limit::default()
         },
-        ..Rule::default()
+        growth: None,
+        origin: Origin::Engine,
     };
     // Of two rules that are as specific, the first wins. Four bits turn a rounding into a large step.
     let mut embeddings =

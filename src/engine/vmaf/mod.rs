@@ -45,6 +45,7 @@ struct Vmaf {
 
 pub(super) fn prepare(keys: &Keys, setup: &mut Setup<'_>) -> Result<Arc<dyn Engine>> {
     let is_there = setup.install(&keys.vmaf)?;
+    setup.keep_device_code()?;
     let (launch, mode) = (setup.launch.clone(), keys.mode(setup.name));
     let dialect = match is_there {
         true => setup.shared.once(&setup.build, || Dialect::of(&launch))?,

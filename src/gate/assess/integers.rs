@@ -24,6 +24,8 @@ pub struct Chooser<'a> {
     tolerances: &'a Tolerances,
     subject: &'a Subject<'a>,
     outputs: [&'a Output; 2],
+    /// A flag's limit can then be meant for nothing else.
+    are_all_integers: bool,
     /// Whether a pattern selects nothing but integers here.
     patterns: HashMap<&'a str, bool>,
 }
@@ -34,13 +36,15 @@ impl<'a> Chooser<'a> {
         subject: &'a Subject<'a>,
         outputs: [&'a Output; 2],
     ) -> Self {
-        Self { tolerances, subject, outputs, patterns: HashMap::new() }
+        let are_all_integers = outputs[0].series.keys().all(|name| holds_integers(outputs, name));
+        Self { tolerances, subject, outputs, are_all_integers, patterns: HashMap::new() }
     }
 
     pub fn rule_for(&mut self, name: &str) -> &'a Rule {
         let (tolerances, subject) = (self.tolerances, self.subject);
         let usual = tolerances.rule_for(subject, name);
-        if !holds_integers(self.outputs, name) || self.names(usual, name) {
+        let is_meant = usual.is_forced() && self.are_all_integers;
+        if !holds_integers(self.outputs, name) || is_meant || self.names(usual, name) {
             return usual;
         }
         let is_eligible = |rule| !usual.is_forced() && self.names(rule, name);

@@ -3,7 +3,8 @@
 use crate::config::manifest::{KnownFailure, KnownFinding};
 use crate::config::selects;
 use crate::gate::work::Suite;
-use crate::report::{Cell, Finding, Status, Verdict};
+use crate::report::wording::figure;
+use crate::report::{Cell, Finding, Metric, Status, Verdict};
 
 /// A declared failure is shown as skipped while it lasts, and fails once it is mended.
 pub fn apply_known(mut cell: Cell, case: &str, suite: &Suite) -> Cell {
@@ -19,6 +20,13 @@ pub fn apply_known(mut cell: Cell, case: &str, suite: &Suite) -> Cell {
         (Verdict::Fail(failure) | Verdict::Error(failure), Some(index)) => {
             let reason = declared[index].reason.clone();
             cell.remark(format!("known failure: {reason}"));
+            let largest = finite_errors(&cell).map(|it| it.max_abs.0).fold(0.0, f64::max);
+            if declared[index].ceiling.is_none() && largest > 0.0 {
+                cell.remark(format!(
+                    "it has no ceiling, and `ceiling = {:.0e}` would fit",
+                    2.0 * largest
+                ));
+            }
             Cell { verdict: Verdict::Known { reason, failure }, ..cell }
         }
         (_, None) => {
@@ -45,8 +53,28 @@ fn objection(known: &KnownFailure, cell: &Cell) -> Option<String> {
         Some(format!("it declares {}", if known.error { "an ERROR" } else { "a FAIL" }))
     } else if known.error {
         cell.metrics.iter().any(|m| m.status.fails()).then(|| "values differ as well".into())
+    } else if found != known.finding.unwrap_or(KnownFinding::Drift) {
+        Some(format!("that needs `finding = \"{}\"`", found.key()))
     } else {
-        (found != known.finding.unwrap_or(KnownFinding::Drift))
-            .then(|| format!("that needs `finding = \"{}\"`", found.key()))
+        finite_errors(cell).find_map(|metric| past_the_ceiling(known, metric))
     }
+}
+
+fn finite_errors(cell: &Cell) -> impl Iterator<Item = &Metric> {
+    cell.metrics.iter().filter(|it| it.status.fails() && it.max_abs.0.is_finite())
+}
+
+fn past_the_ceiling(known: &KnownFailure, metric: &Metric) -> Option<String> {
+    let (name, error) = (&metric.name, figure(metric.max_abs));
+    if let Some(ceiling) = known.ceiling {
+        return (metric.max_abs.0 > ceiling)
+            .then(|| format!("{name} is off by {error}, and its ceiling is {ceiling:e}"));
+    }
+    let (worst, size) = metric.worst.as_ref().zip(metric.size)?;
+    let size = size.max(worst.a.0.abs());
+    // No better than zeros would be.
+    let is_lost = worst.b.0 == 0.0 && worst.abs.0 == size;
+    (is_lost || metric.max_abs.0 > size && metric.max_rel.0 > 1.0).then(|| {
+        format!("{name} is off by {error}, which is as large as its values; only a `ceiling` excuses that")
+    })
 }

@@ -90,6 +90,7 @@ pub fn assess(
         match judge_series(series, b.series.get(name), &limit, subject.backends) {
             Ok(mut metric) => {
                 metric.is_integer |= holds_integers([a, b], name);
+                metric.is_under_a_flag = rule.is_forced() && !rule.selectors.selects_some();
                 metric.worst.iter_mut().for_each(|worst| worst.metric.clone_from(name));
                 metrics.push(Metric { name: name.clone(), rule: rule.source.clone(), ..metric });
                 unjudged_in(series, &b.series[name]).into_iter().for_each(|it| cell.remark(it));

@@ -59,7 +59,7 @@ impl<'a> Pairer<'a> {
     /// Exact results are named and shaped like the reference's output.
     pub fn exact(&self, exact: Exact) -> Exact {
         let paired = |output| Self::new(self.rules, self.subject).side(output, 0).into_owned();
-        Exact { values: paired(&exact.values), bounds: paired(&exact.bounds), scale: exact.scale }
+        Exact { values: paired(&exact.values), bounds: paired(&exact.bounds), ..exact }
     }
 
     fn side<'b>(&mut self, output: &'b Output, side: usize) -> Cow<'b, Output> {

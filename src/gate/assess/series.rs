@@ -81,6 +81,7 @@ impl Judged {
             worst,
             evidence: Some(found.decoys),
             constant: found.constant.map(Number),
+            size: found.size,
             frames,
             pooled,
             decimals,
@@ -170,7 +171,7 @@ pub fn explain_rounding(
         else {
             continue;
         };
-        let rounding = tensors::rounding([a, b, values, bounds], exact.scale)?;
+        let rounding = tensors::rounding([a, b, values, bounds], exact.scale, exact.sum)?;
         if rounding.cause == Cause::Order && metric.limit.allow_order && metric.status.fails() {
             let share = rounding.a.share_of_bound.max(rounding.b.share_of_bound);
             (metric.status, metric.failing, metric.share) = (Status::Ok, 0, Number(share));

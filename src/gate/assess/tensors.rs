@@ -1,10 +1,11 @@
 //! Judges a tensor a piece at a time, so that memory does not grow with its size.
 
 use anyhow::{Result, ensure};
-use ulpgate_formats::output::PIECE;
+use ulpgate_formats::output::{PIECE, Sum};
 use ulpgate_formats::tensor::{Element, Reader, Tensor, Values};
 use ulpgate_judge::{
     Decoys, Fp8, Limit, MaskSearch, Rounding, RowSize, Tally, UlpWidth, judge_around_masks,
+    roundoff, summation_deviation,
 };
 
 use super::series::{Judged, Place};
@@ -115,13 +116,24 @@ pub fn first(tensor: &Tensor) -> Option<(f64, Place)> {
 }
 
 /// Measures both sides against the exact values; the last tensor times `scale` is their bound.
-pub fn rounding(tensors: [&Tensor; 4], scale: f64) -> Result<Rounding> {
+pub fn rounding(tensors: [&Tensor; 4], scale: f64, sum: Option<Sum>) -> Result<Rounding> {
     let shape = &tensors[0].shape;
     for other in &tensors[2..] {
         ensure!(&other.shape == shape, "its shape is {:?}, not {shape:?}", other.shape);
     }
     let mut rounding = Rounding::default();
-    in_step(tensors, |[a, b, exact, bound]| rounding.add(a, b, exact, scale * bound.abs()))?;
+    // The results may be stored in a narrower type than they are summed in.
+    let storing = width_of(tensors[0].element).map_or(0.0, roundoff);
+    in_step(tensors, |[a, b, exact, bound]| {
+        let bound = scale * bound.abs();
+        let of_sum = sum.map(|it| summation_deviation(it.terms, it.roundoff, exact, bound));
+        rounding.add(
+            [a, b],
+            exact,
+            bound,
+            of_sum.map(|it| it.hypot(storing * exact / 3f64.sqrt())),
+        );
+    })?;
     Ok(rounding)
 }
 

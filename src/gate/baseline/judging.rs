@@ -86,7 +86,8 @@ impl<'a> Baselines<'a> {
         let (case, feature) = (unit.case, &unit.case.features[index]);
         let stored = self.store.read(case, feature);
         let blessed = stored.as_ref().ok().and_then(Option::as_ref);
-        let (backend, run) = &unit.runs[answering(blessed, unit.runs.iter().map(|run| run.0))];
+        let side = answering(blessed, unit.runs.iter().map(|run| run.0));
+        let (backend, run) = &unit.runs[side];
         let (name, outcome) = (&*backend.name, &run.outcomes[index]);
         let blank = unjudged(case, feature, [BASELINE, name]);
         let judged = |compare: &dyn Fn(&Output) -> Result<Cell>| {
@@ -94,7 +95,11 @@ impl<'a> Baselines<'a> {
         };
         let mut cell = match &stored {
             Err(error) => unusable(blank.clone(), &format!("its baseline is damaged: {error:#}")),
-            Ok(Some(stored)) => judged(&|now| self.compared(case, feature, stored, name, now))?,
+            Ok(Some(stored)) => {
+                let compare = |now: &Output| self.compared(case, feature, stored, name, now);
+                let passes = |[again]: [&Output; 1]| Ok(!compare(again)?.fails());
+                self.gate.retried(judged(&compare)?, unit, [(side, index)], passes)?
+            }
             Ok(None) => {
                 let itself = |now: &Output| {
                     let results = Snapshot::of(&own_part(now, feature))?;
@@ -117,6 +122,14 @@ impl<'a> Baselines<'a> {
         self.gate.add_reproducer(&mut cell, case, Some(&feature.name), [name; 2]);
         // A backend that stands in for the blessed one brings its known failures along.
         let stands_in = blessed.is_some_and(|blessed| self.stands_in(blessed, case, name));
+        let has_moved = !cell.metrics.is_empty() || cell.differs();
+        if !stands_in
+            && cell.fails()
+            && has_moved
+            && cell.finding() != Some(Finding::Nondeterministic)
+        {
+            cell.remark("if the change is meant, `ulpgate bless` records it");
+        }
         Ok(Some(if stands_in { apply_known(cell, &case.name, self.suite) } else { cell }))
     }
 
@@ -152,9 +165,6 @@ impl<'a> Baselines<'a> {
         let mut cell = stored.results.judge(&now, &subject, &self.suite.tolerances, is_same);
         if stored.backend != backend {
             cell.remark(format!("the baseline is from {}, which did not run", stored.backend));
-        }
-        if is_same && cell.fails() {
-            cell.remark("if the change is meant, `ulpgate bless` records it");
         }
         Ok(cell)
     }

@@ -1,18 +1,21 @@
 //! The reference against its own past: blessed results, and other revisions.
 
 mod against;
+mod base_gate;
 mod bless;
+mod history;
 mod judging;
 mod rebuild;
 mod snapshot;
 mod store;
+mod weakenings;
 mod worktree;
 
 use std::path::PathBuf;
 
 use ulpgate_formats::output::Output;
 
-pub use self::against::Revision;
+pub use self::against::{Request, Revision};
 pub use self::bless::{Blessing, Change, bless, remove_unplanned, spare_candidates};
 pub use self::judging::Baselines;
 use crate::case::{Case, Feature};

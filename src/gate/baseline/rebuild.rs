@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::worktree::Worktree;
 use crate::config::Manifest;
+use crate::config::manifest::BackendEntry;
 use crate::engine::{Absence, Backend, Built, Choices, are_the_same_files, is_of_a_venv};
 use crate::files::{cache_dir, current_digest, identity};
 use crate::gate::work::Suite;
@@ -33,7 +34,10 @@ pub fn suite_in(
     std::fs::create_dir_all(&folder)?;
     let reference = &today.backends[0].name;
     ensure!(entries.contains_key(reference), "its manifest has no backend `{reference}`");
-    let running = today.backends.iter().filter(|backend| backend.skipped.is_none());
+    // One that today lacks is tried too, since the change may be why.
+    let may_be_absent = |name| entries.get(name).is_some_and(|entry: &BackendEntry| entry.optional);
+    let wanted = today.backends.iter().filter(|it| it.skipped.is_none() || may_be_absent(&it.name));
+    let running = Vec::from_iter(wanted).into_iter();
     let backends = running.filter_map(|backend| entries.swap_remove_entry(&backend.name)).collect();
     let mut manifest = today.manifest.clone();
     (manifest.backends, manifest.folder) = (backends, folder);

@@ -48,10 +48,10 @@ impl Closed {
     }
 
     /// Gives each failing cell a command that judges it again.
-    pub fn reproduce_by(&mut self, command: impl Fn(&Cell) -> String) {
+    pub fn reproduce_by(&mut self, command: impl Fn(&Cell) -> Option<String>) {
         for cell in self.0.cells.iter_mut().filter(|cell| cell.fails()) {
             let line = command(cell);
-            cell.detail(|failure| failure.reproduce = Some(line));
+            cell.detail(|failure| failure.reproduce = line);
         }
     }
 

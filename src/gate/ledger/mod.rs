@@ -6,6 +6,7 @@
 mod closed;
 mod entry;
 mod evidence;
+mod ids;
 mod names;
 mod plan;
 mod rules;
@@ -116,6 +117,18 @@ impl Ledger {
         }
     }
 
+    /// The verdicts so far.
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().map(|(_, cell)| cell)
+    }
+
+    /// Puts failures in the place of the better verdicts of their cells, or else beside them.
+    pub fn overturn(&mut self, failures: Vec<Cell>) {
+        let ids: HashSet<_> = failures.iter().filter(|it| it.fails()).map(|it| &it.id).collect();
+        self.cells.retain(|(_, cell)| cell.fails() || !ids.contains(&cell.id));
+        failures.into_iter().for_each(|cell| self.fold(cell));
+    }
+
     /// Says what became of a name that the plan could not tie to its entries.
     pub fn answer(&mut self, kind: AskedKind, name: &str, standing: Standing) {
         self.names.answer(kind, name, standing);
@@ -157,14 +170,19 @@ impl Ledger {
                 self.cells.push((Some(place), cell));
             }
         }
-        let is_part = self.about.partition.is_some();
+        let is_part = self.about.partition.as_ref().is_some_and(|it| !it.is_whole);
         let mut accounts = self.names.accounts(&self.progress);
-        if let Some(limits) = &plan.limits {
+        // Plain tests have no values, and so no use for limits.
+        let has_values = self.cells.iter().any(|(_, cell)| !cell.metrics.is_empty());
+        let is_in_use = |it: &&rules::Limits<'_>| has_values || !it.manifest.backends.is_empty();
+        if let Some(limits) = plan.limits.as_ref().filter(is_in_use) {
+            self.about.limits = Some(limits.tolerances.source());
             let case_of = |place: &Option<usize>| place.map_or("", |at| &*self.entries[at].case);
             let cells: Vec<_> = self.cells.iter().map(|(at, cell)| (case_of(at), cell)).collect();
             accounts.extend(self.rules.accounts(limits, &cells, &plan.elsewhere, is_part));
         }
         let mut cells: Vec<_> = self.cells.into_iter().map(|(_, cell)| cell).collect();
+        ids::keep_exact(&mut cells);
         cells.extend(accounts.iter().filter_map(names::Account::failure));
         if plan.scope != Scope::Piece {
             self.about.warnings.extend(warnings::doubts(&self.about.backends));

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::Entry;
 use super::names::Account;
 use super::slips::{Vocabulary, subject_of};
-use crate::config::tolerances::{Origin, Rule};
+use crate::config::tolerances::{Origin, Rule, Selectors, Subject};
 use crate::config::{Manifest, Tolerances, did_you_mean, selects};
-use crate::report::{AskedKind, Cell, Standing};
+use crate::report::{AskedKind, Cell, Metric, Standing};
 
 pub struct Limits<'a> {
     pub tolerances: &'a Tolerances,
@@ -51,7 +51,12 @@ impl RulesInUse {
         let of_rule = |rule: &Rule| match &rule.origin {
             Origin::File if !is_overruled && rule.selectors.selects_some() => {
                 let is_used = self.sources.contains(&rule.source);
-                Some(match (!is_used).then(|| words.misspelling(rule, cells)).flatten() {
+                let fault = || {
+                    words
+                        .misspelling(rule, cells)
+                        .or_else(|| lack_of_a_device(rule, manifest, cells))
+                };
+                Some(match (!is_used).then(fault).flatten() {
                     Some(why) => {
                         Account::new(AskedKind::Rule, &rule.source, Standing::Undone, &why)
                     }
@@ -85,4 +90,33 @@ impl RulesInUse {
         });
         all.iter().filter_map(of_rule).chain(pairing).chain(missing).chain(unread).collect()
     }
+}
+
+/// Why a rule for a device can never match, if a looser limit judges in its place.
+fn lack_of_a_device(rule: &Rule, manifest: &Manifest, cells: &[(&str, &Cell)]) -> Option<String> {
+    let (reference, _) = manifest.backends.first().filter(|_| rule.selectors.device.is_some())?;
+    let is_in_its_pairs = |name: &String| {
+        let own = rule.selectors.backend.as_ref();
+        name == reference || own.is_none_or(|own| selects(own, name) || selects(own, reference))
+    };
+    let anywhere = Selectors { device: None, ..rule.selectors.clone() };
+    let own = || cells.iter().map(|&(case, cell)| (subject_of(case, cell), cell));
+    let mut backends = manifest.backends.iter().filter(|(name, _)| is_in_its_pairs(name));
+    // A log may name its device without any pattern.
+    let is_reported = |subject: Subject<'_>| {
+        subject.devices.iter().any(Option::is_some)
+            && subject.backends.iter().all(|it| is_in_its_pairs(&it.to_string()))
+    };
+    if backends.any(|(_, entry)| entry.can_report_a_device()) || own().any(|it| is_reported(it.0)) {
+        return None;
+    }
+    let instead = own().find_map(|(subject, cell)| {
+        let is_looser = |it: &&Metric| it.limit.may_pass_more_than(&rule.limit);
+        cell.metrics.iter().filter(is_looser).find(|it| anywhere.select(&subject, &it.name))
+    })?;
+    Some(format!(
+        "no backend reports a device, so it can never match, and the looser `{}` judges instead; \
+         make the engine print its device, and give its backend `device = 'REGEX'`",
+        instead.rule
+    ))
 }

@@ -103,9 +103,11 @@ impl Work {
         let entries = self.entries(suite).into_iter().chain(more);
         let Some(selection) = &self.selection else { return Plan::new(Scope::Piece, entries) };
         let (scope, elsewhere) = match &self.partition {
-            Some((_, elsewhere)) => (Scope::Piece, elsewhere.clone()),
-            None if selection.is_filtered() => (Scope::Filtered, Vec::new()),
-            None => (Scope::Whole, Vec::new()),
+            Some((partition, elsewhere)) if !partition.is_whole => {
+                (Scope::Piece, elsewhere.clone())
+            }
+            _ if selection.is_filtered() => (Scope::Filtered, Vec::new()),
+            _ => (Scope::Whole, Vec::new()),
         };
         let mut plan = Plan::new(scope, entries);
         let unused = suite.unused_known_failures(&Vec::from_iter(plan.entries().chain(&elsewhere)));

@@ -1,21 +1,22 @@
 //! Splits a plan among the legs of a CI matrix, the same way on every machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{Suite, Unit, Work};
 use crate::build::git;
 use crate::case::Digests;
+use crate::config::manifest::KnownFailure;
 use crate::engine::Backend;
 use crate::files::digest;
 use crate::report::Partition;
 
 impl Work {
-    /// Part `part` (from 1) of `parts`, with what its report must say for `merge`.
-    pub fn partition(&self, suite: &Suite, part: usize, parts: usize) -> Result<Self> {
+    /// A part (from 1) of so many, or else the whole, with what its report must say for `merge`.
+    pub fn partition(&self, suite: &Suite, share: Option<(usize, usize)>) -> Result<Self> {
+        let (part, parts) = share.unwrap_or((1, 1));
         // The heaviest unit goes to the lightest part. The sort is stable, so ties keep their order.
         let mut by_weight: Vec<_> = self.units.iter().map(weight).enumerate().collect();
         by_weight.sort_by_key(|&(_, weight)| std::cmp::Reverse(weight));
@@ -35,10 +36,17 @@ impl Work {
         let present = suite.backends.iter().filter(|backend| backend.skipped.is_none());
         let programs =
             present.map(|it| Ok((it.name.clone(), it.fingerprint()?))).collect::<Result<_>>()?;
+        let shared = self.digests(suite)?;
+        let names = self.entries(suite).into_iter().map(|entry| entry.id.to_string());
         let partition = Partition {
             part,
             parts,
-            plan: self.digest(suite)?,
+            is_whole: share.is_none(),
+            plan: digest::of_parts(
+                names.chain(shared.values().cloned()).chain([suite.tolerances.fingerprint()]),
+            ),
+            suite: shared,
+            legs: suite.manifest.legs.iter().cloned().collect(),
             // The gate lists them, with those that its observers add.
             cells: Vec::new(),
             settings: settings(suite)?,
@@ -49,22 +57,33 @@ impl Work {
         Ok(Self { selection, partition, has_baselines, ..part_of(true) })
     }
 
-    /// Covers the cells, their inputs and their limits, and no path.
-    fn digest(&self, suite: &Suite) -> Result<String> {
-        let mut parts: Vec<_> = self.entries(suite).iter().map(|it| it.id.to_string()).collect();
-        let digests = Digests::default();
+    /// Of the cases, their inputs and their limits. They cover no path and no backend.
+    fn digests(&self, suite: &Suite) -> Result<BTreeMap<String, String>> {
+        let (digests, mut inputs) = (Digests::default(), BTreeMap::<_, BTreeSet<_>>::new());
+        let unpaired = self.unpaired.iter().map(|entry| entry.case.clone());
+        let mut cases: BTreeSet<_> = unpaired.collect();
         for Unit { case, .. } in &self.units {
+            cases.insert(case.name.clone());
             for feature in &case.features {
-                parts.push(format!("{} {}", feature.options, digests.of_feature(case, feature)?));
+                let own = format!(
+                    "{} {} {}",
+                    feature.name,
+                    feature.options,
+                    digests.of_feature(case, feature)?
+                );
+                inputs
+                    .entry(format!("the features or the input of {}", case.name))
+                    .or_default()
+                    .insert(own);
             }
         }
-        for known in &suite.manifest.known_failures {
-            let stated = [&known.case, &known.feature, &known.backend];
-            let finding = known.finding.map(|it| it.key());
-            parts.push(json!([stated, known.error, finding]).to_string());
-        }
-        parts.push(suite.tolerances.fingerprint());
-        Ok(digest::of_parts(parts))
+        let known = suite.manifest.known_failures.iter().map(KnownFailure::fingerprint);
+        let limits = known.chain([suite.tolerances.fingerprint_of_rules()]).collect();
+        inputs.extend([("the cases".into(), cases), ("the limits".into(), limits)]);
+        Ok(inputs
+            .into_iter()
+            .map(|(name, parts)| (name, digest::of_parts(parts)[..16].into()))
+            .collect())
     }
 }
 

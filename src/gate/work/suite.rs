@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 
 use crate::build::{Request, find_checkout, is_checkout};
 use crate::case::{Case, entries, fixtures};
-use crate::config::manifest::{BackendEntry, KnownFailure};
-use crate::config::tolerances::MayLack;
+use crate::config::manifest::{BackendEntry, FILE_NAME, KnownFailure};
+use crate::config::tolerances::{FILE_NAME as TOLERANCES, MayLack};
 use crate::config::{Manifest, Tolerances, did_you_mean, pairing};
 use crate::engine::{self, Backend, Choices};
 use crate::files::cache_dir;
@@ -75,11 +75,7 @@ impl Suite {
                 known.selects(case, [part.unwrap_or(&id.feature), family], id.sides.names())
             })
         };
-        let name = |known: &KnownFailure| {
-            let stated = [&known.case, &known.feature, &known.backend].into_iter().flatten();
-            stated.map(String::as_str).collect::<Vec<_>>().join(" / ")
-        };
-        self.manifest.known_failures.iter().filter(is_unused).map(name).collect()
+        self.manifest.known_failures.iter().filter(is_unused).map(KnownFailure::name).collect()
     }
 
     /// The manifest's cases, with their inputs generated and checked.
@@ -105,7 +101,7 @@ fn chosen_entries(manifest: &Manifest, names: &[String]) -> Result<IndexMap<Stri
 pub fn bundled_manifest(checkout: Option<&Path>) -> Result<Manifest> {
     let folder =
         checkout.map_or_else(fixtures::suite::unpack, |checkout| Ok(checkout.to_owned()))?;
-    Manifest::load(&folder.join(crate::config::manifest::FILE_NAME))
+    Manifest::load(&folder.join(FILE_NAME))
 }
 
 /// Whether a manifest is the copy that an installed ulpgate brings, and so of no project.
@@ -120,7 +116,7 @@ pub fn is_bundled(manifest: &Manifest) -> Result<bool> {
 
 /// The file of limits that a manifest names or has beside it.
 pub fn tolerances_path(manifest: &Manifest) -> Option<PathBuf> {
-    let beside = Some(manifest.folder.join("tolerances.toml")).filter(|path| path.exists());
+    let beside = Some(manifest.folder.join(TOLERANCES)).filter(|path| is_there(path));
     manifest.tolerances.as_ref().map(|named| manifest.folder.join(named)).or(beside)
 }
 
@@ -137,9 +133,26 @@ pub fn with_manifest(mut request: Request, manifest: &Manifest) -> Request {
     request
 }
 
-/// The tolerances of the manifest in or above the current folder, or else the same bits.
+/// The file of limits of the project that `folder` is in: that of the nearest manifest, unless a
+/// tolerances.toml is nearer.
+pub fn project_tolerances(folder: &Path) -> Result<Option<PathBuf>> {
+    for folder in std::path::absolute(folder)?.ancestors() {
+        let [manifest, beside] = [FILE_NAME, TOLERANCES].map(|name| folder.join(name));
+        if manifest.exists() {
+            return Ok(tolerances_path(&Manifest::load(&manifest)?));
+        } else if is_there(&beside) {
+            return Ok(Some(beside));
+        }
+    }
+    Ok(None)
+}
+
+/// The limits of the current folder's project, or else the same bits.
 pub fn nearest_tolerances() -> Result<Tolerances> {
-    let manifest = Manifest::nearest()?.map(|path| Manifest::load(&path)).transpose()?;
-    let path = manifest.as_ref().and_then(tolerances_path);
-    path.map_or_else(|| Ok(Tolerances::default()), |path| Tolerances::load(&path))
+    Tolerances::load_any(project_tolerances(Path::new("."))?.as_deref())
+}
+
+/// A link that leads nowhere must be refused, and not passed over for other limits.
+fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
 }

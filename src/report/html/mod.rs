@@ -51,6 +51,8 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
         "nearest": cards.nearest_to_its_limit().and_then(|cell| cards.of(cell)),
         "devices": devices(report),
         "warnings": lines(&report.about.warnings),
+        "limits": wording::source_of_limits(report).map(|line| one_line(&line)),
+        "overviews": report.overviews(),
         "matrix": matrix.table(),
         "clips": rows::without_empty_columns(clips::rows(report)),
         "faults": faults,

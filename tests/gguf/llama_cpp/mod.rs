@@ -263,13 +263,17 @@ fn the_commands_of_the_readme_and_the_tutorial_pass() {
         *prefix = newer();
         // Software Vulkan is slow, and other tests run the model in every way.
         match &*words[1] {
+            // Another test gates the generated models.
+            "diff" if !words.contains(&"--gguf".into()) => {
+                words.extend(["--features=logits".into(), "--gguf=model.gguf".into()]);
+            }
             "diff" => words.push("--features=logits".into()),
             "sweep" => words.extend(["--seed=1".into(), "--cases=1".into()]),
             _ => {}
         }
         true
     };
-    for (page, commands) in [("README.md", 1), ("docs/llama-cpp.md", 3)] {
+    for (page, commands) in [("README.md", 1), ("docs/llama-cpp.md", 4)] {
         let results = crate::common::manual::follow(page, folder.0.path(), fit);
         assert_eq!(results.len(), commands);
         results.iter().for_each(|(ran, _)| _ = ran.exits(0));

@@ -15,8 +15,11 @@ pub fn advice([a, b]: [&Output; 2], may_lack: impl Fn(&str) -> bool) -> Option<S
     let (mut renamed, mut ignored) = (Vec::new(), Vec::new());
     for (name, scores) in only_in(a, b).filter(|(name, _)| !may_lack(name)).take(MOST_METRICS) {
         let apart = spare.iter().map(|(_, other)| distance(scores, other)).enumerate();
-        match apart.filter(|&(_, apart)| apart <= NEAR).min_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((place, _)) => renamed.push((spare.remove(place).0, name)),
+        let near = apart.filter(|&(_, apart)| apart <= NEAR).min_by(|a, b| a.1.total_cmp(&b.1));
+        // libvmaf adds options to a name. Ignoring that metric would hide whatever it differs by.
+        let with_options = || spare.iter().position(|it| it.0.starts_with(&format!("{name}_")));
+        match near.map(|(place, _)| place).or_else(with_options) {
+            Some(place) => renamed.push((spare.remove(place).0, name)),
             None => ignored.push(name),
         }
     }

@@ -11,6 +11,9 @@ use super::{HALF_TINY, HALF_U, Node, U, exp_error, sample};
 use crate::graph::fit::{DEVIATIONS, Fit};
 use crate::graph::operand::rows;
 
+/// llama.cpp's SYCL backend takes no exponent below -80, so a masked cell weighs up to 1.8e-35.
+const LEAST_WEIGHT: f64 = 4e-35;
+
 /// ALiBi's factor on the mask.
 fn slope(most_bias: f64, head: usize, heads: usize) -> f64 {
     let (head, whole) = (head as f64, (1u64 << heads.ilog2()) as f64);
@@ -47,7 +50,7 @@ pub fn soft_max(node: &Node<'_>) -> Result<Fit> {
         let shared = (0..weights.len()).map(|cell| weights[cell] * own(cell)).sum::<f64>();
         all.extend(weights.iter().enumerate().map(|(cell, &value)| Estimate {
             value,
-            bound: value * (own(cell) + shared + gamma(live + 16.0)) + 4.0 * UNDERFLOW,
+            bound: value * (own(cell) + shared + gamma(live + 16.0)) + LEAST_WEIGHT,
         }));
     }
     node.fit(all)

@@ -185,3 +185,12 @@ fn a_twin_refuses_a_precision_a_mode_or_an_index_that_it_does_not_know() {
     strange.op.name = "NEW".into();
     assert_eq!(strange.refusal(), "no f64 twin knows this op");
 }
+
+#[test]
+fn a_masked_cell_may_weigh_what_a_clamped_exponent_gives_and_no_more() {
+    for (weight, fails) in [((-80f32).exp(), false), (1e-30, true)] {
+        let mut small = named("SOFT_MAX");
+        small.tensors.last_mut().unwrap().as_mut().unwrap().2[2] = weight;
+        assert_eq!(small.judge().unwrap().fails(), fails);
+    }
+}

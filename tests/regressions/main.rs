@@ -3,7 +3,9 @@
 //! The engine here is git: it prints numbers from a file, and packs the
 //! committed npy files into an npz.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod pull_request;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
