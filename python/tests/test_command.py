@@ -41,7 +41,8 @@ def test_the_nearest_manifests_tolerances_apply_unless_limits_are_given(logits):
 
 def test_ids_are_exact_under_a_limit_for_floats():
     with pytest.raises(AssertionError, match="integers and booleans are exact"):
-        ulpgate.assert_agree({"ids": np.array([3575])}, {"ids": np.array([3576])}, rtol=1e-2)
+        sides = [{"ids": np.array([id]), "loss": np.array([0.5, 2.0])} for id in (3575, 3576)]
+        ulpgate.assert_agree(*sides, rtol=1e-2)
 
 
 def test_bad_arguments_are_named():

@@ -41,6 +41,9 @@ pub struct Entry {
     pub reshape: Option<Vec<i64>>,
     /// The new order of the axes, after any reshape.
     pub transpose: Option<Vec<usize>>,
+    /// Keeps only this many values of each row, after any transpose, as of a padded vocabulary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trim: Option<u64>,
     /// The reason for the rule.
     #[serde(rename = "why")]
     _why: Option<String>,
@@ -144,8 +147,8 @@ impl Rule {
     }
 
     pub fn new(mut entry: Entry, line: usize) -> Result<Self> {
-        let Entry { name, metric, ignore, rename, squeeze, reshape, transpose, .. } = &entry;
-        let arranges = *squeeze || reshape.is_some() || transpose.is_some();
+        let Entry { name, metric, ignore, rename, squeeze, reshape, transpose, trim, .. } = &entry;
+        let arranges = *squeeze || reshape.is_some() || transpose.is_some() || trim.is_some();
         ensure!(
             metric.is_none() || (name.is_none() && !arranges),
             "a rule for a `metric` takes `ignore` or `rename`; `name` and shapes are for tensors"
@@ -153,13 +156,14 @@ impl Rule {
         let (name, changes) = (name.as_ref().or(metric.as_ref()), rename.is_some() || arranges);
         ensure!(
             *ignore != changes,
-            "a [[pair]] needs either `ignore`, or any of `rename`, `squeeze`, `reshape` and `transpose`"
+            "a [[pair]] needs either `ignore`, or any of `rename`, `squeeze`, `reshape`, `transpose` and `trim`"
         );
         ensure!(
             name.is_some() || !(*ignore || rename.is_some()),
             "it needs a `name` or a `metric` to match"
         );
         ensure!(!*ignore || entry.side.is_none(), "`ignore` is for both sides");
+        ensure!(*trim != Some(0), "`trim = 0` would leave nothing to compare");
         if let Some(shape) = reshape {
             let free: Vec<_> = shape.iter().filter(|&&axis| axis < 0).collect();
             ensure!(matches!(free[..], [] | [-1]), "`reshape` may have one -1, and none below");

@@ -18,7 +18,7 @@ static ENGINES: LazyLock<Result<Engines>> = LazyLock::new(|| {
     })
 });
 
-const EXTENSIONS: [&str; 5] = ["npy", "npz", "safetensors", "gguf", "pt"];
+const EXTENSIONS: [&str; 6] = ["npy", "npz", "safetensors", "gguf", "pt", "wav"];
 
 /// The tensors of a file in any format that describes itself.
 pub fn read(path: &Path) -> Result<Dump> {

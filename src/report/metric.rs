@@ -132,7 +132,7 @@ pub struct Metric {
     /// Whether its limit is the one for everything, from the command line.
     #[serde(skip)]
     pub is_under_a_flag: bool,
-    /// The largest magnitude that was seen in the reference.
+    /// The largest magnitude in the reference, if some error is as large as its value.
     #[serde(skip)]
     pub size: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ mod dumps;
 mod matrix;
 mod measures;
 mod misread;
+mod ordinary;
 mod pairing;
 mod pictures;
 mod recordings;

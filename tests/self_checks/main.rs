@@ -5,11 +5,12 @@ mod common;
 mod tensors;
 
 use std::fs;
+use std::sync::Arc;
 
 use common::{ENGINE, Ran, run, support_program, ulpgate};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ulpgate_formats::tensor::{Element, write_npy_header};
+use ulpgate_formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
 
 /// Has all that a regular expression or a TOML string could trip over.
 const DEVICE: &str = r#"Arc(TM) "A380" [0x56a5] C:\é+"#;
@@ -183,6 +184,29 @@ fn exact_results_move_the_planted_value_past_their_bound_and_expose_a_calibrated
     project.run("selftest").exits(0).says("7 caught");
     project.floats("one.gpu", &[1.5, 2.0]);
     project.run("calibrate").exits(0).says("WARNING: the proposal excuses").says("gpu is wrong");
+}
+
+#[test]
+fn calibrate_shows_the_limits_that_it_finds_and_names_the_rest() {
+    let project = Project::new("json", &["one"], EXACT);
+    let (cpu, gpu) = (json!({"x": [1, 2], "y": [5, 6]}), json!({"x": [1.001, 2], "y": [-50, 0]}));
+    project.scores("one", cpu, gpu);
+    project.run("calibrate --write").exits(1).says("+abs = 2e-3").says("NO LIMIT for y");
+    assert_eq!(project.read("tolerances.toml"), EXACT);
+}
+
+#[test]
+fn calibrate_names_a_layer_of_integers_among_layers_of_floats() {
+    let project = Project::new("safetensors", &["one"], EXACT);
+    for (side, step) in [("cpu", 0), ("gpu", 1)] {
+        let codes = Vec::from_iter((0..64).map(|at| 20 + at % 7 * 14 + step * u8::from(at == 5)));
+        let floats = Tensor::from_values("layer.0", vec![1.0, -2.0]);
+        let codes = Tensor::in_memory("layer.1", vec![64], Element::I8, Arc::new(codes));
+        let mut bytes = Vec::new();
+        write_safetensors(&mut bytes, &[floats, codes]).unwrap();
+        project.write(&format!("one.{side}"), bytes);
+    }
+    assert!(project.calibrated().contains("metric = \"layer.1\""));
 }
 
 #[test]

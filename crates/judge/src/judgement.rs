@@ -64,9 +64,6 @@ pub struct Judgement {
     /// The reference's value, if it has only one.
     #[doc(hidden)]
     pub constant: Option<f64>,
-    /// The largest magnitude among the reference's values that the decoys were tried on.
-    #[doc(hidden)]
-    pub size: Option<f64>,
     /// Beside `nmse`.
     #[doc(hidden)]
     pub reference_rms: Option<f64>,

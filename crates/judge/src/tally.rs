@@ -33,6 +33,8 @@ pub struct Tally {
     first_set_aside: Option<f64>,
     /// The reference's first integer, and whether any other differs. Doubles cannot tell.
     integers: Option<(i128, bool)>,
+    /// The reference's modulus and the distance from it, while a complex number's parts are added.
+    complex: Option<(f64, f64)>,
     maps_each_share: bool,
     sums: Option<Sums>,
     skipped: u64,
@@ -62,6 +64,7 @@ impl Tally {
             lowest: [SHALLOWEST; 2],
             first_set_aside: None,
             integers: None,
+            complex: None,
             maps_each_share: false,
             skipped: 0,
             sums: limit.nmse.or(limit.rel_l1).map(|_| Sums::default()),
@@ -154,6 +157,15 @@ impl Tally {
             let abs = self.as_printed((b - a).abs());
             self.differs(a, b, abs, self.steps.ulp(a, b));
         }
+    }
+
+    /// A limit on each value holds for the distance in the complex plane, as in `numpy.allclose`.
+    /// ULP count in each part.
+    pub fn add_complex(&mut self, a: [f64; 2], b: [f64; 2]) {
+        let distance = (b[0] - a[0]).hypot(b[1] - a[1]);
+        self.complex = distance.is_finite().then(|| (a[0].hypot(a[1]), distance));
+        (0..2).for_each(|part| self.add(a[part], b[part]));
+        self.complex = None;
     }
 
     /// Integers are compared whole, since f64 cannot tell large ones apart. A step is one ULP.
@@ -280,7 +292,7 @@ impl Tally {
         let least = least.into_iter().flatten().map(|(found, least)| shortfall(found, least));
         found.share = most.chain(least).fold(found.share, f64::max);
         (found.decoys, found.constant) = self.evidence(&found);
-        Judgement { mask_levels: self.masks.levels(), size: self.decoys.size(), ..found }
+        Judgement { mask_levels: self.masks.levels(), ..found }
     }
 
     fn evidence(&self, found: &Judgement) -> (Decoys, Option<f64>) {
@@ -330,7 +342,8 @@ impl Tally {
 
     fn differs(&mut self, a: f64, b: f64, abs: f64, ulp: f64) {
         self.count(a, b, abs, true);
-        self.note(a, b, abs, ulp, self.limit.share_used(a, abs, ulp));
+        let (size, abs) = self.complex.unwrap_or((a, abs));
+        self.note(a, b, abs, ulp, self.limit.share_used(size, abs, ulp));
     }
 
     fn count(&mut self, a: f64, b: f64, abs: f64, differs: bool) {
@@ -352,7 +365,7 @@ impl Tally {
         found.failing += u64::from(used > 1.0);
         found.max_abs = found.max_abs.max(abs);
         found.max_ulp = found.max_ulp.max(ulp);
-        found.max_rel = found.max_rel.max(share(abs, a.abs()));
+        found.max_rel = found.max_rel.max(share(abs, self.complex.map_or(a.abs(), |it| it.0)));
         if found.worst.is_none_or(|worst| (used, abs) > (worst.share, worst.abs)) {
             found.worst = Some(Deviation { index, a, b, abs, ulp, share: used });
         }

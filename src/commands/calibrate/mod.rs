@@ -62,7 +62,17 @@ impl Calibration<'_> {
         let proposer =
             Proposer { measured: &measured, tolerances: &tolerances, headroom, runs, scratch };
         let proposals = proposer.run()?;
+        let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
+        let print_diff = || {
+            let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
+            let from = if old.is_some() { &name } else { "/dev/null" };
+            console::print(diff.unified_diff().header(from, &name).to_string());
+        };
         if !proposals.unsuited.is_empty() {
+            if !proposals.overrides.is_empty() {
+                print_diff();
+                say!("the diff has limits for all but these:");
+            }
             let shown = proposals.unsuited.iter().take(MOST_UNSUITED_SHOWN);
             shown.for_each(|line| say!("NO LIMIT for {}", one_line(line)));
             let why = format!(
@@ -78,7 +88,6 @@ impl Calibration<'_> {
             return Ok(first.report);
         }
 
-        let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
         let proposed = Tolerances::parse(&new).context("the proposed file")?;
         let second = measure(&proposed, 1)?;
         let (confirmed, remeasured) = (&second.report, second.measurements()?);
@@ -91,9 +100,7 @@ impl Calibration<'_> {
             let why = format!("the proposed rules would loosen {place}, which passes");
             return Ok(refuse(second.report, &why, &[]));
         }
-        let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
-        let from = if old.is_some() { &name } else { "/dev/null" };
-        console::print(diff.unified_diff().header(from, &name).to_string());
+        print_diff();
         if review::warn_of_faults(&measured) && self.write {
             let why = "the exact results show a fault; if it is meant, apply the diff yourself";
             return Ok(refuse(second.report, why, &[]));

@@ -46,7 +46,13 @@ impl<'a> Index<'a> {
         // A model's activations are many and alike, but each score has a scale of its own.
         let are_alike = *kind == Kind::Activations && !metric.is_integer;
         let whole = (are_alike || metric.name == NAMELESS).then_some(None);
-        let layers = self.shared_role(&metric.name).filter(|_| *kind != Kind::Scores).map(Some);
+        // A pattern that also selects floats passes integers by.
+        let is_heeded = |role: &String| {
+            let is_spared =
+                |it: &Measurement<'_>| it.metric.is_integer || !selects(role, &it.metric.name);
+            *kind != Kind::Scores && (!metric.is_integer || self.measured.iter().all(is_spared))
+        };
+        let layers = self.shared_role(&metric.name).filter(is_heeded).map(Some);
         let (devices, mut all) = (subject.devices.map(|name| name.and_then(only)), Vec::new());
         for metric in [whole, layers, Some(Some(metric.name.clone()))].into_iter().flatten() {
             for side in [1, 0] {

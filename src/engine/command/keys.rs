@@ -39,6 +39,8 @@ pub enum OutputKind {
     Gguf,
     /// A file of torch.save.
     Pt,
+    /// Uncompressed sound.
+    Wav,
     /// {output} is a folder, for an index and its shards, or for one file of tensors.
     Sharded,
     /// Bare values, as dtype and shape describe them.

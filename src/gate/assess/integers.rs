@@ -44,12 +44,15 @@ impl<'a> Chooser<'a> {
         let (tolerances, subject) = (self.tolerances, self.subject);
         let usual = tolerances.rule_for(subject, name);
         let is_meant = usual.is_forced() && self.are_all_integers;
+        let exact = if usual.limit.allow_constant { &*EXACT_OR_CONSTANT } else { &*EXACT };
+        if matches!(self.outputs[0].series.get(name), Some(Series::Tensor(it)) if it.is_text) {
+            return exact;
+        }
         if !holds_integers(self.outputs, name) || is_meant || self.names(usual, name) {
             return usual;
         }
         let is_eligible = |rule| !usual.is_forced() && self.names(rule, name);
         let naming = tolerances.rule_among(subject, name, is_eligible);
-        let exact = if usual.limit.allow_constant { &*EXACT_OR_CONSTANT } else { &*EXACT };
         naming.unwrap_or(if usual.limit.has_room() { exact } else { usual })
     }
 

@@ -45,6 +45,10 @@ fn on_tensors(
         Some(Series::Tensor(other)) => {
             let alias = b.alias.as_deref().unwrap_or(subject.case);
             let pattern = in_any_layer(if name == NAMELESS { alias } else { name });
+            if let Some(length) = unpadded(&tensor.shape, &other.shape) {
+                let name = if name == NAMELESS { alias } else { name };
+                return Some(format!("name = {}, trim = {length}", quoted(&regex::escape(name))));
+            }
             let change = reshaping(&tensor.shape, &other.shape, subject.backends[1])?;
             Some(format!("name = {}, {change}", quoted(&pattern)))
         }
@@ -73,6 +77,18 @@ fn in_any_layer(name: &str) -> String {
     NUMBER.replace(&regex::escape(name), r"(\d+)").into_owned()
 }
 
+/// A pattern for `name` in those layers in which `b` lacks it, and in no other.
+fn only_unpaired(name: &str, [a, b]: [&Output; 2]) -> String {
+    let pattern = in_any_layer(name);
+    let is_lacking =
+        |other: &&String| !b.series.contains_key(*other) && in_any_layer(other) == pattern;
+    let layers = Vec::from_iter(a.series.keys().filter(is_lacking).filter_map(|it| layer_of(it)));
+    match layers.len() {
+        0 | 1 => regex::escape(name),
+        _ => pattern.replacen(r"\d+", &layers.join("|"), 1),
+    }
+}
+
 fn layer_of(name: &str) -> Option<&str> {
     NUMBER.find(name).map(|number| number.as_str())
 }
@@ -83,6 +99,13 @@ fn quoted(text: &str) -> String {
 
 fn squeezed(shape: &[u64]) -> Vec<u64> {
     shape.iter().copied().filter(|&axis| axis != 1).collect()
+}
+
+/// The length of the shorter rows, if the others may be the same with padding.
+fn unpadded(a: &[u64], b: &[u64]) -> Option<u64> {
+    let ((own, rows), (other, other_rows)) = (a.split_last()?, b.split_last()?);
+    let (short, long) = (*own.min(other), *own.max(other));
+    (rows == other_rows && !rows.is_empty() && short > long / 2).then_some(short)
 }
 
 /// The keys that give a tensor of the shape `found` the shape `wanted`.
@@ -129,7 +152,7 @@ fn renaming(name: &str, tensor: &Tensor, [a, b]: [&Output; 2], backend: &str) ->
     };
     let nearest = tensors_of(b).filter(fits).take(MOST_COUNTERPARTS).min_by_key(|&it| distance(it));
     let Some((other_name, other)) = nearest else {
-        return format!("name = {}, ignore = true", quoted(&in_any_layer(name)));
+        return format!("name = {}, ignore = true", quoted(&only_unpaired(name, [a, b])));
     };
     let literal = name.replace('$', "$$");
     let (pattern, new) = match layer_of(name).and(layer_of(other_name)) {

@@ -124,5 +124,8 @@ fn arranged(mut tensor: Tensor, rule: &&Rule) -> Result<Tensor> {
     if let Some(order) = &rule.entry.transpose {
         tensor = tensor.transposed(order).with_context(|| rule.source.clone())?;
     }
+    if let Some(length) = rule.entry.trim {
+        tensor = tensor.trimmed(length).with_context(|| rule.source.clone())?;
+    }
     Ok(tensor)
 }

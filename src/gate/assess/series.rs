@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use ulpgate_formats::output::{Exact, Output, Series};
+use ulpgate_formats::scores::Score;
 use ulpgate_judge::{Cause, Decoys, Judgement, Limit};
 
 use super::{pictures, scores, tensors};
@@ -81,7 +82,6 @@ impl Judged {
             worst,
             evidence: Some(found.decoys),
             constant: found.constant.map(Number),
-            size: found.size,
             frames,
             pooled,
             decimals,
@@ -112,7 +112,12 @@ pub fn judge_series(
 ) -> Result<Metric> {
     let fitting = |judged: Judged| match judged.found.misfit(limit) {
         Some(why) => bail!(why),
-        None => Ok(judged.into_metric()),
+        None => {
+            let metric = judged.into_metric();
+            let may_be_lost = metric.status.fails() && metric.max_rel.0 >= 1.0;
+            let size = may_be_lost.then(|| largest(a, metric.masked > 0)).transpose()?;
+            Ok(Metric { size, ..metric })
+        }
     };
     Ok(match (a, b) {
         (_, None) => return Err(Lack::of(names[1], String::new())),
@@ -126,7 +131,12 @@ pub fn judge_series(
             }
         }
         (Series::Tensor(a), Some(Series::Tensor(b))) => {
-            fitting(tensors::judge([a, b], limit, names)?)?
+            let metric = fitting(tensors::judge([a, b], limit, names)?)?;
+            // Equal labels say nothing of the numbers beside them.
+            match a.is_text {
+                true => Metric { evidence: Some(Decoys::NoDecoy), constant: None, ..metric },
+                false => metric,
+            }
         }
         (Series::Pictures(a), Some(Series::Pictures(b))) => pictures::judge([a, b], limit, names)?,
         (Series::Checksums(a), Some(Series::Checksums(b))) => {
@@ -138,6 +148,30 @@ pub fn judge_series(
         }
         (a, Some(b)) => bail!("it is {} on one side and {} on the other", a.kind(), b.kind()),
     })
+}
+
+/// Among the finite numbers of a series. Masks are far below zero.
+fn largest(series: &Series, has_masks: bool) -> Result<f64> {
+    let larger = |most: f64, value: f64| match value.is_finite() && (value > 0.0 || !has_masks) {
+        true => most.max(value.abs()),
+        false => most,
+    };
+    match series {
+        Series::Scores(scores) => {
+            let all = scores.values.iter().chain(scores.pooled.values());
+            Ok(all.fold(0.0, |most, score| match *score {
+                Score::Number(value) => larger(most, value),
+                _ => most,
+            }))
+        }
+        Series::Tensor(tensor) => {
+            let mut reader = tensor.reader()?;
+            tensors::pieces(tensor.len()).try_fold(0.0, |most, piece| {
+                Ok(reader.next(piece)?.to_f64().into_iter().fold(most, larger))
+            })
+        }
+        Series::Pictures(_) | Series::Checksums(_) => Ok(0.0),
+    }
 }
 
 pub fn unjudged_in(a: &Series, b: &Series) -> Option<String> {

@@ -43,6 +43,8 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
 
 fn tallied(mut tally: Tally, [a, b]: [&Tensor; 2], limit: &Limit) -> Result<Tally> {
     let mut readers = [a.reader()?, b.reader()?];
+    let is_complex = (a.is_complex || b.is_complex) && a.shape.last() == Some(&2);
+    let add = if is_complex { add_complex } else { add };
     if limit.rms.is_some() && !a.is_empty() {
         // A row's size must be known before its first value, so a third reader runs a row ahead.
         let mut ahead = a.reader()?;
@@ -106,6 +108,15 @@ fn add(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Res
             }
             (a, b) => tally.add_floats(&a.to_f64(), &b.to_f64()),
         }
+    }
+    Ok(())
+}
+
+fn add_complex(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Result<()> {
+    for piece in pieces(count) {
+        let (a, b) = (from_a.next(piece)?.to_f64(), from_b.next(piece)?.to_f64());
+        let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
+        pairs.for_each(|(&a, &b)| tally.add_complex(a, b));
     }
     Ok(())
 }

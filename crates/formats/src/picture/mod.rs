@@ -122,6 +122,15 @@ impl Pictures {
             .try_for_each(|(name, own, other)| check_stated(name, [own, other], names))
     }
 
+    /// A PNG's format is only a way to store a picture, so two are read in one that holds both.
+    pub fn beside(&self, other: &Self) -> Result<Self> {
+        let layout = match (&self.storage, &other.storage) {
+            (Storage::Png(_), Storage::Png(_)) => png::widened(&self.layout, &other.layout)?,
+            _ => self.layout.clone(),
+        };
+        Ok(Self { layout, ..self.clone() })
+    }
+
     /// The usual ending of such a file.
     pub fn extension(&self) -> &'static str {
         match self.storage {

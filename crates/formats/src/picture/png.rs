@@ -71,24 +71,66 @@ fn open(path: &Path, offset: u64) -> Result<Reader<BufReader<File>>> {
 }
 
 fn layout_of(image: &Reader<BufReader<File>>) -> Result<Layout> {
-    let (colours, depth) = image.output_color_type();
-    let names = match colours {
-        ColorType::Grayscale => ["gray", "gray16le"],
-        ColorType::GrayscaleAlpha => ["ya8", "ya16le"],
-        ColorType::Rgb | ColorType::Indexed => ["rgb24", "rgb48le"],
-        ColorType::Rgba => ["rgba", "rgba64le"],
-    };
-    let (name, (width, height)) =
-        (names[usize::from(depth == BitDepth::Sixteen)], image.info().size());
-    Layout::new(width as usize, height as usize, name.parse()?)
+    let ((colours, depth), (width, height)) = (image.output_color_type(), image.info().size());
+    let (channels, is_deep) = (colours.samples(), depth == BitDepth::Sixteen);
+    let pixel = Pixel { has_colour: channels > 2, has_alpha: channels % 2 == 0, is_deep };
+    pixel.layout(width as usize, height as usize)
+}
+
+/// What a pixel holds. An optimiser leaves out each of these that a picture does not need.
+#[derive(Clone, Copy)]
+struct Pixel {
+    has_colour: bool,
+    has_alpha: bool,
+    is_deep: bool,
+}
+
+impl Pixel {
+    fn of(layout: &Layout) -> Self {
+        let (channels, is_deep) = (layout.planes().len(), layout.format.sample_bytes() == 2);
+        Self { has_colour: channels > 2, has_alpha: channels.is_multiple_of(2), is_deep }
+    }
+
+    fn layout(self, width: usize, height: usize) -> Result<Layout> {
+        let names = match (self.has_colour, self.has_alpha) {
+            (false, false) => ["gray", "gray16le"],
+            (false, true) => ["ya8", "ya16le"],
+            (true, false) => ["rgb24", "rgb48le"],
+            (true, true) => ["rgba", "rgba64le"],
+        };
+        Layout::new(width, height, names[usize::from(self.is_deep)].parse()?)
+    }
+}
+
+/// `own`, with room for whatever a pixel of `other` holds.
+pub(super) fn widened(own: &Layout, other: &Layout) -> Result<Layout> {
+    let [a, b] = [own, other].map(Pixel::of);
+    let (has_colour, has_alpha) = (a.has_colour | b.has_colour, a.has_alpha | b.has_alpha);
+    Pixel { has_colour, has_alpha, is_deep: a.is_deep | b.is_deep }.layout(own.width, own.height)
+}
+
+/// Spreads the pixels at the start of `frame` over all of it, from the last.
+fn widen(frame: &mut [u8], own: &Layout, wide: &Layout) {
+    let (from, to, pixel) = (own.planes(), wide.planes(), Pixel::of(own));
+    let scale = wide.format.peak() / own.format.peak();
+    for (y, x) in (0..own.height).flat_map(|y| (0..own.width).map(move |x| (y, x))).rev() {
+        let sample = |plane: usize| from[plane].sample(frame, x, y) * scale;
+        let alpha = if pixel.has_alpha { sample(from.len() - 1) } else { wide.format.peak() };
+        let [red, green, blue] = if pixel.has_colour { [0, 1, 2] } else { [0; 3] }.map(sample);
+        let values = if to.len() > 2 { [red, green, blue, alpha] } else { [red, alpha, 0, 0] };
+        to.iter().zip(values).for_each(|(plane, value)| plane.set(frame, x, y, value));
+    }
 }
 
 pub(super) fn decode(path: &Path, offset: u64, layout: &Layout, frame: &mut [u8]) -> Result<()> {
     let mut image = open(path, offset)?;
     let own = layout_of(&image)?;
-    ensure!(own == *layout, "it is {own}, and the first is {layout}");
+    ensure!(widened(&own, layout)? == *layout, "it is {own}, and the first is {layout}");
     if image.next_frame(frame)?.bit_depth == BitDepth::Sixteen {
         frame.as_chunks_mut::<2>().0.iter_mut().for_each(|sample| sample.reverse());
+    }
+    if own != *layout {
+        widen(frame, &own, layout);
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ mod sub;
 mod tests;
 mod xml;
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 pub use alias::short_name;
@@ -68,7 +68,11 @@ pub fn read(path: &Path) -> Result<ScoreLog> {
 }
 
 fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
-    match input.fill_buf()?.trim_ascii_start() {
+    // One read may give only a few bytes.
+    let mut start = Vec::new();
+    input.by_ref().take(1 << 12).read_to_end(&mut start)?;
+    let input = start.chain(input);
+    match start.trim_ascii_start() {
         [] => bail!("the log is empty"),
         [b'{', b'0'..=b'9', ..] => sub::parse(input),
         [b'{', ..] => json::parse(input),

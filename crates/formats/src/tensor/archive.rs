@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use zip::read::ZipArchiveMetadata;
+use zip::read::{ArchiveOffset, Config, ZipArchiveMetadata};
 use zip::{CompressionMethod, ZipArchive};
 
 const SAVED_TWICE: &str = "it holds more than one archive's bytes; save once to each file";
@@ -15,7 +15,9 @@ const SAVED_TWICE: &str = "it holds more than one archive's bytes; save once to 
 pub(super) type Archive = ZipArchive<BufReader<File>>;
 
 pub(super) fn open(path: &Path) -> Result<Archive> {
-    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))
+    // The library's guess at where an archive starts can be misled by PyTorch's zip64 records.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let mut archive = ZipArchive::with_config(config, BufReader::new(File::open(path)?))
         .context("it is cut short, or not a zip archive")?;
     check_directory(path, archive.central_directory_start())?;
     let starts = (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.header_start()));

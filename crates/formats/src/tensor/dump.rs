@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::{Shards, Tensor, archive, npy, npz, safetensors, torch};
+use super::{Shards, Tensor, archive, npy, npz, safetensors, torch, wav};
 use crate::positioned::PositionedFile;
 
 /// What a file of tensors holds.
@@ -22,7 +22,7 @@ impl From<Vec<Tensor>> for Dump {
     }
 }
 
-/// Reads an npy, npz, safetensors or PyTorch file, or an index of shards.
+/// Reads an npy, npz, safetensors, PyTorch or WAV file, or an index of shards.
 pub fn read(path: &Path) -> Result<Dump> {
     if Shards::stem(path).is_some() { Ok(Shards::read(path)?.open()) } else { read_one(path) }
 }
@@ -34,7 +34,10 @@ pub fn open(path: &Path) -> Result<Vec<Tensor>> {
 
 /// Whether a file's first 32 bytes are those of a format that [`read`] knows for certain.
 pub fn has_signature(start: &[u8]) -> bool {
-    start.starts_with(npy::MAGIC) || start.starts_with(b"PK\x03\x04") || torch::is_old_format(start)
+    start.starts_with(npy::MAGIC)
+        || start.starts_with(b"PK\x03\x04")
+        || torch::is_old_format(start)
+        || wav::begins(start)
 }
 
 pub(super) fn read_one(path: &Path) -> Result<Dump> {
@@ -44,7 +47,8 @@ pub(super) fn read_one(path: &Path) -> Result<Dump> {
     let list = || {
         let mut dump: Dump = match start[..] {
             [] => bail!("the file is empty"),
-            _ if start.starts_with(npy::MAGIC) => vec![npy::open(path, file.size())?].into(),
+            _ if start.starts_with(npy::MAGIC) => npy::open(path, file.size())?.into(),
+            _ if wav::begins(&start) => vec![wav::open(&file)?].into(),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
                 let archive = archive::open(path)?;
                 match torch::folder_in(&archive) {
@@ -57,7 +61,7 @@ pub(super) fn read_one(path: &Path) -> Result<Dump> {
             _ if start.starts_with(b"version https://git-lfs") => {
                 bail!("it is a Git LFS pointer; `git lfs pull` fetches the file")
             }
-            _ => bail!("it is not an npy, npz, safetensors or PyTorch file"),
+            _ => bail!("it is not an npy, npz, safetensors, PyTorch or WAV file"),
         };
         let mut names = HashSet::new();
         if let Some(twin) = dump.tensors.iter().find(|tensor| !names.insert(&tensor.name)) {

@@ -1,4 +1,4 @@
-//! Tensors in npy, npz, safetensors, PyTorch and raw files, read a piece at a time.
+//! Tensors in npy, npz, safetensors, PyTorch, WAV and raw files, read a piece at a time.
 
 mod archive;
 mod dump;
@@ -15,6 +15,7 @@ mod tests;
 mod torch;
 mod unique;
 mod view;
+mod wav;
 
 use std::fmt;
 use std::io::Write;
@@ -45,6 +46,8 @@ pub struct Tensor {
     pub element: Element,
     /// Whether the file had complex numbers, whose parts are now a last axis of two.
     pub is_complex: bool,
+    /// Whether its values are the characters of words, to which no limit applies.
+    pub is_text: bool,
     place: Place,
     layout: Layout,
     /// Why it cannot be read, if so. Finding out may take a pass over its bytes.
@@ -99,7 +102,7 @@ struct Layout {
 impl Tensor {
     fn new(name: impl Into<String>, shape: Vec<u64>, element: Element, place: Place) -> Self {
         let (name, layout) = (name.into(), Layout::default());
-        Self { name, shape, element, is_complex: false, place, layout, fault: None }
+        Self { name, shape, element, is_complex: false, is_text: false, place, layout, fault: None }
     }
 
     /// An entry of a file whose other entries may still be read.
@@ -161,6 +164,11 @@ impl Tensor {
             open(path)?.pop().context("it holds no array")
         };
         Self::new(name, shape, element, Place::deferred(make))
+    }
+
+    /// The same, but its values are those of the file that `make` writes.
+    fn made_by(self, make: impl Fn(&Path) -> Result<Self> + Send + Sync + 'static) -> Self {
+        Self { place: Place::deferred(make), layout: Layout::default(), ..self }
     }
 
     /// The number of elements. A shape too large to count saturates, and cannot be read.

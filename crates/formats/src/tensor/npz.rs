@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use super::archive::{Archive, Member};
-use super::{Tensor, npy};
+use super::npy::Array;
+use super::{Tensor, check_size};
 
 pub(super) fn open(mut archive: Archive, path: &Path) -> Result<Vec<Tensor>> {
     let mut tensors = Vec::new();
@@ -18,18 +20,28 @@ pub(super) fn open(mut archive: Archive, path: &Path) -> Result<Vec<Tensor>> {
         let name = member.strip_suffix(".npy").unwrap_or(&member);
         let described = describe(&mut archive, index, name, path)
             .with_context(|| format!("{}: member {member}", path.display()));
-        tensors.push(described.unwrap_or_else(|cause| Tensor::unreadable(name, cause)));
+        tensors.extend(described.unwrap_or_else(|cause| vec![Tensor::unreadable(name, cause)]));
     }
     Ok(tensors)
 }
 
-fn describe(archive: &mut Archive, index: usize, name: &str, path: &Path) -> Result<Tensor> {
+fn describe(archive: &mut Archive, index: usize, name: &str, path: &Path) -> Result<Vec<Tensor>> {
     let member = Member::of(archive, index, path)?;
-    let mut tensor = npy::describe(name, archive.by_index(index)?, member.size, path)?;
-    let Some(start) = member.stored_at else {
-        let unpack = move |to: &Path| member.copy(&mut File::create(to)?);
-        return Ok(Tensor::deferred(name, tensor.shape, tensor.element, unpack));
+    let start = member.stored_at.unwrap_or(0);
+    let array = Arc::new(Array::read(archive.by_index(index)?, start)?);
+    check_size(array.end - start, member.size)?;
+    let tensors = array.tensors(name, path).into_iter();
+    if member.stored_at.is_some() {
+        let Tensor { fault, .. } =
+            Tensor::from_values(name, Vec::new()).checked_by(move || member.verify());
+        return Ok(tensors.map(|tensor| Tensor { fault: fault.clone(), ..tensor }).collect());
+    }
+    let unpacked = |(field, tensor): (usize, Tensor)| {
+        let (member, array) = (member.clone(), array.clone());
+        tensor.made_by(move |to| {
+            member.copy(&mut File::create(to)?)?;
+            Ok(array.tensors("", to).swap_remove(field))
+        })
     };
-    tensor.layout.offset += start;
-    Ok(tensor.checked_by(move || member.verify()))
+    Ok(tensors.enumerate().map(unpacked).collect())
 }

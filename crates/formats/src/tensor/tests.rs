@@ -186,14 +186,14 @@ fn values_in_memory_read_like_any_others() {
 #[test]
 fn what_cannot_be_read_is_named() {
     refused(b"", "empty");
-    refused(b"GGUF and so on", "not an npy, npz, safetensors or PyTorch");
+    refused(b"GGUF and so on", "not an npy, npz, safetensors, PyTorch");
     refused(&npy("'<f4'", "(2,)", &[0; 7]), "cut short");
     refused(&npy("'<f4'", "(2,)", &[0; 9]), "1 bytes follow");
     refused(&npy("'<f4'", "(4294967296, 4294967296)", &[]), "too large");
     refused(&npy("'<f4'", "(-1,)", &[]), "no valid shape");
     refused(&npy("'<c32'", "()", &[0; 32]), "long double");
     refused(&npy("'|O'", "()", &[0; 8]), "pickled");
-    refused(&npy("[('x', '<f4')]", "()", &[0; 4]), "structured");
+    refused(&npy("[('x', '|O')]", "()", &[0; 8]), "field x");
     refused(&npz(CompressionMethod::Stored, &[("notes.txt", b"not an array")]), "member notes.txt");
     let one = |dtype, end| {
         format!(r#"{{"w":{{"dtype":"{dtype}","shape":[1],"data_offsets":[0,{end}]}}}}"#)

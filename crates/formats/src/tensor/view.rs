@@ -1,7 +1,6 @@
 //! Other arrangements of a tensor's values. Nothing is copied until they are read.
 
 use std::fs::File;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
@@ -21,7 +20,7 @@ pub(super) fn packed<'a>(axes: impl Iterator<Item = &'a u64>) -> Vec<u64> {
     axes.scan(1, stride).collect()
 }
 
-fn row_major(shape: &[u64]) -> Vec<u64> {
+pub(super) fn row_major(shape: &[u64]) -> Vec<u64> {
     packed(shape.iter().rev()).into_iter().rev().collect()
 }
 
@@ -66,15 +65,39 @@ impl Tensor {
         let order: Vec<_> = order.iter().copied().chain(order.len()..rank).collect();
         let permuted = |all: &[u64]| order.iter().map(|&axis| all[axis]).collect::<Vec<_>>();
         let shape = permuted(&self.shape);
+        let is_complex = self.is_complex && order.last() == Some(&rank.saturating_sub(1));
         if let Some(strides) = self.strides() {
-            return Ok(Self { shape, ..self }.with_strides(&permuted(&strides)));
+            return Ok(Self { shape, is_complex, ..self }.with_strides(&permuted(&strides)));
         }
-        let (name, element) = (self.name.clone(), self.element);
-        let copy = move |path: &Path| {
+        Ok(Self { is_complex, ..self.copied(shape, move |copy| copy.transposed(&order)) })
+    }
+
+    /// The first `length` values of each row.
+    pub fn trimmed(self, length: u64) -> Result<Self> {
+        let mut shape = self.shape.clone();
+        let last = shape.iter_mut().nth_back(usize::from(self.is_complex));
+        *last.filter(|own| **own >= length).with_context(|| {
+            format!("the rows of {:?} have fewer than {length} values", self.shape)
+        })? = length;
+        Ok(match self.strides() {
+            _ if shape == self.shape => self,
+            Some(strides) => Self { shape, ..self }.with_strides(&strides),
+            None => self.copied(shape, move |copy| copy.trimmed(length)),
+        })
+    }
+
+    /// What `arrange` makes of a plain copy, which is to have `shape`.
+    fn copied(
+        self,
+        shape: Vec<u64>,
+        arrange: impl Fn(Self) -> Result<Self> + Send + Sync + 'static,
+    ) -> Self {
+        let described = Self { shape, ..self.clone() };
+        described.made_by(move |path| {
             self.write_values(&mut File::create(path)?)?;
-            Tensor::stored_at(&self.name, self.shape.clone(), element, path, 0).transposed(&order)
-        };
-        Ok(Self::new(name, shape, element, Place::deferred(copy)))
+            let copy = Self::stored_at(&self.name, self.shape.clone(), self.element, path, 0);
+            arrange(Self { is_complex: self.is_complex, ..copy })
+        })
     }
 
     /// `None` where strides cannot describe it: it is packed, or was reshaped across its steps.

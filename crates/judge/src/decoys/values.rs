@@ -158,10 +158,6 @@ impl ValueDecoys {
         (least == greatest).then_some(least + 0.0)
     }
 
-    pub fn size(&self) -> Option<f64> {
-        (!self.is_empty()).then(|| self.moments.largest())
-    }
-
     pub fn finish(&self, whole: &WholeSeries<'_>, steps: &Steps) -> Decoys {
         if self.are_rejected(whole.limit) {
             return Decoys::Rejected;

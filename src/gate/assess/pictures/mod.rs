@@ -13,6 +13,7 @@ use crate::report::{Metric, Number, Status, Worst};
 
 /// The metric is yet to be named.
 pub fn judge([a, b]: [&Pictures; 2], stated: &Limit, names: [&str; 2]) -> Result<Metric> {
+    let (a, b) = (&a.beside(b)?, &b.beside(a)?);
     check_alike([a, b], names)?;
     let mut search = Search::new(a, SampleLimit::of(stated));
     let [mut from_a, mut from_b] = [a.reader()?, b.reader()?];

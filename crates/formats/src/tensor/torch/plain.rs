@@ -32,9 +32,10 @@ pub(super) fn numbers(pickle: &Pickle, name: &str, ids: &[Id], shape: &[u64]) ->
     })
 }
 
-/// Text and bytes, which as integers are compared exactly.
+/// Text and bytes, which are compared exactly.
 pub(super) fn bytes(name: &str, bytes: Shared) -> Tensor {
-    Tensor::in_memory(name, vec![(*bytes).as_ref().len() as u64], Element::U8, bytes)
+    let shape = vec![(*bytes).as_ref().len() as u64];
+    Tensor { is_text: true, ..Tensor::in_memory(name, shape, Element::U8, bytes) }
 }
 
 /// A key as a part of a name: `(0, "k")` is `0.k`. `room` counts the objects that it may still use.
