@@ -10,8 +10,9 @@ import numpy as np
 from . import _native
 from ._arrays import views
 from ._native import __version__
+from ._recording import Recording, paired, record
 
-__all__ = ["Comparison", "Limits", "__version__", "assert_agree", "compare"]
+__all__ = ["Comparison", "Limits", "Recording", "__version__", "assert_agree", "compare", "record"]
 
 
 class Limits(TypedDict, total=False):
@@ -47,6 +48,8 @@ class Comparison:
     """All that the command prints."""
     report: dict[str, Any] = field(repr=False)
     """What `--json-out` writes."""
+    unpaired: tuple[str, ...] = field(default=(), repr=False)
+    """The recorded layers that were left out, since the other runtime has none of that name."""
 
     @property
     def tensors(self) -> dict[str, dict[str, Any]]:
@@ -78,9 +81,12 @@ def compare(
         known = ", ".join(Limits.__annotations__)
         raise TypeError(f"there is no limit {unknown[0]}, only {known}")
     limit = json.dumps(limits, allow_nan=False, default=lambda number: np.asarray(number).item())
+    reference, candidate, unpaired = paired(reference, candidate)
     sides = [(backends[0], views(reference)), (backends[1], views(candidate))]
     passed, explanation, text, report = _native.judge(case, sides, tolerances, limit)
-    return Comparison(passed, "\n".join(explanation), text, json.loads(report))
+    if unpaired:
+        text = f"Layers with no counterpart are left out: {len(unpaired)}.\n{text}"
+    return Comparison(passed, "\n".join(explanation), text, json.loads(report), unpaired)
 
 
 def assert_agree(
