@@ -48,6 +48,16 @@ pub fn unusable_device(device: &Device, error: &Error) -> Advice {
 
 /// Adds what follows from the devices and cards together.
 pub fn conclude(machine: &mut Machine, has_ocloc: bool) {
+    // Windows builds are for Intel GPUs by default, also on a machine that has none.
+    let is_for_intel = cfg!(windows) && !machine.compilers.is_empty();
+    let mut gpus = machine.devices.iter().flatten().filter(|device| device.kind == "gpu");
+    if !has_ocloc && (is_for_intel || gpus.any(|gpu| gpu.vendor.contains("Intel"))) {
+        machine.notes.push(Advice::new(
+            "no-ocloc",
+            "ocloc is not on the PATH, so kernels cannot be compiled ahead of time for Intel GPUs.",
+            "Install a recent one from Intel, or build with `--sycl-targets spir64`.",
+        ));
+    }
     let Some(devices) = &machine.devices else { return };
     let filters: String = (machine.device_filters.iter())
         .map(|(name, value)| format!("{name}={value} is set and may hide devices. "))
@@ -102,13 +112,6 @@ pub fn conclude(machine: &mut Machine, has_ocloc: bool) {
             "A default-constructed sycl::queue opens the default device, not the selected one.",
             "Make every queue from the selected device, or leave one device visible with \
              ONEAPI_DEVICE_SELECTOR.",
-        ));
-    }
-    if seen > 0 && !has_ocloc {
-        notes.push(Advice::new(
-            "no-ocloc",
-            "ocloc is not on the PATH, so kernels cannot be compiled ahead of time for Intel GPUs.",
-            "Install a recent one from Intel; Debian 12's crashes on any parallel_for.",
         ));
     }
 }
@@ -172,6 +175,15 @@ mod tests {
         let mut machine = Machine { cards, devices: Some(devices), ..Machine::default() };
         conclude(&mut machine, true);
         [machine.problems, machine.notes].map(|list| list.iter().map(|item| item.kind).collect())
+    }
+
+    #[test]
+    fn ocloc_is_missed_where_there_is_an_intel_gpu() {
+        for has_ocloc in [false, true] {
+            let mut machine = Machine { devices: Some(vec![gpu("opencl")]), ..Machine::default() };
+            conclude(&mut machine, has_ocloc);
+            assert_eq!(machine.notes.iter().any(|note| note.kind == "no-ocloc"), !has_ocloc);
+        }
     }
 
     #[test]
