@@ -343,3 +343,31 @@ fn a_compiled_test_is_an_error_until_it_is_built() {
         run(&mut scratch.ulpgate(&format!("test {system}"))).exits(0).says("1 ok");
     }
 }
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs CMake 4.4, whose folder of programs is in ULPGATE_NEW_CMAKE"]
+fn tests_that_ctest_discovers_are_planned_and_each_is_judged() {
+    let folder = std::env::var("ULPGATE_NEW_CMAKE").expect("set ULPGATE_NEW_CMAKE, or run ci/test");
+    let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+    let project = Project(Scratch::new());
+    let lists = r#"
+        cmake_minimum_required(VERSION 4.4)
+        project(suite NONE)
+        enable_testing()
+        discover_tests(COMMAND sh ${CMAKE_SOURCE_DIR}/tests.sh DISCOVERY_ARGS list
+            DISCOVERY_MATCH "^(.+)$" TEST_NAME "found.\\1" TEST_ARGS "\\1" "a;b")
+        add_test(NAME stated COMMAND true)
+    "#;
+    let script =
+        "case $1,$2 in list,) printf 'a/good one\\nbad\\n';; *good*,'a;b') ;; *) exit 1; esac";
+    fs::write(project.0.file("CMakeLists.txt"), lists).unwrap();
+    fs::write(project.0.file("tests.sh"), script).unwrap();
+    let mut cmake = Command::new(format!("{folder}/cmake"));
+    run(cmake.current_dir(project.0.path()).args(["-B", "build", "-G", "Ninja"])).exits(0);
+    run(project.command("").env("PATH", &path))
+        .exits(1)
+        .says("2 ok, 1 failed")
+        .says("FAIL found.bad");
+    run(project.command("-R good").env("PATH", &path)).exits(0).says("1 ok");
+}

@@ -64,12 +64,12 @@ impl Exchange {
     }
 
     /// Tells the stand-in that comes with `ticket` which test it is, and what to do.
-    pub fn order(&self, ticket: usize, number: usize, order: &Order) -> Result<()> {
-        put(&self.file(ticket, "order"), &(number, order))
+    pub fn order(&self, ticket: &str, number: usize, order: &Order) -> Result<()> {
+        put(&self.file(fingerprint(ticket.as_ref()), "order"), &(number, order))
     }
 
-    pub fn order_with(&self, ticket: usize) -> Option<(usize, Order)> {
-        get(&self.file(ticket, "order"))
+    pub fn order_with(&self, ticket: &str) -> Option<(usize, Order)> {
+        get(&self.file(fingerprint(ticket.as_ref()), "order"))
     }
 
     /// Where a test's standard output and standard error go.
@@ -116,8 +116,8 @@ impl Exchange {
         Some(Witnessed { ended: self.ended(number), stdout, stderr, is_whole, command_line })
     }
 
-    fn file(&self, number: usize, kind: &str) -> PathBuf {
-        self.folder.join(format!("{number}.{kind}"))
+    fn file(&self, key: impl std::fmt::Display, kind: &str) -> PathBuf {
+        self.folder.join(format!("{key}.{kind}"))
     }
 }
 

@@ -21,6 +21,8 @@ use crate::process::{Daemons, Exit, Finished, LINGER, Launch, Streams, Supervisi
 /// Each is followed by the exchange's folder, a ticket and the test's command.
 pub const FRONT: &str = "--stand-in-for-test";
 const WARDEN: &str = "--supervise-test";
+/// In place of a ticket, before a command that only lists tests.
+pub const NO_TICKET: &str = "-";
 /// Followed by a folder and a command to run there.
 pub const WITHIN: &str = "--stand-in-within";
 
@@ -35,10 +37,12 @@ pub fn stand_in_if_asked() {
         [role, folder, program, args @ ..] if role == WITHIN => {
             within(folder.as_ref(), program.as_ref(), args)
         }
+        [role, _, ticket, program, args @ ..] if role == FRONT && ticket == NO_TICKET => {
+            within(".".as_ref(), program.as_ref(), args)
+        }
         [role, folder, ticket, command @ ..] if role == FRONT || role == WARDEN => {
             let exchange = Exchange { folder: folder.into() };
-            let ticket = ticket.to_str().and_then(|ticket| ticket.parse().ok());
-            match ticket.and_then(|ticket| exchange.order_with(ticket)) {
+            match ticket.to_str().and_then(|ticket| exchange.order_with(ticket)) {
                 Some((number, order)) if role == FRONT => {
                     front(&exchange, number, &order, &words[1..])
                 }

@@ -61,7 +61,10 @@ pub fn run(job: &Job, config: Option<&str>) -> Result<(Finished, Vec<Option<Verd
     let stand_ins = proxy.list(Some(exchange))?;
     for test in job.tests {
         let stand_in = stand_ins.get(test.number).filter(|stand_in| stand_in.name == test.name);
-        let ticket = stand_in.and_then(|stand_in| stand_in.command.get(3)?.parse().ok());
+        let has_its_arguments = |stand_in: &&Test| {
+            test.command.get(1..).is_none_or(|own| stand_in.command.get(5..) == Some(own))
+        };
+        let ticket = stand_in.filter(has_its_arguments).and_then(|it| it.command.get(3));
         let ticket = ticket.with_context(|| format!("ctest no longer lists {:?}", test.name))?;
         let lookup = match test.command.first() {
             Some(program) => Lookup::Found(program.into()),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::commands::test::stand_in::{FRONT, WITHIN};
+use crate::commands::test::stand_in::{FRONT, NO_TICKET, WITHIN};
 use crate::commands::test::{Test, listing_from};
 use crate::process::Launch;
 
@@ -82,6 +82,7 @@ impl<'a> Proxy<'a> {
             for (name, value) in [
                 ("program", with_slashes(&std::env::current_exe()?)),
                 ("role", FRONT.into()),
+                ("no_ticket", NO_TICKET.into()),
                 ("exchange", with_slashes(exchange)),
                 ("scratch", with_slashes(self.scratch.path())),
             ] {

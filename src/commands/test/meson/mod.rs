@@ -74,7 +74,7 @@ pub fn run(job: &Job, setup: Option<&str>) -> Result<(Finished, Vec<Option<Verdi
     let scratch = &job.exchange.folder;
     let mut chosen = Vec::new();
     for test in job.tests.iter().filter(|test| test.disabled.is_none()) {
-        job.exchange.order(test.number, test.number, &job.order_for(test))?;
+        job.exchange.order(&test.number.to_string(), test.number, &job.order_for(test))?;
         chosen.push(test.number);
     }
     let request = json!({
