@@ -42,6 +42,10 @@ ulpgate() {
     cargo run --locked --quiet -- "$@"
 }
 
+sycl_compiler() {
+    ulpgate build --dry-run --json | sed -n 's/^ *"program": "\(.*icpx\)",*$/\1/p' | sort -u
+}
+
 # copy_dependencies FOLDER: a second target folder, in which only our own crates are to compile.
 # Cargo locks a target folder, so each step that builds beside others has its own.
 copy_dependencies() {

@@ -94,8 +94,7 @@ impl Setup<'_> {
     /// on, DPC++ 2025.3 crashes in one whose kernels use bfloat16 (intel/llvm, pull request 23200).
     pub fn keep_device_code(&mut self) -> Result<()> {
         let is_set = |name| self.entry.env.contains_key(name) || std::env::var_os(name).is_some();
-        let is_added = self.launch.env.iter().any(|(name, _)| name == "SYCL_CACHE_DIR");
-        if !is_set("SYCL_CACHE_PERSISTENT") && !is_set("SYCL_CACHE_DIR") && !is_added {
+        if !is_set("SYCL_CACHE_PERSISTENT") && !is_set("SYCL_CACHE_DIR") {
             self.launch.env.push(("SYCL_CACHE_PERSISTENT".into(), "1".into()));
             self.launch.env.push(("SYCL_CACHE_DIR".into(), build::device_code_folder()?.into()));
         }

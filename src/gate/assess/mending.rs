@@ -44,13 +44,12 @@ fn on_tensors(
         _ if tensor.check().is_err() => None,
         Some(Series::Tensor(other)) => {
             let alias = b.alias.as_deref().unwrap_or(subject.case);
-            let pattern = in_any_layer(if name == NAMELESS { alias } else { name });
+            let name = if name == NAMELESS { alias } else { name };
             if let Some(length) = unpadded(&tensor.shape, &other.shape) {
-                let name = if name == NAMELESS { alias } else { name };
                 return Some(format!("name = {}, trim = {length}", quoted(&regex::escape(name))));
             }
             let change = reshaping(&tensor.shape, &other.shape, subject.backends[1])?;
-            Some(format!("name = {}, {change}", quoted(&pattern)))
+            Some(format!("name = {}, {change}", quoted(&in_any_layer(name))))
         }
         _ => Some(renaming(name, tensor, [a, b], subject.backends[1])),
     };

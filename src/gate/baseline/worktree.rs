@@ -34,8 +34,9 @@ impl Worktree {
             .with_context(|| format!("{} has no commit `{revision}`", origin.display()))?;
         let name = &digest::of_parts([origin.as_os_str().as_encoded_bytes()])[..12];
         let _alone = DeviceLock::acquire(&format!("the base of {}", origin.display()))?;
-        let kept = cache_dir()?.join("against").join(name);
-        forget_lost_projects(&cache_dir()?.join("against"));
+        let all = cache_dir()?.join("against");
+        forget_lost_projects(&all);
+        let kept = all.join(name);
         // What another commit built must not pass for this one's.
         if kept.exists() && !fs::read(kept.join("commit")).is_ok_and(|it| it == commit.as_bytes()) {
             fs::remove_dir_all(&kept)
