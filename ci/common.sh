@@ -21,12 +21,12 @@ debian() {
     "${root[@]}" apt-get install --quiet --yes --no-install-recommends "${packages[@]}"
 }
 
-# conda PREFIX ARGUMENT..
+# conda PREFIX ARGUMENT..: makes the environment, unless the same arguments have made it already.
 conda() {
-    [[ -e $1/ulpgate-complete ]] && return
+    [[ -e $1/ulpgate-complete && $(<"$1/ulpgate-complete") == "${*:2}" ]] && return
     rm -rf "$1"
     micromamba create --yes --quiet --no-pyc --override-channels --channel conda-forge --prefix "$@"
-    touch "$1/ulpgate-complete"
+    echo "${*:2}" >"$1/ulpgate-complete"
 }
 
 # Prints the folder of Rust's standard library for MSVC, and of its source for the other targets.
