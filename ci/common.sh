@@ -38,6 +38,26 @@ rust_for_other_targets() {
     echo "$cache/rust-$version"
 }
 
+# sysroot TRIPLE: prints a folder with the standard library for a target that conda-forge has only
+# as source.
+sysroot() {
+    local rust work
+    rust=$(rust_for_other_targets)
+    if [[ ! -d $rust/$1 ]]; then
+        work=$(mktemp -d "$rust/building.XXXXXX")
+        cargo new --quiet --lib --vcs none "$work/nothing"
+        (cd "$work/nothing" &&
+            RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$rust/lib/rustlib/src/rust/library \
+                CARGO_PROFILE_RELEASE_OPT_LEVEL=1 cargo build --quiet --release \
+                -Zbuild-std=std,test --target "$1" --target-dir "$work/target")
+        mkdir -p "$work/root/lib/rustlib/$1"
+        mv "$work/target/$1/release/deps" "$work/root/lib/rustlib/$1/lib"
+        mv "$work/root" "$rust/$1"
+        rm -r "$work"
+    fi
+    echo "$rust/$1"
+}
+
 ulpgate() {
     cargo run --locked --quiet -- "$@"
 }
@@ -46,12 +66,17 @@ sycl_compiler() {
     ulpgate build --dry-run --json | sed -n 's/^ *"program": "\(.*icpx\)",*$/\1/p' | sort -u
 }
 
-# copy_dependencies FOLDER: a second target folder, in which only our own crates are to compile.
+# copy_build FOLDER [TAR-ARGUMENT..]: a second target folder that starts from the tests' build.
 # Cargo locks a target folder, so each step that builds beside others has its own.
-copy_dependencies() {
+copy_build() {
     mkdir -p "$1/debug"
     cargo test --locked --no-run --quiet
     (cd "$target/debug" &&
-        tar --create --format=posix --exclude='*ulpgate*' .fingerprint build deps/lib* deps/*.d) |
+        tar --create --format=posix "${@:2}" .fingerprint build deps/lib* deps/*.d) |
         tar --extract --directory "$1/debug"
+}
+
+# copy_dependencies FOLDER: likewise, where our own crates are to compile again.
+copy_dependencies() {
+    copy_build "$1" --exclude='*ulpgate*'
 }

@@ -65,3 +65,22 @@ def test_the_manuals_example_runs():
     scope = {}
     exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], scope)
     scope["test_bf16_keeps_the_logits"]()
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<u4", ">u4"])
+def test_the_command_reads_numpys_layouts(dtype, order):
+    array = np.arange(120).reshape(4, 5, 6)
+    np.save("plain.npy", array)
+    np.save("laid-out.npy", array.astype(dtype, order=order))
+    np.save("reversed.npy", array[::-1].astype(dtype, order=order))
+    assert run("compare", "plain.npy", "laid-out.npy").returncode == 0
+    assert run("compare", "plain.npy", "reversed.npy").returncode == 1
+
+
+def test_numpy_reads_the_arrays_that_a_run_records():
+    cells = ["--backends", "scalar,cpu", "--case", "gguf-ragged", "--features", "softmax"]
+    assert run("run", *cells, "--record", "kept").returncode == 0
+    arrays = [np.load(path) for path in Path("kept").rglob("*.npy")]
+    assert (7, 4102) in [array.shape for array in arrays]
+    assert all(np.allclose(array.sum(axis=-1), 1) for array in arrays)

@@ -111,12 +111,15 @@ fn a_models_long_and_short_names_are_the_same_metrics() {
 #[ignore = "needs SYCL, and minutes"]
 fn nothing_overflows_at_8k_and_16_bits() {
     let clips = Clips::new(recipe(7680, 4320, 16, 2, Content::Extremes));
-    let mut diff = ulpgate(clips.folder.path());
-    diff.args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--bitdepth", "16"]);
-    diff.args(["--width", "7680", "--height", "4320", "--backends", "scalar,cpu,sycl"]);
-    // The extractors that sum integers; the others' float sums are far from their range.
-    diff.args(["--features", "psnr,motion,vif,adm,ssim,cambi=hrs=1080,float_psnr,float_moment"]);
-    run(&mut diff).exits(0).says("24 ok");
+    // The extractors that sum integers; the others' float sums are far from their range. Each sum
+    // is of one frame, and only motion's needs the frame before.
+    let spatial = "psnr,vif,adm,ssim,cambi=hrs=1080,float_psnr,float_moment";
+    for (features, frames, verdict) in [(spatial, "1", "21 ok"), ("motion", "2", "3 ok")] {
+        let mut diff = ulpgate(clips.folder.path());
+        diff.args(["diff", "--ref", "ref.yuv", "--dist", "dis.yuv", "--bitdepth", "16"]);
+        diff.args(["--width", "7680", "--height", "4320", "--backends", "scalar,cpu,sycl"]);
+        run(diff.args(["--features", features, "--frames", frames])).exits(0).says(verdict);
+    }
 }
 
 #[cfg(target_os = "linux")]

@@ -12,7 +12,7 @@ mod scope;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use similar::TextDiff;
+use diffy::DiffOptions;
 use ulpgate_formats::text;
 
 use self::measure::{Measurement, Run};
@@ -64,9 +64,10 @@ impl Calibration<'_> {
         let proposals = proposer.run()?;
         let new = edit::apply(&start, &tolerances, &proposals.overrides).context(name.clone())?;
         let print_diff = || {
-            let diff = TextDiff::from_lines(old.as_deref().unwrap_or(""), new.as_str());
             let from = if old.is_some() { &name } else { "/dev/null" };
-            console::print(diff.unified_diff().header(from, &name).to_string());
+            let mut diff = DiffOptions::new();
+            diff.set_original_filename(from.to_owned()).set_modified_filename(name.clone());
+            console::print(diff.create_patch(old.as_deref().unwrap_or(""), &new).to_string());
         };
         if !proposals.unsuited.is_empty() {
             if !proposals.overrides.is_empty() {

@@ -1,6 +1,5 @@
 use std::io::{Cursor, Write};
 
-use npyz::WriterBuilder;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use zip::write::SimpleFileOptions;
@@ -43,7 +42,11 @@ pub(super) fn refused(bytes: &[u8], cause: &str) {
 }
 
 fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n");
+    laid_out(descr, "False", shape, data)
+}
+
+fn laid_out(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let text = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x02\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes(), data].concat()
 }
 
@@ -94,15 +97,12 @@ fn reads_every_numpy_type_in_both_byte_orders() {
 }
 
 #[test]
-fn another_reader_accepts_our_header() {
+fn our_own_header_is_aligned_and_reads_back() {
     for shape in [&[6][..], &[2, 3], &[1, 2, 3]] {
         let mut bytes = Vec::new();
         write_npy_header(&mut bytes, Element::F32, shape).unwrap();
         assert_eq!(bytes.len() % 64, 0);
         bytes.extend(0.25f32.to_le_bytes().repeat(6));
-        let theirs = npyz::NpyFile::new(bytes.as_slice()).unwrap();
-        assert_eq!(theirs.shape(), shape);
-        assert_eq!(theirs.into_vec::<f32>().unwrap(), [0.25; 6]);
         let ours = ("value".to_owned(), shape.to_vec(), Element::F32, vec![0.25; 6]);
         assert_eq!(contents(&bytes, 4).unwrap(), [ours]);
     }
@@ -282,16 +282,11 @@ proptest! {
             let place = |(index, rest), axis: &u64| (index * axis + rest % axis, rest / axis);
             (if fortran { shape.iter().fold((0, stored), place).0 } else { stored }) as u32
         };
-        let mut array = Vec::new();
-        let mut writer = npyz::WriteOptions::new()
-            .dtype(npyz::DType::new_scalar(descr.parse().unwrap()))
-            .shape(&shape)
-            .order(if fortran { npyz::Order::Fortran } else { npyz::Order::C })
-            .writer(&mut array)
-            .begin_nd()
-            .unwrap();
-        writer.extend((0..len).map(row_major)).unwrap();
-        writer.finish().unwrap();
+        let bytes = if descr == "<u4" { u32::to_le_bytes } else { u32::to_be_bytes };
+        let data: Vec<u8> = (0..len).map(row_major).flat_map(bytes).collect();
+        let axes: String = shape.iter().map(|axis| format!("{axis},")).collect();
+        let order = if fortran { "True" } else { "False" };
+        let array = laid_out(&format!("'{descr}'"), order, &format!("({axes})"), &data);
 
         let counting: Vec<f64> = (0..len).map(|index| index as f64).collect();
         let named = |name: &str| (name.to_owned(), shape.clone(), Element::U32, counting.clone());

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use windows_registry::{Key, LOCAL_MACHINE};
+use winreg::{HKLM, RegKey};
 
 use super::{Advice, Card, Machine};
 
@@ -30,8 +30,8 @@ pub fn library_folders() -> Vec<PathBuf> {
 }
 
 pub fn examine(machine: &mut Machine) {
-    machine.cards = intel_cards(LOCAL_MACHINE);
-    machine.problems.extend(misplaced_loader(LOCAL_MACHINE));
+    machine.cards = intel_cards(HKLM);
+    machine.problems.extend(misplaced_loader(HKLM));
     if !machine.compilers.is_empty() && which::which("cl.exe").is_err() {
         machine.problems.push(Advice::new(
             "no-msvc",
@@ -49,27 +49,27 @@ pub fn examine(machine: &mut Machine) {
     }
 }
 
-fn intel_cards(hive: &Key) -> Vec<Card> {
-    let Ok(adapters) = hive.open(DISPLAY_ADAPTERS) else { return Vec::new() };
+fn intel_cards(hive: &RegKey) -> Vec<Card> {
+    let Ok(adapters) = hive.open_subkey(DISPLAY_ADAPTERS) else { return Vec::new() };
     let card = |number: String| {
-        let key = adapters.open(&number).ok()?;
-        let id = key.get_string("MatchingDeviceId").ok()?;
+        let key = adapters.open_subkey(&number).ok()?;
+        let id: String = key.get_value("MatchingDeviceId").ok()?;
         // Drivers store it as a number or as eight bytes.
-        let memory = key.get_value("HardwareInformation.qwMemorySize").ok();
+        let memory = key.get_raw_value("HardwareInformation.qwMemorySize").ok();
         id.to_lowercase().contains("ven_8086").then(|| Card {
-            name: key.get_string("DriverDesc").unwrap_or(id),
+            name: key.get_value("DriverDesc").unwrap_or(id),
             place: number,
-            driver: key.get_string("DriverVersion").ok(),
+            driver: key.get_value("DriverVersion").ok(),
             memory_bytes: memory
-                .and_then(|value| value.first_chunk().copied())
+                .and_then(|value| value.bytes.first_chunk().copied())
                 .map(u64::from_le_bytes),
         })
     };
-    adapters.keys().into_iter().flatten().filter_map(card).collect()
+    adapters.enum_keys().flatten().filter_map(card).collect()
 }
 
-fn misplaced_loader(hive: &Key) -> Option<Advice> {
-    let value = hive.open(LEVEL_ZERO).ok()?.get_string(LOADER_PATH).ok()?;
+fn misplaced_loader(hive: &RegKey) -> Option<Advice> {
+    let value: String = hive.open_subkey(LEVEL_ZERO).ok()?.get_value(LOADER_PATH).ok()?;
     let path = Path::new(&value);
     let folder = path.extension()?.eq_ignore_ascii_case("dll").then_some(path.parent()?)?;
     Some(Advice::new(
@@ -86,28 +86,30 @@ fn misplaced_loader(hive: &Key) -> Option<Advice> {
 
 #[cfg(test)]
 mod tests {
-    use windows_registry::{CURRENT_USER, Result};
+    use std::io::Result;
+
+    use winreg::HKCU;
 
     use super::*;
 
     #[test]
     fn an_arc_and_a_misplaced_loader_are_read_from_the_registry() -> Result<()> {
         let scratch = format!(r"Software\ulpgate-test-{}", std::process::id());
-        let hive = CURRENT_USER.create(&scratch)?;
-        let other = hive.create(format!(r"{DISPLAY_ADAPTERS}\0000"))?;
-        other.set_string("MatchingDeviceId", r"pci\ven_10de&dev_2684")?;
-        let arc = hive.create(format!(r"{DISPLAY_ADAPTERS}\0001"))?;
-        arc.set_string("MatchingDeviceId", r"PCI\VEN_8086&DEV_E20B")?;
-        arc.set_string("DriverDesc", "Intel(R) Arc(TM) B580 Graphics")?;
-        arc.set_u64("HardwareInformation.qwMemorySize", 12 << 30)?;
+        let hive = HKCU.create_subkey(&scratch)?.0;
+        let other = hive.create_subkey(format!(r"{DISPLAY_ADAPTERS}\0000"))?.0;
+        other.set_value("MatchingDeviceId", &r"pci\ven_10de&dev_2684")?;
+        let arc = hive.create_subkey(format!(r"{DISPLAY_ADAPTERS}\0001"))?.0;
+        arc.set_value("MatchingDeviceId", &r"PCI\VEN_8086&DEV_E20B")?;
+        arc.set_value("DriverDesc", &"Intel(R) Arc(TM) B580 Graphics")?;
+        arc.set_value("HardwareInformation.qwMemorySize", &(12u64 << 30))?;
         let cards = intel_cards(&hive);
 
-        let level_zero = hive.create(LEVEL_ZERO)?;
-        level_zero.set_string(LOADER_PATH, r"C:\Windows\System32")?;
+        let level_zero = hive.create_subkey(LEVEL_ZERO)?.0;
+        level_zero.set_value(LOADER_PATH, &r"C:\Windows\System32")?;
         let right = misplaced_loader(&hive);
-        level_zero.set_string(LOADER_PATH, r"C:\Windows\System32\ze_loader.dll")?;
+        level_zero.set_value(LOADER_PATH, &r"C:\Windows\System32\ze_loader.dll")?;
         let wrong = misplaced_loader(&hive);
-        CURRENT_USER.remove_tree(&scratch)?;
+        HKCU.delete_subkey_all(&scratch)?;
 
         let expected = Card {
             name: "Intel(R) Arc(TM) B580 Graphics".into(),
