@@ -23,3 +23,5 @@ pub use commands::command_line;
 pub use library::tensors::{Verdict, judge_tensors};
 pub use library::{Error, Float, Tests, judge, judge_rows};
 pub use ulpgate_judge::{Deviation, Judgement, Limit, UlpWidth, ulp_distance};
+#[doc(hidden)]
+pub use {gate::work::suite::project_tolerances, library::test_run::report_tests};

@@ -86,11 +86,17 @@ fn line_with<'a>(text: &'a str, words: &str) -> &'a str {
 #[test]
 fn a_sweep_names_the_condition_and_its_commands_work() {
     let project = Project::new(["none", "tail"], CLIP, CLIP_CASE);
-    let swept = project.run("sweep --seed 1 --cases 60 --max-side 66");
+    let swept = project.run("sweep --seed 1 --cases 60 --max-side 66 --html-out page.html");
     swept
         .exits(1)
         .says("seed 1")
         .says("only when the width is not a multiple of 16, and then always");
+    let page = fs::read_to_string(project.path("page.html")).unwrap();
+    let opening = page.split("The worst failure").next().unwrap();
+    let rule =
+        r"fails when the width is not a multiple of 16; (\d+) of (\d+) such inputs, and none";
+    let counts = regex::Regex::new(rule).unwrap().captures(opening).expect(opening);
+    assert!(counts[1] == counts[2] && opening.contains("the width is from "), "{opening}");
     let cells = project.cells();
     assert_eq!((cells.len(), &cells[0]["finding"]), (1, &"drift".into()));
     project.paste(cells[0]["reproduce"].as_str().unwrap(), ".").exits(1).says("FAIL sums");
@@ -179,7 +185,7 @@ fn each_case_of_a_matrix_is_swept_and_keeps_its_own_fault() {
     let case = format!("{CLIP_CASE}\nmatrix.fault = ['none', 'tail', 'tail,spot', 'crash-odd']");
     let project = Project::new(["none", "{fault}"], CLIP, &case);
     let swept = project.run("sweep --seed 1 --cases 24 --max-side 40 --html-out page.html");
-    swept.exits(1).never_says("no finding").says("it agreed on 6 of 24 inputs");
+    swept.exits(1).never_says("no finding").says("it agreed on 6 of 6 inputs");
     assert!(!fs::read_to_string(project.path("page.html")).unwrap().contains("no finding"));
     let findings: Vec<_> = project.cells().iter().map(|cell| cell["finding"].to_string()).collect();
     assert_eq!(findings, ["\"drift\"", "\"drift\"", "\"crash\"", "null"]);

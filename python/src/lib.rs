@@ -45,7 +45,7 @@ impl From<View> for Tensor {
         let span = if shape.contains(&0) { 0 } else { last.sum::<u64>() + 1 };
         let bytes = Borrowed { address, length: (span * dtype.size()) as usize, _owner: owner };
         let tensor = Self::in_memory(name, shape, dtype.element, Arc::new(bytes));
-        tensor.with_strides(&strides).in_parts(dtype.is_complex)
+        tensor.with_strides(&strides).in_parts(dtype.is_complex).in_nibbles(dtype.has_nibbles)
     }
 }
 
@@ -73,12 +73,32 @@ fn judge(
         let (sides, limit) = ([(&*first, a), (&*second, b)], serde_json::from_str(limit)?);
         Ok(judge_tensors(case, sides, tolerances.as_deref(), &limit)?)
     });
-    let verdict = verdict.map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let verdict = verdict.map_err(refusal)?;
     Ok((verdict.passed, verdict.explanation, verdict.text, verdict.report))
+}
+
+#[pyfunction]
+fn report(
+    comparisons: Vec<(String, String)>,
+    failure: Option<&str>,
+    files: Vec<PathBuf>,
+) -> PyResult<String> {
+    ulpgate::report_tests(&comparisons, failure, &files).map_err(refusal)
+}
+
+#[pyfunction]
+fn project_tolerances(folder: PathBuf) -> PyResult<Option<PathBuf>> {
+    ulpgate::project_tolerances(&folder).map_err(refusal)
+}
+
+fn refusal(error: impl std::fmt::Display) -> PyErr {
+    PyValueError::new_err(format!("{error:#}"))
 }
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(report, module)?)?;
+    module.add_function(wrap_pyfunction!(project_tolerances, module)?)?;
     module.add_function(wrap_pyfunction!(judge, module)?)
 }

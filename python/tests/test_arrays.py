@@ -33,6 +33,17 @@ def test_numpy(dtype, layout):
     assert_same_and_able_to_fail(array, np.array(array, dtype=dtype, order="C"))
 
 
+@pytest.mark.parametrize("dtype", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"])
+def test_every_byte_of_an_fp8_has_pytorchs_value(dtype):
+    tensor = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{dtype}"))
+    ulpgate.assert_agree(tensor.double(), tensor, abs=0, allow_nan=True)
+
+
+def test_a_byte_of_fp4_is_two_values_of_a_row():
+    tensor = torch.tensor([[0x21], [0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    assert_same_and_able_to_fail(tensor, np.array([[0.5, 1], [6, -6]]))
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"])
 def test_pytorch(dtype):
     whole = torch.linspace(-9, 9, 120, requires_grad=True).reshape(4, 5, 6)

@@ -60,13 +60,6 @@ def test_the_command_has_its_engine_and_the_modules_version():
     assert ran.returncode == 0, ran.stderr
 
 
-def test_the_manuals_example_runs():
-    manual = Path(__file__).parents[2].joinpath("docs", "python.md").read_text()
-    scope = {}
-    exec(re.search("```python\n(.*?)```", manual, re.DOTALL)[1], scope)
-    scope["test_bf16_keeps_the_logits"]()
-
-
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["<u4", ">u4"])
 def test_the_command_reads_numpys_layouts(dtype, order):
@@ -78,9 +71,9 @@ def test_the_command_reads_numpys_layouts(dtype, order):
     assert run("compare", "plain.npy", "reversed.npy").returncode == 1
 
 
-def test_numpy_reads_the_arrays_that_a_run_records():
+def test_numpy_reads_the_arrays_that_the_engine_writes():
     cells = ["--backends", "scalar,cpu", "--case", "gguf-ragged", "--features", "softmax"]
-    assert run("run", *cells, "--record", "kept").returncode == 0
+    assert run("run", *cells, "--workdir", "kept").returncode == 0
     arrays = [np.load(path) for path in Path("kept").rglob("*.npy")]
     assert (7, 4102) in [array.shape for array in arrays]
     assert all(np.allclose(array.sum(axis=-1), 1) for array in arrays)

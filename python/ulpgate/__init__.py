@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from . import _native
+from . import _native, _running
 from ._arrays import views
 from ._native import __version__
 from ._recording import Recording, paired, record
@@ -75,12 +75,15 @@ def compare(
     """Judges two arrays, tensors, or dicts of them.
 
     Any `limits` replace every rule. Otherwise the rules are those of `tolerances`, or of the
-    nearest `ulpgate.toml`, and select by `case` and `backends`. With none, the bits must be equal.
+    project: that of the running test's file, or else of the current folder. They select by `case`
+    and `backends`. With none, the bits must be equal.
     """
     if unknown := sorted(limits.keys() - Limits.__annotations__.keys()):
         known = ", ".join(Limits.__annotations__)
         raise TypeError(f"there is no limit {unknown[0]}, only {known}")
     limit = json.dumps(limits, allow_nan=False, default=lambda number: np.asarray(number).item())
+    if tolerances is None and _running.test is not None:
+        tolerances = _native.project_tolerances(_running.test.folder)
     reference, candidate, unpaired = paired(reference, candidate)
     sides = [(backends[0], views(reference)), (backends[1], views(candidate))]
     passed, explanation, text, report = _native.judge(case, sides, tolerances, limit)
@@ -103,6 +106,8 @@ def assert_agree(
     result = compare(
         reference, candidate, tolerances=tolerances, case=case, backends=backends, **limits
     )
+    if _running.test is not None:
+        _running.test.found.append((result.passed, json.dumps(result.report)))
     if not result:
         raise AssertionError(result.explanation or result.text)
     return result

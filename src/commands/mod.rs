@@ -9,7 +9,7 @@ mod completions;
 mod diff;
 mod doctor;
 mod exec;
-mod flags;
+pub mod flags;
 mod init;
 mod invocation;
 mod kernels;

@@ -56,6 +56,10 @@ pub fn explain(text: &str, place: Option<Range<usize>>, message: &str) -> Error 
         let kind = found.split(['`', '"']).next().unwrap_or_default().trim_end();
         message = format!("invalid type: {kind}, expected {expected}");
     }
+    if shown.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        message =
+            format!("{}; TOML's spaces are plain ones, and one here is not", message.trim_end());
+    }
     // Quoted with escapes, which show a character that only looks like a space.
     let quoted = if shown.is_empty() { String::new() } else { format!("\n  {shown:?}") };
     let message = message.trim_end();

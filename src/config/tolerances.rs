@@ -4,7 +4,7 @@ mod keys;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -430,6 +430,9 @@ impl Entry {
             device: self.device.as_deref().map(Regex::new).transpose()?,
             spares_variants: false,
         };
+        if let Some((key, _)) = selectors.stated().into_iter().find(|it| it.1 == Some("")) {
+            bail!("its `{key}` is empty; leave the key out to select all");
+        }
         let stated = selectors.stated().into_iter().rev();
         let stated: Vec<_> = stated.filter_map(|(k, v)| Some(format!("{k}={}", v?))).collect();
         let is_override = matches!(table, Table::Override);

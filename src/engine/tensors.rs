@@ -89,6 +89,7 @@ fn of_gguf(path: &Path) -> Result<Vec<Tensor>> {
 fn plain_element(stored: StoredType) -> Option<Element> {
     let StoredType::Known(known) = stored else { return None };
     Some(match known {
+        TensorType::F8_E4M3 => Element::Small(tensor::Small::E4m3),
         TensorType::F16 => Element::F16,
         TensorType::BF16 => Element::Bf16,
         TensorType::F32 => Element::F32,

@@ -1,6 +1,6 @@
 //! From what the backends of a unit did, to its cells.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ulpgate_formats::output::Output;
@@ -10,6 +10,7 @@ use super::{Gate, UnitRuns};
 use crate::case::Feature;
 use crate::engine::builds::are_one_mode;
 use crate::engine::{Backend, Job, libvmaf};
+use crate::files::{Naming, file_name};
 use crate::gate::assess::{Outcome, apply_known, assess, blank, subject, verdict};
 use crate::gate::work::{PlannedCell, Unit};
 use crate::process::DeviceLock;
@@ -91,11 +92,20 @@ impl Gate<'_> {
             );
         }
         self.add_reproducer(&mut cell, case, Some(&feature.name), names);
-        // The engine's own command for this feature alone, writing to its working folder.
-        let own = |side: &Side<'_>| side.job(unit, Path::new("."), side.backend.threads).launch();
-        let commands = sides.iter().flat_map(own).map(|launch| launch.command_line());
+        let own = |(side, name): (&Side<'_>, &str)| self.own_command(unit, side, &id, name).ok();
+        let commands = sides.iter().zip(id.sides.names()).filter_map(own);
         cell.detail(|failure| failure.engine_commands = commands.collect());
         Ok(apply_known(cell, &case.name, self.suite))
+    }
+
+    /// A side's command for this feature alone, which writes into a folder that no other shares.
+    fn own_command(&self, unit: &Unit, side: &Side<'_>, id: &CellId, name: &str) -> Result<String> {
+        let of_cell = format!("{} {}", id.case, id.feature);
+        let parts = [&*of_cell, name].map(|part| file_name(part, Naming::Baseline));
+        let folder = std::path::absolute(self.findings)?.join(PathBuf::from_iter(parts));
+        let job = side.job(unit, &folder, side.backend.threads);
+        side.backend.engine.stage(&job)?;
+        Ok(job.launch()?.command_line_into(&folder))
     }
 
     /// The cell of a side whose near-ties were decided as in `toward`, if it then agrees.

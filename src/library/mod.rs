@@ -1,6 +1,7 @@
 //! The interface for Rust programs: a manifest as tests, and the judge on two slices.
 
 pub mod tensors;
+pub mod test_run;
 mod tests_of;
 
 use std::convert::Infallible;

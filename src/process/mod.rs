@@ -23,7 +23,7 @@ mod os;
 mod spawner;
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -150,6 +150,13 @@ impl Launch {
         os::command_line(self)
     }
 
+    /// The same, after making the folder that it writes into.
+    pub fn command_line_into(&self, folder: &Path) -> String {
+        let names_it = |word: &OsStr| word.to_string_lossy().contains(&*folder.to_string_lossy());
+        let writes = self.words().any(names_it) || self.cwd.as_deref() == Some(folder);
+        Some(os::make_folder(folder)).filter(|_| writes).unwrap_or_default() + &self.command_line()
+    }
+
     /// The same for two commands only if they do the same. It shows no value of a variable.
     pub fn digest(&self) -> String {
         fn of(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
@@ -201,6 +208,11 @@ impl Launch {
 /// A command's words as one printable line that this platform's shell splits back into the same words.
 pub fn quote(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
     os::quote_command(words.into_iter().map(|word| word.as_ref().to_owned()))
+}
+
+/// A line that works from `folder`, made to work from anywhere.
+pub fn from_folder(folder: &Path, line: &str) -> String {
+    os::enter_folder(folder) + line
 }
 
 /// Whether a terminal and a report show a text as it is, on one line.

@@ -218,11 +218,16 @@ pub fn quote_command(words: impl Iterator<Item = OsString>) -> String {
     words.enumerate().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+pub fn enter_folder(folder: &std::path::Path) -> String {
+    format!("cd {} && ", quote_word(folder))
+}
+
+pub fn make_folder(folder: &std::path::Path) -> String {
+    format!("mkdir -p {} && ", quote_word(folder))
+}
+
 pub fn command_line(launch: &Launch) -> String {
-    let mut line = String::new();
-    if let Some(cwd) = &launch.cwd {
-        line += &format!("cd {} && ", quote_word(cwd));
-    }
+    let mut line = launch.cwd.as_deref().map(enter_folder).unwrap_or_default();
     for name in &launch.env_unset {
         line += &format!("unset {} && ", quote_word(name));
     }

@@ -187,11 +187,16 @@ pub fn quote_command(words: impl Iterator<Item = OsString>) -> String {
     if line.starts_with(['\'', '(']) { format!("& {line}") } else { line }
 }
 
+pub fn enter_folder(folder: &std::path::Path) -> String {
+    format!("cd -LiteralPath {}; ", literal(&folder.to_string_lossy()))
+}
+
+pub fn make_folder(folder: &std::path::Path) -> String {
+    format!("$null = [IO.Directory]::CreateDirectory({}); ", literal(&folder.to_string_lossy()))
+}
+
 pub fn command_line(launch: &Launch) -> String {
-    let mut line = String::new();
-    if let Some(cwd) = &launch.cwd {
-        line += &format!("cd -LiteralPath {}; ", literal(&cwd.to_string_lossy()));
-    }
+    let mut line = launch.cwd.as_deref().map(enter_folder).unwrap_or_default();
     // Assigning nothing removes a variable.
     let unset = launch.env_unset.iter().map(|name| (name, "$null".to_owned()));
     let set = launch.env.iter().map(|(name, value)| match secrets::source_of(name, value) {

@@ -93,6 +93,10 @@ struct Cell {
     within: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     divergence: Option<Divergence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    graph: Option<super::Graph>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pattern: Vec<String>,
     #[serde(skip_serializing_if = "Placement::is_empty")]
     placement: Placement,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -214,6 +218,8 @@ impl From<super::Cell> for Cell {
             stops: failure.stops,
             together: failure.together,
             divergence: failure.divergence,
+            graph: failure.graph,
+            pattern: failure.pattern,
             engine_output: failure.engine_output,
             reproduce: failure.reproduce,
             engine_commands: failure.engine_commands,
@@ -254,6 +260,8 @@ impl From<Cell> for super::Cell {
             stops: view.stops,
             together: view.together,
             divergence: view.divergence,
+            graph: view.graph,
+            pattern: view.pattern,
             engine_output: view.engine_output,
             reproduce: view.reproduce,
             engine_commands: view.engine_commands,

@@ -85,6 +85,9 @@ pub struct Metric {
     #[serde(default)]
     pub absent: u64,
     pub worst: Option<Worst>,
+    /// Where that pair is unmatched, as by a NaN: the worst of the others, if it is past the limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worst_measured: Option<Worst>,
     /// What the decoys showed of the limit; `None` in reports of earlier releases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Decoys>,

@@ -36,7 +36,9 @@ pub use self::number::Number;
 pub use self::picture::Picture;
 pub use self::placement::Placement;
 pub use self::rows::Grouping;
-pub use self::verdict::{Divergence, Failure, Finding, Skip, Status, Stop, Verdict};
+pub use self::verdict::{
+    Divergence, Failure, Finding, Graph, GraphOp, Skip, Status, Stop, Verdict,
+};
 
 /// The only environment variables that a report records; others may hold secrets.
 const RECORDED_VARIABLES: [&str; 9] = [

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use ulpgate_ggml::findings::Node;
 
-use super::Evidence;
+use super::{Evidence, Number};
 
 #[derive(Clone, Debug)]
 pub enum Verdict {
@@ -42,6 +42,9 @@ pub struct Failure {
     /// The features of a process that failed, though each of them runs alone.
     pub together: Vec<String>,
     pub divergence: Option<Divergence>,
+    pub graph: Option<Graph>,
+    /// Of a sweep: on which inputs it fails, in whole sentences.
+    pub pattern: Vec<String>,
     /// The end of what a failed process printed.
     pub engine_output: Option<String>,
     /// A command that runs the cell again.
@@ -61,6 +64,8 @@ impl Failure {
             stops: Vec::new(),
             together: Vec::new(),
             divergence: None,
+            graph: None,
+            pattern: Vec::new(),
             engine_output: None,
             reproduce: None,
             engine_commands: Vec::new(),
@@ -157,6 +162,21 @@ pub struct Divergence {
     pub replay: Option<String>,
     /// All of it, in words.
     pub lines: Vec<String>,
+}
+
+/// The errors of all nodes of a run in which one was wrong.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Graph {
+    pub ops: Vec<GraphOp>,
+    /// Its op, by its place in `ops`, and its layer.
+    pub first_wrong: (usize, Option<u32>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GraphOp {
+    pub name: String,
+    /// Each layer that has it, with the largest share of its bound that a node there uses.
+    pub layers: Vec<(Option<u32>, Number)>,
 }
 
 /// The only reasons for which a cell may go unjudged.

@@ -182,6 +182,16 @@ pub fn failure_of(metric: &Metric, cell: &Cell) -> Vec<String> {
                  it has {unmatched}"
             ),
         }),
+        metric.worst_measured.as_ref().map(|worst| {
+            let ([a, b], more) = (cell.id.sides.names(), failing - unmatched);
+            format!(
+                "besides that, {more} past the limit; the worst at {}: {a} {:?}, {b} {:?}; abs {}",
+                worst.at,
+                worst.a.0,
+                worst.b.0,
+                figure(worst.abs)
+            )
+        }),
         (*masked > 0).then(|| format!("masks and infinities in place, left out: {masked}")),
         measures::fails_near_zero(metric).then(|| {
             let rms = figure(metric.reference_rms.unwrap_or_default());

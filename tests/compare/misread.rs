@@ -103,13 +103,13 @@ fn no_file_of_a_folder_may_differ_unseen() {
 fn a_tensor_that_cannot_be_read_leaves_the_others_judged() {
     let folder = Folder::new();
     for (file, last) in [("a.safetensors", 1), ("b.safetensors", 2)] {
-        let header = r#"{"odd": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]},
+        let header = r#"{"odd": {"dtype": "F3", "shape": [2], "data_offsets": [0, 1]},
             "plain": {"dtype": "I8", "shape": [1], "data_offsets": [1, 2]}}"#;
         let length = (header.len() as u64).to_le_bytes();
         folder.put(file, [&length[..], header.as_bytes(), &[0, last]].concat());
     }
     let ran = folder.run("compare a.safetensors b.safetensors --json-out report.json");
-    ran.exits(1).says("odd: a.safetensors: the type f4 is not read");
+    ran.exits(1).says("odd: a.safetensors: the type f3 is not read");
     let row = |name| ran.stdout.lines().find(|line| line.starts_with(name)).unwrap().trim_end();
     assert!(row(" odd ").ends_with("ERROR") && row(" plain ").ends_with("FAIL"));
     let report = read_json(&folder.path("report.json"));

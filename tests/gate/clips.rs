@@ -78,10 +78,10 @@ fn a_lossless_file_gives_the_engines_its_own_samples_and_frames() {
         _ = std::fs::remove_dir_all(project.path().join("cache"));
         diff(&project, "--ref a%d.mkv --dist a%d.mkv").exits(0).says("decoding a%d.mkv");
         assert_eq!(project.cells()[0]["n_frames"], 5);
-        let decoded = std::fs::read_dir(project.path().join("cache/decoded")).unwrap().flatten();
-        let decoded = decoded.filter(|file| file.path().extension().is_some_and(|it| it == "yuv"));
-        let decoded: Vec<_> = decoded.map(|file| std::fs::read(file.path()).unwrap()).collect();
-        assert!(decoded == [std::fs::read(project.path().join("raw.yuv")).unwrap()], "{format}");
+        assert!(
+            decoded(&project) == [std::fs::read(project.path().join("raw.yuv")).unwrap()],
+            "{format}"
+        );
     }
     // FFmpeg 5.1 writes a broken Y4M at an odd width above 8 bits.
     let raw = std::fs::read(project.path().join("raw.yuv")).unwrap();
@@ -116,4 +116,59 @@ fn what_ffmpeg_would_change_or_lose_is_refused() {
     alone("both.mjpeg", "").exits(2).says("its frames change from 32x16");
     project.write("unknown", read("wide.mjpeg"));
     alone("unknown", "").exits(0);
+}
+
+#[test]
+#[ignore = "needs FFmpeg, and a recent one in ULPGATE_NEW_FFMPEG"]
+fn no_release_turns_or_converts_frames_by_their_tags() {
+    let project = Project::new();
+    let read = |name: &str| std::fs::read(project.path().join(name)).unwrap();
+    ffmpeg(&project, "-f lavfi -i testsrc=size=64x32:rate=2:duration=1 -pix_fmt yuv420p raw.yuv");
+    let lossless = |tags: &str, name: &str| format!("{tags} -c:v libx264 -qp 0 {name}");
+    let outputs = [
+        lossless("-colorspace bt709 -color_range tv", "a.h264"),
+        lossless("-colorspace smpte170m -color_range tv", "b.h264"),
+        lossless("-colorspace bt709 -color_range pc", "c.h264"),
+        lossless("-f mp4", "turned.mp4"),
+    ];
+    // Untagged frames are given each tag as they are.
+    ffmpeg(&project, &format!("-f rawvideo -s 64x32 -i raw.yuv {}", outputs.join(" ")));
+    project.write("tags.h264", ["a.h264", "b.h264", "c.h264"].map(read).concat());
+    // The track's matrix becomes that of a half turn.
+    let mut turned = read("turned.mp4");
+    let matrix = turned.windows(4).rposition(|name| name == b"tkhd").unwrap() + 44;
+    [matrix, matrix + 16].into_iter().for_each(|at| turned[at..at + 2].fill(0xff));
+    project.write("turned.mp4", turned);
+
+    let usual = std::env::var_os("PATH").unwrap();
+    let recent = std::env::var_os("ULPGATE_NEW_FFMPEG").expect("ULPGATE_NEW_FFMPEG");
+    for (name, times) in [("tags.h264", 3), ("turned.mp4", 1)] {
+        for path in [&usual, &recent] {
+            _ = std::fs::remove_dir_all(project.path().join("cache"));
+            let words =
+                format!("diff --backends scalar,cpu --features psnr --ref {name} --dist {name}");
+            run(gate(&project, &words).env("PATH", path)).exits(0);
+            assert!(decoded(&project) == [read("raw.yuv").repeat(times)], "{name} on {path:?}");
+        }
+    }
+}
+
+fn decoded(project: &Project) -> Vec<Vec<u8>> {
+    let files = std::fs::read_dir(project.path().join("cache/decoded")).unwrap().flatten();
+    let clips = files.filter(|file| file.path().extension().is_some_and(|it| it == "yuv"));
+    clips.map(|file| std::fs::read(file.path()).unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs FFmpeg"]
+fn every_byte_of_a_companded_wav_gives_ffmpegs_sample() {
+    let project = Project::new();
+    project.write("bytes", Vec::from_iter(0..=255u8));
+    for law in ["alaw", "mulaw"] {
+        ffmpeg(&project, &format!("-f {law} -ac 2 -i bytes -c copy {law}.wav {law}-16.wav"));
+    }
+    let compare = |a: &str, b: &str| run(ulpgate(project.path()).args(["compare", a, b]));
+    compare("alaw.wav", "alaw-16.wav").exits(0);
+    compare("mulaw.wav", "mulaw-16.wav").exits(0);
+    compare("alaw.wav", "mulaw.wav").exits(1);
 }

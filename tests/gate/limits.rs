@@ -136,3 +136,14 @@ fn a_flags_limit_holds_for_integers_unless_floats_are_beside_them() {
     project.write("a/logits.npy", npy(&[10.0, 90.0])).write("b/logits.npy", npy(&[10.0, 90.5]));
     compare("--tolerance-abs 1").exits(1).says("integers are exact");
 }
+
+#[test]
+fn a_rule_as_a_keyboard_or_a_web_page_spoils_it_is_named() {
+    let project = Project::printing("1 2", "1 2.001");
+    let rule = |case: &str| format!("[default]\nabs = 0.01\n[[override]]\ncase = '{case}'");
+    project.limits(&rule("ｎｕｍｂｅｒｓ")).run(&[]).exits(1).says("did you mean `numbers`");
+    project.limits(&rule("")).run(&[]).exits(2).says("its `case` is empty");
+    project.limits("[default]\nabs =\u{a0}1").run(&[]).exits(2).says("spaces are plain ones");
+    project.write("tolerances.toml", "```toml\nversion = 1\n```\n");
+    project.run(&[]).exits(2).says("Markdown code fence");
+}

@@ -56,7 +56,8 @@ fn a_browser_shows_names_and_output_as_text() {
 #[test]
 #[ignore = "needs Chromium"]
 fn on_a_phone_the_page_fits_and_its_commands_can_be_focused_and_copied() {
-    let project = Project::printing("1 2", "1 3");
+    let project = Project::printing("1 2", "1 3.000123456789");
+    project.limits("[default]\natol = 1.25e-7\nrtol = 1.25e-9");
     let backend = |n| {
         format!(
             "[backend.long_name_of_a_device_{n}]\n{}",
@@ -69,14 +70,18 @@ fn on_a_phone_the_page_fits_and_its_commands_can_be_focused_and_copied() {
     let document = in_browser(&project, "phone.html");
     let reproduce = project.cells()[1]["reproduce"].as_str().unwrap().to_owned();
     let seen = document.split_once("<output>").unwrap().1.split_once("</output>").unwrap().0;
+    let seen: serde_json::Value = serde_json::from_str(&seen.replace("&amp;", "&")).unwrap();
+    let copied = seen["copied"].as_str().unwrap();
+    assert!(copied.starts_with("cd ") && copied.ends_with(&reproduce), "{copied}");
     let expected = serde_json::json!({
         "overflows": false,
         "squeezed": [],
+        "cut": [],
         "focused": ["BUTTON", "PRE"],
         "button": "Copied",
-        "copied": reproduce,
+        "copied": copied,
     });
-    assert_eq!(serde_json::from_str::<serde_json::Value>(seen).ok(), Some(expected), "{seen}");
+    assert_eq!(seen, expected);
 }
 
 /// The page of `compare`, with its exit status checked.
@@ -113,7 +118,8 @@ fn the_top_has_the_worst_failure_with_its_command_then_the_devices_and_the_matri
     let worst = between(&page, "The worst failure", "</section>");
     let folder = project.path().file_name().unwrap().to_str().unwrap();
     assert!(worst.contains(">c1 ") && worst.contains("700% of the limit"), "{worst}");
-    assert!(between(worst, "Reproduce it</b> from <code>", "</code>").ends_with(folder), "{worst}");
+    assert!(between(worst, ">cd ", "</pre>").contains(folder), "{worst}");
+    assert!(worst.contains("b named no device on "), "{worst}");
     let parts = ["<h1", "The worst failure", "class=\"devices", "class=\"matrix", "<article"];
     assert!(parts.map(|part| page.find(part).unwrap()).is_sorted());
 }
@@ -219,5 +225,46 @@ fn every_failing_tensor_of_a_dump_is_listed() {
     }
     let page = compared(&project, "a.safetensors b.safetensors", 1);
     let table = between(&page, "<details open><summary>70 tensors: 70 past", "</table>");
-    assert_eq!(table.matches("<td>8.39e6 f32<").count(), 70, "{table}");
+    assert_eq!(table.matches(">8.39e6 f32<").count(), 70, "{table}");
+}
+
+#[test]
+fn a_nan_hides_no_wrong_row_in_the_words_or_on_the_map() {
+    let project = Project::new();
+    for (name, nan, last) in [("a.npy", 1f32, 6f32), ("b.npy", f32::NAN, 9.0)] {
+        let mut bytes = Vec::new();
+        write_npy_header(&mut bytes, Element::F32, &[2, 3]).unwrap();
+        bytes.extend([nan, 2.0, 3.0, 4.0, 5.0, last].iter().flat_map(|value| value.to_le_bytes()));
+        project.write(name, bytes);
+    }
+    let page = compared(&project, "a.npy b.npy --tolerance-abs 0.1", 1);
+    assert!(page.contains("besides that, 1 past the limit; the worst at element [1, 2]"), "{page}");
+    assert_eq!(between(between(&page, "class=\"over\"", ">"), "d=\"", "\""), "M2 1h1v1h-1z");
+    assert!(page.contains("class=\"unmatched\" d=\"M0.3 0.3h"), "{page}");
+}
+
+#[cfg(unix)]
+#[test]
+fn each_command_works_from_any_folder_and_keeps_its_own_output() {
+    let backend = |name: &str| {
+        let command = super::fake(&["copy", "{case}.{backend}", "{output}", "warn", "on Arc B580"]);
+        format!("[backend.{name}]\ncommand = {command}\noutput = 'npy'\ndevice = 'on (.*)'\n")
+    };
+    let project = Project::new();
+    let cases = "[[case]]\nname = 'x'\n[[case]]\nname = 'y'";
+    project.write("ulpgate.toml", format!("version = 1\n{}{}{cases}", backend("a"), backend("b")));
+    for (name, value) in [("x.a", 1.0), ("x.b", 2.0), ("y.a", 3.0), ("y.b", 4.0)] {
+        project.write(name, npy(&[value, 9.0]));
+    }
+    project.run(&["--html-out", "page.html"]).exits(1);
+    let (page, elsewhere) = (project.read("page.html"), tempfile::tempdir().unwrap());
+    assert_eq!(page.matches("a ran on Arc B580; b ran on Arc B580").count(), 3);
+    for command in page.split("<pre tabindex").skip(1) {
+        let line = quick_xml::escape::unescape(between(command, ">", "</pre>")).unwrap();
+        let ran = run(Command::new("sh").args(["-c", &line]).current_dir(elsewhere.path()));
+        ran.exits(i32::from(command.contains("label=\"Reproduce it\">")));
+    }
+    let kept = walkdir::WalkDir::new(project.path().join("ulpgate-findings")).into_iter().flatten();
+    let kept = kept.filter_map(|file| std::fs::read(file.path()).ok());
+    assert_eq!(std::collections::HashSet::<_>::from_iter(kept).len(), 4);
 }

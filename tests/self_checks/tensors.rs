@@ -216,3 +216,29 @@ fn no_rule_names_a_case_where_a_rule_for_each_tensor_serves_every_case() {
     let after = project.calibrated();
     assert!(after.contains("metric = \"layer.7\"") && !after.contains("\ncase = "), "{after}");
 }
+
+#[test]
+fn a_coarse_dump_passes_another_input_with_a_stray_value_and_names_a_wrong_layer() {
+    let project = Project::new("safetensors", &["one"], EXACT);
+    let run = |seed: u64, deviation: f32, stray: f32, wrong: &str| {
+        let names = (0..8).flat_map(|layer| ["attn", "ffn"].map(|it| format!("blk.{layer}.{it}")));
+        let pair = |(name, place): (String, u64)| {
+            let reference = noise(seed + place, 8 * 256, 1.0);
+            let deviation = if name == wrong { 0.3 } else { deviation };
+            let mut candidate = plus(&reference, seed + place + 50, deviation);
+            candidate[300] += stray;
+            (tensor(&name, 256, &reference), tensor(&name, 256, &candidate))
+        };
+        let (reference, candidate): (Vec<_>, Vec<_>) = names.zip(0..).map(pair).unzip();
+        project.dump("one.cpu", &reference);
+        project.dump("one.gpu", &candidate);
+    };
+    run(100, 0.02, 0.4, "");
+    let after = project.calibrated();
+    assert_eq!(after.matches("\noutliers = 0.01\n").count(), 2, "{after}");
+    project.run("selftest").exits(0);
+    run(200, 0.04, 3.0, "");
+    project.run("run").exits(0);
+    run(200, 0.04, 3.0, "blk.5.ffn");
+    project.run("run").exits(1).says("first divergence: blk.5.ffn");
+}

@@ -254,8 +254,9 @@ mod tests {
             "1d952822207f10aace33c17d3ea412aa2eec8c30b00e3934d5db9f2d531a8a4d"
         );
         assert_eq!(
-            Element::ALL.map(|element| element.to_string()).join(" "),
-            "f8_e4m3 f8_e5m2 f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool"
+            Vec::from_iter(Element::all().map(|element| element.to_string())).join(" "),
+            "f8_e4m3 f8_e5m2 f8_e4m3fnuz f8_e5m2fnuz f8_e8m0 f6_e2m3 f6_e3m2 f4_e2m1 \
+             f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool"
         );
     }
 }

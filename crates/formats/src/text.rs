@@ -1,7 +1,7 @@
 //! Text files as people save them.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -21,7 +21,15 @@ pub fn open(path: &Path, limit: u64) -> Result<impl Read + use<>> {
         path.display(),
         limit >> 20
     );
-    Ok(DecodeReaderBytesBuilder::new().strip_bom(true).build(file.take(limit)))
+    let (mut text, mut start) =
+        (DecodeReaderBytesBuilder::new().strip_bom(true).build(file.take(limit)), Vec::new());
+    text.by_ref().take(3).read_to_end(&mut start).with_context(unreadable)?;
+    ensure!(
+        start != b"```",
+        "{}: it is inside a Markdown code fence; delete its first and last lines",
+        path.display()
+    );
+    Ok(Cursor::new(start).chain(text))
 }
 
 pub fn read_configuration(path: &Path) -> Result<String> {

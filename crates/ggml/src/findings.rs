@@ -135,6 +135,8 @@ pub struct Row {
     pub max_abs: f64,
     /// That of the node where it is largest.
     pub max_nmse: f64,
+    /// The largest share of its bound that a node uses, in each layer.
+    pub layers: Vec<(Option<u32>, f64)>,
     pub first: Node,
     pub worst: Option<Measured>,
     pub first_failure: Option<Measured>,

@@ -36,6 +36,9 @@ pub struct Judgement {
     pub max_ulp: f64,
     /// The pair that uses most of the limit, if any differ.
     pub worst: Option<Deviation>,
+    /// If that one is unmatched, the worst of the pairs that are not.
+    #[doc(hidden)]
+    pub worst_measured: Option<Deviation>,
     /// The normalised mean squared error, if the limit has `nmse` or `rel_l1`.
     pub nmse: Option<f64>,
     /// The relative L1 error, likewise.

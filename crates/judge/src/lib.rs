@@ -23,5 +23,5 @@ pub use picture::{PlaneTally, SampleLimit, psnr};
 pub use profile::Profile;
 pub use rounding::{Cause, Rounding, roundoff, summation_bound, summation_deviation};
 pub use rows::{RowFindings, RowSize};
-pub use tally::Tally;
-pub use ulp::{Fp8, UlpWidth, ulp_distance};
+pub use tally::{Half, Tally};
+pub use ulp::{SmallFloat, UlpWidth, ulp_distance};

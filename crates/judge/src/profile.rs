@@ -21,6 +21,9 @@ pub struct Profile {
     /// How many differing values are at most 1 ULP off, at most 2, at most 4, and so on. The last
     /// count takes all that are further off.
     pub ulp_histogram: Vec<u64>,
+    /// Where some pairs are unmatched, the profile of the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured: Option<Box<Self>>,
 }
 
 impl Profile {
@@ -41,7 +44,7 @@ impl Profile {
     }
 
     /// Pooled scores follow the last frame, and so get a place past the grid's end.
-    fn bin_of(&self, index: u64) -> usize {
+    pub(super) fn bin_of(&self, index: u64) -> usize {
         let bins_down = (self.worst_abs.len() / self.bins_across) as u64;
         let down = index / self.columns * bins_down / self.rows;
         let across = index % self.columns * self.bins_across as u64 / self.columns;
@@ -60,6 +63,17 @@ impl Profile {
             self.worst_share.resize(self.worst_abs.len(), 0.0);
             self.worst_share[bin] = self.worst_share[bin].max((share as f32).min(f32::MAX));
         }
+    }
+
+    /// Adds the places of `count` unmatched pairs, which would hide all else in their bins.
+    pub(super) fn with_unmatched(mut self, places: &Self, count: u64) -> Self {
+        self.measured = self.worst_abs.iter().any(|&abs| abs > 0.0).then(|| self.clone().into());
+        for (bin, _) in places.worst_abs.iter().enumerate().filter(|(_, abs)| **abs > 0.0) {
+            self.worst_share.resize(self.worst_abs.len(), 0.0);
+            (self.worst_abs[bin], self.worst_share[bin]) = (f32::MAX, f32::MAX);
+        }
+        self.ulp_histogram[Self::HISTOGRAM_BINS - 1] += count;
+        self
     }
 
     /// Takes the number of each frame of the series.

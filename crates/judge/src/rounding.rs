@@ -14,7 +14,7 @@ pub fn roundoff(width: UlpWidth) -> f64 {
 }
 
 /// How far any order of summing `terms` products in `width` can be from the exact sum, as a share
-/// of the sum of their magnitudes. `research/summation.md` derives it, and the next.
+/// of the sum of their magnitudes. `research/bounds.md` derives it, and the next.
 pub fn summation_bound(terms: u64, width: UlpWidth) -> f64 {
     (terms as f64 * roundoff(width).ln_1p()).exp_m1()
 }

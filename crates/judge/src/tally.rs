@@ -1,6 +1,7 @@
 //! Judges one series against its reference, a value or a slice at a time.
 
 mod batch;
+mod halves;
 mod quiet;
 mod sums;
 #[cfg(test)]
@@ -8,13 +9,15 @@ mod tests;
 
 pub(crate) use self::batch::Float;
 use self::batch::{BATCH, Columns};
+pub use self::halves::Half;
 use self::sums::Sums;
 use super::decoys::{Steps, ValueDecoys, WholeSeries};
 use super::limit::{share, shortfall};
 use super::mask::SHALLOWEST;
 use super::rows::{RowFindings, RowSize, Rows};
 use super::{
-    Decoys, Deviation, Fp8, Judgement, Limit, MaskLevels, MaskSearch, Masks, Profile, UlpWidth,
+    Decoys, Deviation, Judgement, Limit, MaskLevels, MaskSearch, Masks, Profile, SmallFloat,
+    UlpWidth,
 };
 
 pub struct Tally {
@@ -35,6 +38,8 @@ pub struct Tally {
     integers: Option<(i128, bool)>,
     /// The reference's modulus and the distance from it, while a complex number's parts are added.
     complex: Option<(f64, f64)>,
+    /// The first pair that no limit passes, and the places of all. They stay apart from the others.
+    unmatched: Option<(Deviation, Profile)>,
     maps_each_share: bool,
     sums: Option<Sums>,
     skipped: u64,
@@ -54,7 +59,7 @@ impl Tally {
             room: None,
             steps: Steps {
                 width: limit.ulp_width.unwrap_or(own_width),
-                fp8: None,
+                small: None,
                 coarsest: own_width,
                 decimals: None,
                 are_integers: false,
@@ -65,6 +70,7 @@ impl Tally {
             first_set_aside: None,
             integers: None,
             complex: None,
+            unmatched: None,
             maps_each_share: false,
             skipped: 0,
             sums: limit.nmse.or(limit.rel_l1).map(|_| Sums::default()),
@@ -136,10 +142,10 @@ impl Tally {
         Self { maps_each_share: true, ..self }
     }
 
-    /// Counts ULP in an FP8, unless the limit names a width.
-    pub fn in_steps_of(self, fp8: Option<Fp8>) -> Self {
-        let fp8 = fp8.filter(|_| self.limit.ulp_width.is_none());
-        Self { steps: Steps { fp8, ..self.steps }, ..self }
+    /// Counts ULP in a small float, unless the limit names a width.
+    pub fn in_steps_of(self, small: Option<SmallFloat>) -> Self {
+        let small = small.filter(|_| self.limit.ulp_width.is_none());
+        Self { steps: Steps { small, ..self.steps }, ..self }
     }
 
     pub fn add(&mut self, a: f64, b: f64) {
@@ -209,42 +215,30 @@ impl Tally {
         found.masked += u64::from(agrees);
         self.first_set_aside.get_or_insert(a);
         if !agrees {
-            // The first of these is the worst of all.
-            found.worst.take_if(|_| found.unmatched == 0);
-            found.unmatched += 1;
-            self.note(a, b, f64::INFINITY, f64::INFINITY, f64::INFINITY);
+            let index = found.compared + self.skipped - 1;
+            self.note_unmatched(index, [a, b], 1).note(index, f64::INFINITY, f64::INFINITY);
         }
+    }
+
+    /// Takes the first of `count`, and returns the map that their places belong in.
+    fn note_unmatched(&mut self, index: u64, [a, b]: [f64; 2], count: u64) -> &mut Profile {
+        self.found.unmatched += count;
+        self.found.failing += count;
+        let far = f64::INFINITY;
+        let first = Deviation { index, a, b, abs: far, ulp: far, share: far };
+        &mut self.unmatched.get_or_insert_with(|| (first, Profile::new(&self.shape))).1
     }
 
     pub fn add_floats<T: Float>(&mut self, a: &[T], b: &[T]) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
-            // SAFETY: this processor has the instructions that the function is compiled for.
-            return unsafe { self.add_batches_with_avx512(a, b) };
-        }
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: this processor has the instructions that the function is compiled for.
-            return unsafe { self.add_batches_with_avx2(a, b) };
-        }
-        self.add_batches(a, b);
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    fn add_batches_with_avx2<T: Float>(&mut self, a: &[T], b: &[T]) {
-        self.add_batches(a, b);
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx512bw,avx512vl")]
-    fn add_batches_with_avx512<T: Float>(&mut self, a: &[T], b: &[T]) {
-        self.add_batches(a, b);
+        with_vectors(
+            #[inline(always)]
+            || self.add_batches(a, b),
+        );
     }
 
     #[inline(always)]
     fn add_batches<T: Float>(&mut self, a: &[T], b: &[T]) {
-        if self.steps.decimals.is_some() || self.steps.fp8.is_some() {
+        if self.steps.decimals.is_some() || self.steps.small.is_some() {
             return a.iter().zip(b).for_each(|(&a, &b)| self.add(a.into(), b.into()));
         }
         let mut room = self.room.take().unwrap_or_else(|| Box::new(Columns::new()));
@@ -262,6 +256,12 @@ impl Tally {
     pub fn finish(mut self) -> Judgement {
         self.decoys.catch_up(&self.limit, &self.steps);
         let (mut found, limit) = (std::mem::take(&mut self.found), self.limit);
+        if let Some((first, places)) = self.unmatched.take() {
+            found.worst_measured = found.worst.replace(first);
+            [found.max_abs, found.max_ulp, found.max_rel] = [f64::INFINITY; 3];
+            let profile = found.profile.take().unwrap_or_else(|| Profile::new(&self.shape));
+            found.profile = Some(profile.with_unmatched(&places, found.unmatched));
+        }
         let measured = (found.compared - found.masked - found.unmatched).max(1) as f64;
         found.share = found.worst.map_or(0.0, |worst| worst.share);
         if let Some(allowed) = limit.outliers {
@@ -375,6 +375,29 @@ impl Tally {
             profile.note_share(index, used);
         }
     }
+}
+
+/// Runs `work`, which must be inlined, compiled for the widest vectors that this processor has.
+fn with_vectors(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx512bw,avx512vl")]
+        fn avx512(work: impl FnOnce()) {
+            work();
+        }
+        #[target_feature(enable = "avx2")]
+        fn avx2(work: impl FnOnce()) {
+            work();
+        }
+        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
+            // SAFETY: this processor has the instructions that the function is compiled for.
+            return unsafe { avx512(work) };
+        } else if is_x86_feature_detected!("avx2") {
+            // SAFETY: as above.
+            return unsafe { avx2(work) };
+        }
+    }
+    work();
 }
 
 /// For pairs that are not measured. One NaN is as good as another.

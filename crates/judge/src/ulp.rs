@@ -70,19 +70,16 @@ pub fn ulp_distance(a: f64, b: f64, width: UlpWidth) -> f64 {
     distance(a, b, width.least_normal(), width.steps_per_binade())
 }
 
-/// The 8-bit floats. Their own tensors count in their steps, but no rule names them.
+/// A float of a byte or less. Its own tensors count in its steps, but no rule names it.
 #[derive(Clone, Copy, Debug)]
-pub enum Fp8 {
-    E4m3,
-    E5m2,
+pub struct SmallFloat {
+    pub least_normal: f64,
+    pub steps_per_binade: f64,
 }
 
-impl Fp8 {
+impl SmallFloat {
     pub(super) fn distance(self, a: f64, b: f64) -> f64 {
-        match self {
-            Self::E4m3 => distance(a, b, 1.0 / 64.0, 8.0),
-            Self::E5m2 => distance(a, b, 1.0 / 16384.0, 4.0),
-        }
+        distance(a, b, self.least_normal, self.steps_per_binade)
     }
 }
 

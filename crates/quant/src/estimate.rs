@@ -1,4 +1,4 @@
-//! Values in f64, each with how far a sound f32 kernel may be from it. `research/summation.md`
+//! Values in f64, each with how far a sound f32 kernel may be from it. `research/bounds.md`
 //! derives the bounds.
 
 /// What a result may lose to underflow, even on a device that flushes subnormals to zero.

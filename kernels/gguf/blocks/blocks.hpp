@@ -14,7 +14,7 @@ enum class Type : std::uint8_t {
     Q3_K = 11, Q4_K = 12, Q5_K = 13, Q6_K = 14, Q8_K = 15, IQ2_XXS = 16, IQ2_XS = 17, IQ3_XXS = 18,
     IQ1_S = 19, IQ4_NL = 20, IQ3_S = 21, IQ2_S = 22, IQ4_XS = 23, I8 = 24, I16 = 25, I32 = 26,
     I64 = 27, F64 = 28, IQ1_M = 29, BF16 = 30, TQ1_0 = 34, TQ2_0 = 35, MXFP4 = 39, NVFP4 = 40,
-    Q1_0 = 41, Q2_0 = 42,
+    Q1_0 = 41, Q2_0 = 42, F8_E4M3 = 43,
 };
 // clang-format on
 
@@ -273,6 +273,13 @@ struct Encoded {
                 return value.half(0);
             case Type::BF16:
                 return sycl::bit_cast<float>(static_cast<u32>(value.read<std::uint16_t>(0)) << 16);
+            case Type::F8_E4M3: {
+                // Its bits, moved to their places in an f16, give its value over 2^8.
+                const u32 byte = value.start[0];
+                const auto moved =
+                    static_cast<std::uint16_t>((byte & 0x80) << 8 | (byte & 0x7F) << 7);
+                return (byte & 0x7F) == 0x7F ? kNan : from_half(moved) * 256.0F;
+            }
             case Type::F64:
                 return from_double(value.read<u64>(0));
             case Type::I8:

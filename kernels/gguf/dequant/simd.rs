@@ -15,7 +15,7 @@ pub fn decode(
         F32 => vectorized!(level, widen(F32, bytes, out)),
         F16 => vectorized!(level, widen_halves(bytes, out)),
         BF16 => vectorized!(level, widen(BF16, bytes, out)),
-        F64 | I8 | I16 | I32 | I64 => vectorized!(level, widen(kind, bytes, out)),
+        F8_E4M3 | F64 | I8 | I16 | I32 | I64 => vectorized!(level, widen(kind, bytes, out)),
         _ => {
             unpack(level, kind, bytes, strips);
             vectorized!(level, scale(strips, out));

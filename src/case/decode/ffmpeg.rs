@@ -17,6 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// them to fit without a word. This shows the first frame that each set of filters sees.
 const WATCH: &str = "split[all][first];[first]select=not(n),showinfo,nullsink;[all]";
 
+/// From release 7.0, FFmpeg converts frames whose colour matrix or range is not the first frame's.
+const UNTAGGED: &str = "setparams=colorspace=unknown:range=unknown";
+
 /// Raw frames have no times, so it does no harm that two have the same.
 const HARMLESS_ERROR: &str = "non monotonically increasing dts";
 
@@ -24,8 +27,10 @@ pub struct Ffmpeg {
     program: PathBuf,
     /// Its version and those of its libraries.
     pub banner: String,
-    /// The flag that says whether frames are dropped and doubled. It was renamed in 5.1.
-    sync_flag: &'static str,
+    /// Two options were renamed in 5.1.
+    is_before_5_1: bool,
+    /// From release 7.1, it cuts off what the container hides, and not only the codec's padding.
+    crops_by_container: bool,
 }
 
 /// What a decoder puts out.
@@ -33,7 +38,7 @@ pub struct Ffmpeg {
 pub struct Frames {
     pub width: usize,
     pub height: usize,
-    /// FFmpeg's name of the pixel format.
+    /// FFmpeg's name of the pixel format, less the `j` that stands for full range.
     pub format: String,
 }
 
@@ -44,39 +49,55 @@ impl Ffmpeg {
         )?;
         let said = Launch::new(&program).args(["-h", "long"]).timeout(PATIENCE).run()?;
         ensure!(said.exit.success(), "{} {}: {}", program.display(), said.exit, said.stderr.text);
-        let is_old = !said.stdout.text.contains("-fps_mode") && said.stdout.text.contains("-vsync");
-        let sync_flag = if is_old { "-vsync" } else { "-fps_mode" };
-        Ok(Self { program, banner: said.stderr.text, sync_flag })
+        let is_before_5_1 =
+            !said.stdout.text.contains("-fps_mode") && said.stdout.text.contains("-vsync");
+        let crops_by_container = said.stdout.text.contains("-apply_cropping");
+        Ok(Self { program, banner: said.stderr.text, is_before_5_1, crops_by_container })
     }
 
     /// Looks at the first frame.
     pub fn probe(&self, file: &Path) -> Result<Frames> {
-        run(&self.launch(file, None, Some(1))?.args(["-f", "null", "-"]).timeout(PATIENCE))
+        run(&self.launch(file, "null", Some(1))?.args(["-f", "null", "-"]).timeout(PATIENCE))
     }
 
     /// Writes each frame once, or only the first `most`, as raw samples.
     pub fn decode(
         &self,
         file: &Path,
+        stored: &Frames,
         converted_to: Option<ClipFormat>,
         most: Option<usize>,
         raw: &Path,
     ) -> Result<Frames> {
-        run(&self.launch(file, converted_to, most)?.args(["-f", "rawvideo", "-y"]).arg(url(raw)?))
+        let planes = if self.is_before_5_1 { "0x000102" } else { "map1p=1:map2p=2" };
+        let filter = match (converted_to, &*stored.format) {
+            (Some(to), _) => {
+                format!("scale=flags=bicubic+accurate_rnd+full_chroma_int+bitexact,format={to}")
+            }
+            // This copies the planes, under whichever of its two names the format comes.
+            (None, own @ ("yuv420p" | "yuv422p" | "yuv444p")) => {
+                format!("mergeplanes={planes}:format={own}")
+            }
+            (None, _) => "null".into(),
+        };
+        run(&self.launch(file, &filter, most)?.args(["-f", "rawvideo", "-y"]).arg(url(raw)?))
     }
 
-    fn launch(&self, file: &Path, to: Option<ClipFormat>, most: Option<usize>) -> Result<Launch> {
-        let filter = to.map_or("null".into(), |to| {
-            format!("scale=flags=bicubic+accurate_rnd+full_chroma_int+bitexact,format={to}")
-        });
+    fn launch(&self, file: &Path, filter: &str, most: Option<usize>) -> Result<Launch> {
         let launch = Launch::new(&self.program)
             .env("AV_LOG_FORCE_NOCOLOR", "1")
             .args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info", "-xerror"])
-            .args(["-protocol_whitelist", "file", "-i"])
+            .args(self.crops_by_container.then_some(["-apply_cropping", "codec"]).iter().flatten())
+            .args(["-noautorotate", "-protocol_whitelist", "file", "-i"])
             .arg(url(file)?)
             // The first video that is no cover picture. A bare `+` forbids automatic conversions.
-            .args(["-map", "0:V:0", "-vf", &format!("{WATCH}{filter}"), "-pix_fmt", "+"])
-            .args([self.sync_flag, "passthrough", "-c:v", "rawvideo"]);
+            .args(["-map", "0:V:0", "-vf", &format!("{WATCH}{filter},{UNTAGGED}"), "-pix_fmt", "+"])
+            .args([
+                if self.is_before_5_1 { "-vsync" } else { "-fps_mode" },
+                "passthrough",
+                "-c:v",
+                "rawvideo",
+            ]);
         Ok(launch.args(most.iter().flat_map(|most| ["-frames:v".into(), most.to_string()])))
     }
 }
@@ -99,7 +120,8 @@ fn run(launch: &Launch) -> Result<Frames> {
     ensure!(!crate::process::interrupted(), "interrupted");
     let (log, mut first) = (&finished.stderr.text, None);
     for (_, [format, width, height]) in SHOWN.captures_iter(log).map(|found| found.extract()) {
-        let now = Frames { width: width.parse()?, height: height.parse()?, format: format.into() };
+        let format = format.replace("yuvj", "yuv");
+        let now = Frames { width: width.parse()?, height: height.parse()?, format };
         let first = first.get_or_insert_with(|| now.clone());
         ensure!(
             *first == now,

@@ -57,7 +57,8 @@ impl Request<'_> {
             say!("converting {} from {} to {format}", path.display(), frames.format);
         }
         let most = limit.map_or("all".into(), |most| most.to_string());
-        let settings = format!("{} {geometry} {most}", current_digest(path)?);
+        // Copies from before samples were left as stored must not be found.
+        let settings = format!("{} {geometry} {most} as stored", current_digest(path)?);
         let key = digest::of_parts([&ffmpeg.banner, &settings]);
         let place = store::place(path, &key, if as_y4m { "y4m" } else { "yuv" })?;
         if !(is_self_contained && store::renew(&place)) {
@@ -68,7 +69,8 @@ impl Request<'_> {
             let raw =
                 tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name));
             let raw = raw?.into_temp_path();
-            let decoded = with_heartbeat(&doing, || ffmpeg.decode(path, conversion, limit, &raw))?;
+            let decoded =
+                with_heartbeat(&doing, || ffmpeg.decode(path, &frames, conversion, limit, &raw))?;
             ensure!(decoded == frames, "it changed while it was read");
             match as_y4m {
                 true => write_atomically(&place, |out| {

@@ -1,9 +1,12 @@
 //! The limits that could cover some deviations, from the most fitting.
 
+use std::collections::HashSet;
+
 use ulpgate_judge::Limit;
 
 use super::Measurement;
-use crate::commands::selftest::Kind;
+use super::measure::Dump;
+use crate::commands::selftest::{Kind, role};
 use crate::config::tolerances::Rule;
 use crate::report::measures::near_one;
 use crate::report::wording::figure;
@@ -18,7 +21,13 @@ const UNSEEN_ROWS: f64 = 3.0;
 /// The worst row of real activations changes far more from one input to the next than the whole
 /// does, so `rms` gets the first of these powers of the headroom that still catches the faults.
 const ROW_POWERS: [f64; 3] = [2.0, 1.5, 1.0];
+const DEEP_ROW_POWERS: [f64; 3] = [5.0, 4.0, 3.0];
 const WIDEST_GAP: f64 = 0.2;
+/// In a coarse dump, another input may put the single values of a row anywhere: SmolLM2 in bf16 has
+/// had one at 19 times its row's RMS. So this share may be past `rms`, and `nmse` bounds them.
+const OUTLIERS: f64 = 0.01;
+/// Half the `nmse` of a tensor that is scaled by 0.75.
+const WIDEST_NMSE: f64 = 0.03;
 
 pub struct Fitted {
     pub limit: Limit,
@@ -51,9 +60,23 @@ pub fn candidates(rule: &Rule, covered: &[&Measurement<'_>], headroom: f64) -> V
     };
     let mut own = match kind {
         Kind::Logits => vec![fitted(&|own| own.for_logits(&probes, headroom))],
-        Kind::Activations if !covered[0].metric.is_integer => ROW_POWERS
-            .map(|power| fitted(&|own| own.for_activations(&probes, headroom, power)))
-            .into(),
+        Kind::Activations if covered.iter().all(|one| one.dump == Dump::Coarse) => {
+            // Each kind of layer has a noise of its own, and so gets a rule of its own.
+            let roles = HashSet::<_>::from_iter(covered.iter().map(|one| role(&one.metric.name)));
+            if roles.len() > 1 {
+                return Vec::new();
+            }
+            vec![fitted(&|own| {
+                own.for_layers(&probes, headroom, 1.0);
+                own.limit.outliers = Some(OUTLIERS);
+            })]
+        }
+        Kind::Activations if !covered[0].metric.is_integer => {
+            let powers = DEEP_ROW_POWERS.iter().filter(|_| covered[0].dump != Dump::Shallow);
+            let wide = powers.map(|&power| fitted(&|own| own.for_layers(&probes, headroom, power)));
+            let usual = |power| fitted(&|own| own.for_activations(&probes, headroom, power));
+            wide.chain(ROW_POWERS.map(usual)).collect()
+        }
         _ => Vec::new(),
     };
     own.retain(|own| !own.found.is_empty());
@@ -108,6 +131,19 @@ impl Fitted {
             // It is there for a row that is lost or turned, which leaves it much room.
             let room = headroom.powi(4).min(WIDEST_GAP / gap).max(headroom * headroom);
             self.allow_angle(gap, room);
+        }
+    }
+
+    /// Between sound inputs, the `nmse` of a deep dump's layers varies tenfold and their worst row far more.
+    fn for_layers(&mut self, probes: &[&Metric], headroom: f64, row_power: f64) {
+        let most = |of| most(probes.iter().copied(), of);
+        let (nmse, gap, least) =
+            (most(|metric| metric.nmse), most(cosine_gap), headroom * headroom);
+        self.limit.rms = self.above("rms", most(|metric| metric.rms), headroom.powf(row_power));
+        self.limit.nmse =
+            self.above("nmse", nmse, (least * least).min(WIDEST_NMSE / nmse).max(least));
+        if gap > FAINT {
+            self.allow_angle(gap, least.powi(4).min(WIDEST_GAP / gap).max(least));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Runs the gate, and keeps the outputs that fail so that limits can be tried on them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -19,6 +19,20 @@ use crate::gate::work::{Suite, Work};
 use crate::gate::{Closed, Gate, UnitRuns, pairs};
 use crate::report::{Cell, CellId, Metric, MetricKind};
 
+/// So many layers make a deep dump, and so many with a value this far off, as a share of its row's
+/// RMS, a coarse one. One op in bf16 stays below that.
+const MANY_LAYERS: usize = 16;
+const COARSE: f64 = 0.1;
+
+/// Through many layers, a sound error grows by a factor that varies much from input to input.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dump {
+    Shallow,
+    Deep,
+    /// So much that single values may then be anything.
+    Coarse,
+}
+
 /// One metric of one cell.
 pub struct Measurement<'a> {
     pub subject: Subject<'a>,
@@ -31,6 +45,8 @@ pub struct Measurement<'a> {
     pub kind: Kind,
     /// Its measures under [`limits::probe`].
     pub probed: Option<Box<Metric>>,
+    /// What its activations are a part of.
+    pub dump: Dump,
 }
 
 impl Measurement<'_> {
@@ -125,7 +141,16 @@ impl Run {
                 let is_pictures = needs_a_limit && metric.kind() == MetricKind::Pictures;
                 let (kind, probed) =
                     (if is_pictures { Kind::Pictures } else { Kind::Scores }, None);
-                Measurement { subject, metric, judge, needs_a_limit, pair, kind, probed }
+                Measurement {
+                    subject,
+                    metric,
+                    judge,
+                    needs_a_limit,
+                    pair,
+                    kind,
+                    probed,
+                    dump: Dump::Shallow,
+                }
             }));
         }
         all.par_iter_mut().try_for_each(|one| -> Result<()> {
@@ -134,6 +159,27 @@ impl Run {
             one.probed = prove::measure(one, limits::probe(one.kind)).map(Box::new);
             Ok(())
         })?;
+        mark_dumps(&mut all);
         Ok(all)
+    }
+}
+
+/// What one input shows of a dump holds for the others too.
+fn mark_dumps<'a>(all: &mut [Measurement<'a>]) {
+    let dump_of = |one: &Measurement<'a>| (one.subject.feature, one.subject.backends);
+    let is_a_layer =
+        |one: &Measurement<'_>| one.kind == Kind::Activations && !one.metric.is_integer;
+    let mut dumps = HashMap::<_, [HashSet<_>; 2]>::new();
+    for one in all.iter().filter(|one| is_a_layer(one)) {
+        let [layers, coarse] = dumps.entry(dump_of(one)).or_default();
+        layers.insert(&*one.metric.name);
+        coarse.extend((one.noise() >= COARSE).then_some(&*one.metric.name));
+    }
+    for one in all.iter_mut().filter(|one| is_a_layer(one)) {
+        one.dump = match dumps[&dump_of(one)].each_ref().map(HashSet::len) {
+            [_, coarse] if coarse >= MANY_LAYERS => Dump::Coarse,
+            [layers, _] if layers >= MANY_LAYERS => Dump::Deep,
+            _ => Dump::Shallow,
+        };
     }
 }

@@ -22,7 +22,7 @@ pub struct Args {
     /// The reference: scores, tensors or pictures, or a folder of them
     ///
     /// It reads vmaf JSON, XML, CSV or sub, or FFmpeg's stats_file; npy, npz, safetensors or
-    /// its index, PyTorch, GGUF or raw values; Y4M, raw YUV, PNG, framemd5 or framecrc.
+    /// its index, PyTorch, GGUF, WAV or raw values; Y4M, raw YUV, PNG, framemd5 or framecrc.
     a: PathBuf,
     /// The candidate, in any format of the same kind
     b: PathBuf,

@@ -14,7 +14,7 @@ pub use self::engines::{EngineFlags, GateFlags, JudgeFlags};
 pub use self::input::{ClipFlags, InputFlags, case_of};
 pub use self::limits::{FileFlag, LimitFlags};
 pub use self::metric_rules::MetricFlags;
-pub use self::reports::{Delivery, ReportFlags, Reports};
+pub use self::reports::{Delivery, ReportFlags, Reports, write_by_ending};
 
 /// Lists these flags first, and keeps all others for `--help`, so that `-h` fits one screen.
 pub fn common(ids: &'static [&str]) -> impl Fn(clap::Arg) -> clap::Arg {

@@ -4,11 +4,11 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::commands::Invocation;
 use crate::files::console::{self, say, show};
-use crate::files::{ensure_apart, is_a_stream, is_same_file, write_atomically};
+use crate::files::{ensure_apart, has_extension, is_a_stream, is_same_file, write_atomically};
 use crate::gate::Closed;
 use crate::process;
 use crate::report::{Grouping, Report, github, html, json, junit, markdown, table};
@@ -17,23 +17,36 @@ struct View {
     /// The name of its flag's field.
     id: &'static str,
     write: fn(&mut dyn Write, &Report, Grouping) -> Result<()>,
+    ending: &'static str,
     /// What stands near the start of each such file.
     mark: &'static str,
 }
 
 static VIEWS: [View; 4] = [
-    View { id: "json_out", write: |out, report, _| json::write(out, report), mark: json::OPENING },
+    View {
+        id: "json_out",
+        write: |out, report, _| json::write(out, report),
+        ending: "json",
+        mark: json::OPENING,
+    },
     View {
         id: "md_out",
         write: |out, it, grouping| Ok(markdown::write(out, it, grouping)?),
+        ending: "md",
         mark: markdown::OPENING,
     },
     View {
         id: "junit_out",
         write: |out, report, _| junit::write(out, report),
+        ending: "xml",
         mark: junit::OPENING,
     },
-    View { id: "html_out", write: |out, report, _| html::write(out, report), mark: html::OPENING },
+    View {
+        id: "html_out",
+        write: |out, report, _| html::write(out, report),
+        ending: "html",
+        mark: html::OPENING,
+    },
 ];
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -203,6 +216,16 @@ impl std::fmt::Display for Undelivered {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str("the report is lost")
     }
+}
+
+/// Writes the view that a path's ending names. It replaces only an earlier report.
+pub fn write_by_ending(path: &Path, report: &Report) -> Result<()> {
+    let view = VIEWS.iter().find(|view| has_extension(path, &[view.ending]));
+    let name = path.display();
+    let view = view.with_context(|| format!("{name} must end in .html, .json, .md or .xml"))?;
+    let is_free = !path.is_file() || path.metadata()?.len() == 0 || is_a_report(path);
+    ensure!(is_free, "{name} is no report of ulpgate's, so it is not replaced");
+    write_atomically(path, |it| (view.write)(it, report, Grouping::Feature))
 }
 
 fn flag_of(view: &View) -> String {

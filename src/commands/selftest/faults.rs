@@ -176,7 +176,12 @@ impl Trial<'_> {
         };
         let grid = Grid::of(self.pair[1], self.metric.decimals);
         let instead = |value: Option<f64>, why| value.map(|value| vec![(peak, value)]).ok_or(why);
+        let Metric { limit, compared, .. } = self.metric;
+        let has_outliers = limit.outliers.is_some_and(|share| share * *compared as f64 >= 2.0);
         let changes = match fault {
+            Fault::Gross | Fault::Swapped if has_outliers && limit.nmse.is_some() => {
+                Err("its limit allows outliers, and bounds them only as a whole")
+            }
             Fault::PastLimit => match reach(&self.metric.limit, peak.a, survey) {
                 Some(reach) => instead(
                     grid.past(peak.a, reach.max(self.excused(peak)?)),

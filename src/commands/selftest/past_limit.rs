@@ -93,8 +93,8 @@ impl Grid {
                 let rounded = bf16::from_f64(edge).min(bf16::MAX);
                 outside(rounded.into(), bf16::from_bits(rounded.to_bits() + 1).into())
             }
-            Self::Of(fp8 @ (Element::E4m3 | Element::E5m2)) => {
-                fp8.table()?.iter().map(|&value| f64::from(value)).find(|&value| value > edge)?
+            Self::Of(Element::Small(small)) => {
+                small.table().iter().map(|&value| f64::from(value)).find(|&value| value > edge)?
             }
             Self::Of(_) => {
                 let range = self.integers()?;
@@ -129,7 +129,7 @@ impl Grid {
         let Self::Of(element) = self else { return None };
         let count = 256f64.powi(element.size() as i32);
         match element {
-            E4m3 | E5m2 | F16 | Bf16 | F32 | F64 => None,
+            Small(_) | F16 | Bf16 | F32 | F64 => None,
             I8 | I16 | I32 | I64 => Some(-count / 2.0..count / 2.0),
             U8 | U16 | U32 | U64 => Some(0.0..count),
             Bool => Some(0.0..2.0),

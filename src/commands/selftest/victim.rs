@@ -187,7 +187,7 @@ impl Stored<'_> {
 
 fn encode(element: Element, value: f64, out: &mut impl Write) -> std::io::Result<()> {
     match element {
-        Element::E4m3 | Element::E5m2 => out.write_all(element.nearest_byte(value).as_slice()),
+        Element::Small(small) => out.write_all(&[small.nearest_byte(value)]),
         Element::F16 => out.write_all(&f16::from_f64(value).to_le_bytes()),
         Element::Bf16 => out.write_all(&bf16::from_f64(value).to_le_bytes()),
         Element::F32 => out.write_all(&(value as f32).to_le_bytes()),

@@ -24,7 +24,7 @@ impl Array {
     /// Reads the shape of an npy file, and its first `most` values.
     pub fn read(path: &Path, most: usize) -> Result<Self> {
         let tensor = tensor::open(path)?.pop().context("it holds no array")?;
-        let is_plain = !tensor.is_complex && tensor.element.table().is_none();
+        let is_plain = !tensor.is_complex && !matches!(tensor.element, Element::Small(_));
         ensure!(is_plain, "{}: complex and FP8 inputs cannot be cut or drawn", path.display());
         let (element, mut reader, mut bytes) = (tensor.element, tensor.reader()?, Vec::new());
         let size = element.size();

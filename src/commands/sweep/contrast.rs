@@ -165,11 +165,34 @@ fn conditions<'a>(
     found
 }
 
+/// Each size of the failing inputs, as a list or a range.
+pub fn sizes(failing: &[&[Fact]]) -> Vec<String> {
+    const MOST_LISTED: usize = 8;
+    let of_fact = |fact: &Fact| {
+        let all = failing.iter().filter_map(|facts| value_of(facts, fact.name)?.number());
+        let all = BTreeSet::from_iter(all);
+        Some(match all.len() <= MOST_LISTED {
+            true => format!("{} is {}", fact.name, either(all)),
+            false => format!("{} is from {} to {}", fact.name, all.first()?, all.last()?),
+        })
+    };
+    failing[0].iter().filter(|it| matches!(it.value, Value::Size(_))).filter_map(of_fact).collect()
+}
+
+pub struct Explanation {
+    /// The main condition, as it continues "it fails".
+    pub rule: String,
+    pub in_full: String,
+}
+
 /// What sets `failing`, which is not empty, apart from `passing`.
-pub fn explain(failing: &[&[Fact]], passing: &[&[Fact]]) -> String {
+pub fn explain(failing: &[&[Fact]], passing: &[&[Fact]]) -> Explanation {
+    let (failed, compared) = (failing.len(), failing.len() + passing.len());
     if passing.is_empty() {
-        return "none passed".into();
+        let rule = format!("on every input; {failed} of {compared}");
+        return Explanation { rule, in_full: "none passed".into() };
     }
+    let mut rule = None;
     let all: Vec<_> = failing[0].iter().flat_map(|f| conditions(f, failing, passing)).collect();
     let best = |failing: &[&[Fact]], passing: &[&[Fact]], must_cover: bool| {
         let fit = all.iter().filter(|it| !must_cover || it.count(failing) == failing.len());
@@ -191,6 +214,9 @@ pub fn explain(failing: &[&[Fact]], passing: &[&[Fact]]) -> String {
             0 => "always".into(),
             passed => format!("in {}", tally(failing.len(), passed)),
         };
+        let (such, others) = (tally(failed, passing.len()), compared - failed - passing.len());
+        let when = needed.join(" and ");
+        rule = Some(format!("when {when}; {such} such inputs, and none of the other {others}"));
         clauses.push(format!("only when {}, and then {often}", needed.join(" and ")));
     }
     // A group may hold several faults, so each further condition is for what is left.
@@ -206,7 +232,14 @@ pub fn explain(failing: &[&[Fact]], passing: &[&[Fact]]) -> String {
         let rest = tally(failing.len(), passing.len());
         clauses.push(format!("mostly {}, otherwise in {rest}", likely.join(" or ")));
     }
-    if clauses.is_empty() { "nothing sets them apart so far".into() } else { clauses.join("; ") }
+    let rule = rule.or(clauses.first().cloned());
+    let rule = rule.unwrap_or(format!("on {failed} of {compared} inputs, by no rule so far"));
+    let in_full = if clauses.is_empty() {
+        "nothing sets them apart so far".into()
+    } else {
+        clauses.join("; ")
+    };
+    Explanation { rule, in_full }
 }
 
 #[cfg(test)]
@@ -223,7 +256,7 @@ mod tests {
         }
         let [passing, failing] =
             sides.each_ref().map(|side| side.iter().map(|facts| &facts[..]).collect::<Vec<_>>());
-        explain(&failing, &passing)
+        explain(&failing, &passing).in_full
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use indexmap::IndexSet;
 
+use super::contrast::Explanation;
 use super::faults::Fault;
 use super::tally::{Failed, Key, Row, Tally, is_about_values};
 use super::{Sweep, Tried, contrast};
@@ -31,10 +32,10 @@ pub fn gather(
         cells.extend(row.last_known.as_ref().map(|last| {
             let (count, case) = (row.known.len(), &sweep.sources[key.source].case.name);
             let cell = named(last.clone(), key, format!("{count} x {case}, known to fail"));
-            Cell { note: format!("{}; on {count} of {} inputs", last.note, tried.len()), ..cell }
+            Cell { note: format!("{}; on {count} of {} inputs", last.note, row.ran()), ..cell }
         }));
         if row.groups.is_empty() {
-            cells.extend(without_findings(sweep, key, row, tried.len(), is_clean));
+            cells.extend(without_findings(sweep, key, row, is_clean));
         }
     }
     Ok((cells, to_shrink))
@@ -48,13 +49,7 @@ fn named(cell: Cell, key: &Key, case: String) -> Cell {
 }
 
 /// "No finding" is said only if the whole sweep is clean, so that it cannot be read as the verdict.
-fn without_findings(
-    sweep: &Sweep<'_>,
-    key: &Key,
-    row: &Row,
-    inputs: usize,
-    is_clean: bool,
-) -> Option<Cell> {
+fn without_findings(sweep: &Sweep<'_>, key: &Key, row: &Row, is_clean: bool) -> Option<Cell> {
     let case = &sweep.sources[key.source].case;
     // Nobody named it, and the engine may lack it. The bundled one says so, which is a SKIP.
     let engine = sweep.gate.suite.backends[0].engine.traits();
@@ -76,13 +71,13 @@ fn without_findings(
     }
     if let Some(nearest) = &row.nearest {
         let cell = named(nearest.clone(), key, format!("{} x {}", row.agreed.len(), case.name));
-        let all = counted(inputs, "input");
+        let all = counted(row.ran(), "input");
         let mut note = match is_clean {
             true => format!("no finding in {} from seed {}", counted(agreed, "input"), sweep.seed),
             false => format!("it agreed on {agreed} of {all} from seed {}", sweep.seed),
         };
-        if is_clean && agreed < inputs {
-            note += &format!(", and it was not compared in {} more", inputs - agreed);
+        if refused > 0 {
+            note += &format!(", and it was not compared in {refused} more");
         }
         if !row.stopped.is_empty() {
             note += &format!(", and on {} it stopped with most features", row.stopped.len());
@@ -121,13 +116,19 @@ impl Telling<'_> {
         let spared = fault.spared.iter().filter(|&&input| fault.on(input).is_none());
         let passing: Vec<_> = spared.map(|&input| facts(input)).collect();
         let (count, all) = (failing.len(), failing.len() + passing.len());
-        let shared = contrast::explain(&failing, &passing);
+        let Explanation { rule, in_full: shared } = contrast::explain(&failing, &passing);
 
         let ((key, example), doubt) = self.example()?;
         let (seed, number) = (sweep.seed, example.input);
         let title = format!("seed {seed} input {}", number + 1);
         let mut cell = named(example.cell.clone(), key, title);
         cell.remark(format!("{} in {count} of {all} inputs: {shared}", in_words(finding)));
+        let (Key { feature, backends, .. }, sizes) = (key, contrast::sizes(&failing));
+        let sizes =
+            (!sizes.is_empty()).then(|| format!("Where it fails, {}.", sizes.join(", and ")));
+        let how = format!("Finding: {}, on {backends}.", in_words(finding));
+        let pattern = [Some(format!("{feature} fails {rule}")), sizes, Some(how)];
+        cell.detail(|failure| failure.pattern = pattern.into_iter().flatten().collect());
         let unknown = fault.uncompared.iter().filter(|&&input| fault.on(input).is_none()).count();
         if unknown > 0 {
             cell.remark(format!("nothing is known of {unknown} more, which were not compared"));

@@ -1,5 +1,7 @@
 //! What became of every input, kept by feature and pair of backends.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use crate::commands::shrink::suspect::{Suspect, fault_of};
@@ -54,6 +56,11 @@ pub fn is_about_values(finding: Finding) -> bool {
 }
 
 impl Row {
+    /// How many inputs came to a verdict, of a row with no failures of its own.
+    pub fn ran(&self) -> usize {
+        HashSet::<_>::from_iter(self.agreed.iter().chain(&self.known).chain(&self.stopped)).len()
+    }
+
     /// The inputs that could have failed in this way, and did not.
     pub fn spared_by(&self, finding: Finding) -> Vec<usize> {
         let mut spared = self.agreed.clone();

@@ -17,7 +17,8 @@ use crate::engine::backend::{Inspection, WrongBackend};
 use crate::files::{Naming, digest, file_name, write_atomically};
 use crate::process::{Launch, quote};
 use crate::report::{
-    Cell, CellId, Finding, Metric, Number, Placement, Sides, Skip, Status, Stop, Worst,
+    Cell, CellId, Finding, Graph, GraphOp, Metric, Number, Placement, Sides, Skip, Status, Stop,
+    Worst,
 };
 
 pub fn check_something_ran(findings: &Findings, device: &Device) -> Result<()> {
@@ -251,6 +252,10 @@ fn summary(
         let Row { op, kind, ran_on, .. } = row;
         let note = format!("the first to diverge is {}, {op} of {kind} on {ran_on}", first.node);
         cell = cell.failed(Finding::Drift, note);
+        let place = rows.iter().position(|own| std::ptr::eq(own, *row)).unwrap_or_default();
+        let ops = rows.iter().zip(parts).map(|(row, part)| in_layers(row, part, device)).collect();
+        let graph = Graph { ops, first_wrong: (place, first.node.layer) };
+        cell.detail(|failure| failure.graph = Some(graph));
     }
     // An accelerator and the CPU share a graph by design. A GPU should have all but the lookup.
     let is_allowed = |row: &Row| engine.may_fall_back.iter().any(|op| selects(op, &row.op));
@@ -281,4 +286,12 @@ fn summary(
     }
     cell.running.placement = placement(rows, device);
     Ok(cell)
+}
+
+/// Where a rule of the user's passes an op, none of its nodes is shown as wrong.
+fn in_layers(row: &Row, part: &Cell, device: &Device) -> GraphOp {
+    let most = if part.fails() { f64::INFINITY } else { 1.0 };
+    let layers = row.layers.iter().map(|&(layer, share)| (layer, finite(share.min(most))));
+    let elsewhere = (row.ran_on != device.name).then(|| format!(" on {}", row.ran_on));
+    GraphOp { name: name_of(row) + &elsewhere.unwrap_or_default(), layers: layers.collect() }
 }

@@ -55,7 +55,7 @@ pub fn of(case: &Case, file: &Path, has_a_gpu: bool) -> Result<Vec<Feature>> {
     features.iter().map(checked).collect()
 }
 
-/// `research/graph-nodes.md` has the measurements behind these.
+/// `research/bounds.md` has the measurements behind these.
 pub fn limits() -> Vec<Rule> {
     let rule = |feature: &str, kl, tie| Rule {
         source: "built-in".into(),

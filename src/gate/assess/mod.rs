@@ -91,7 +91,11 @@ pub fn assess(
             Ok(mut metric) => {
                 metric.is_integer |= holds_integers([a, b], name);
                 metric.is_under_a_flag = rule.is_forced() && !rule.selectors.selects_some();
-                metric.worst.iter_mut().for_each(|worst| worst.metric.clone_from(name));
+                metric
+                    .worst
+                    .iter_mut()
+                    .chain(&mut metric.worst_measured)
+                    .for_each(|worst| worst.metric.clone_from(name));
                 metrics.push(Metric { name: name.clone(), rule: rule.source.clone(), ..metric });
                 unjudged_in(series, &b.series[name]).into_iter().for_each(|it| cell.remark(it));
             }

@@ -67,9 +67,10 @@ pub fn judge([a, b]: [&Scores; 2], limit: &Limit, names: [&str; 2]) -> Result<Ju
     found.profile.iter_mut().for_each(|profile| profile.number_frames(&a.frames));
     // `outliers` may have allowed them.
     let pooled = pooled.map(|it| Pooled { failing: it.failing.min(found.failing), ..it });
-    let place = found.worst.map(|worst| place(worst.index as usize));
+    let places =
+        [found.worst, found.worst_measured].map(|it| it.map(|worst| place(worst.index as usize)));
     let frames = Some(frames as u64);
-    Ok(Judged { found, limit, place, unverified, absent, frames, pooled, decimals })
+    Ok(Judged { found, limit, places, unverified, absent, frames, pooled, decimals })
 }
 
 /// For a series of text, whether it differs from frame to frame.

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use ulpgate_formats::output::{Exact, Output, Series};
 use ulpgate_formats::scores::Score;
-use ulpgate_judge::{Cause, Decoys, Judgement, Limit};
+use ulpgate_judge::{Cause, Decoys, Deviation, Judgement, Limit};
 
 use super::{pictures, scores, tensors};
 use crate::report::{Finding, Metric, MetricKind, Number, Pooled, Rows, Status, Stop, Worst};
@@ -51,8 +51,8 @@ pub type Place = (Option<u64>, String);
 pub struct Judged {
     pub found: Judgement,
     pub limit: Limit,
-    /// Of the worst pair.
-    pub place: Option<Place>,
+    /// Of the worst pair, and of the worst that was measured beside it.
+    pub places: [Option<Place>; 2],
     pub unverified: u64,
     pub absent: u64,
     pub frames: Option<u64>,
@@ -62,11 +62,12 @@ pub struct Judged {
 
 impl Judged {
     fn into_metric(self) -> Metric {
-        let Self { found, limit, place, unverified, absent, frames, pooled, decimals } = self;
-        let worst = found.worst.zip(place).map(|(worst, (index, at))| {
+        let Self { found, limit, places, unverified, absent, frames, pooled, decimals } = self;
+        let [first, second] = places;
+        let told = |(worst, (index, at)): (Deviation, Place)| {
             let [a, b, abs, ulp] = [worst.a, worst.b, worst.abs, worst.ulp].map(Number);
             Worst { metric: String::new(), index, at, a, b, abs, ulp }
-        });
+        };
         Metric {
             status: if found.share <= 1.0 { Status::Ok } else { Status::Fail },
             limit,
@@ -79,7 +80,8 @@ impl Judged {
             failing: found.failing,
             unverified,
             absent,
-            worst,
+            worst: found.worst.zip(first).map(told),
+            worst_measured: found.worst_measured.filter(|it| it.share > 1.0).zip(second).map(told),
             evidence: Some(found.decoys),
             constant: found.constant.map(Number),
             frames,

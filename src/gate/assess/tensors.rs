@@ -1,11 +1,13 @@
 //! Judges a tensor a piece at a time, so that memory does not grow with its size.
 
 use anyhow::{Result, ensure};
+use bytemuck::cast_slice;
+use half::{bf16, f16};
 use ulpgate_formats::output::{PIECE, Sum};
 use ulpgate_formats::tensor::{Element, Reader, Tensor, Values};
 use ulpgate_judge::{
-    Decoys, Fp8, Limit, MaskSearch, Rounding, RowSize, Tally, UlpWidth, judge_around_masks,
-    roundoff, summation_deviation,
+    Decoys, Deviation, Half, Limit, MaskSearch, Rounding, RowSize, SmallFloat, Tally, UlpWidth,
+    judge_around_masks, roundoff, summation_deviation,
 };
 
 use super::series::{Judged, Place};
@@ -18,21 +20,22 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
         a.shape,
         b.shape
     );
-    let own = if fp8_of(a.element).is_some() || width_of(a.element).is_some() { a } else { b };
+    let own = if small_of(a.element).is_some() || width_of(a.element).is_some() { a } else { b };
     let own_width = width_of(own.element);
     let limit = Limit { ulp_width: limit.ulp_width.or(own_width), ..*limit };
     // What is not a float of these widths has no steps that could make a near-tie.
     let types = [a, b].map(|side| width_of(side.element).unwrap_or(UlpWidth::F64));
     let pass = |levels| {
-        let tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(fp8_of(own.element));
+        let tally = Tally::new(&limit, UlpWidth::F64, &a.shape).in_steps_of(small_of(own.element));
         tallied(tally.in_rows(row_length(a), types, levels), [a, b], &limit)
     };
     let found = judge_around_masks(pass, |search| show([a, b], search))?;
-    let place = found.worst.map(|worst| (Some(worst.index), coordinates(worst.index, &a.shape)));
+    let place = |worst: Deviation| (Some(worst.index), coordinates(worst.index, &a.shape));
+    let places = [found.worst, found.worst_measured].map(|worst| worst.map(place));
     Ok(Judged {
         found,
         limit,
-        place,
+        places,
         unverified: 0,
         absent: 0,
         frames: None,
@@ -44,7 +47,12 @@ pub fn judge([a, b]: [&Tensor; 2], limit: &Limit, [first, second]: [&str; 2]) ->
 fn tallied(mut tally: Tally, [a, b]: [&Tensor; 2], limit: &Limit) -> Result<Tally> {
     let mut readers = [a.reader()?, b.reader()?];
     let is_complex = (a.is_complex || b.is_complex) && a.shape.last() == Some(&2);
-    let add = if is_complex { add_complex } else { add };
+    let add = match [a.element, b.element] {
+        _ if is_complex => add_complex,
+        [Element::F16, Element::F16] => add_halves::<f16>,
+        [Element::Bf16, Element::Bf16] => add_halves::<bf16>,
+        _ => add,
+    };
     if limit.rms.is_some() && !a.is_empty() {
         // A row's size must be known before its first value, so a third reader runs a row ahead.
         let mut ahead = a.reader()?;
@@ -89,7 +97,7 @@ pub fn pieces(count: u64) -> impl Iterator<Item = usize> {
 }
 
 pub fn is_integer(tensor: &Tensor) -> bool {
-    fp8_of(tensor.element).is_none() && width_of(tensor.element).is_none()
+    small_of(tensor.element).is_none() && width_of(tensor.element).is_none()
 }
 
 fn add(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Result<()> {
@@ -108,6 +116,13 @@ fn add(tally: &mut Tally, [from_a, from_b]: &mut [Reader; 2], count: u64) -> Res
             }
             (a, b) => tally.add_floats(&a.to_f64(), &b.to_f64()),
         }
+    }
+    Ok(())
+}
+
+fn add_halves<T: Half>(tally: &mut Tally, [a, b]: &mut [Reader; 2], count: u64) -> Result<()> {
+    for piece in pieces(count) {
+        tally.add_halves::<T>(cast_slice(a.next_halves(piece)?), cast_slice(b.next_halves(piece)?));
     }
     Ok(())
 }
@@ -180,12 +195,9 @@ fn width_of(element: Element) -> Option<UlpWidth> {
     }
 }
 
-fn fp8_of(element: Element) -> Option<Fp8> {
-    match element {
-        Element::E4m3 => Some(Fp8::E4m3),
-        Element::E5m2 => Some(Fp8::E5m2),
-        _ => None,
-    }
+fn small_of(element: Element) -> Option<SmallFloat> {
+    let Element::Small(it) = element else { return None };
+    Some(SmallFloat { least_normal: it.least_normal(), steps_per_binade: it.steps_per_binade() })
 }
 
 fn coordinates(index: u64, shape: &[u64]) -> String {

@@ -83,8 +83,9 @@ impl<'a> Vocabulary<'a> {
     /// A selector with each slip mended that it may hold.
     fn mended(&self, text: &'a str) -> impl Iterator<Item = String> {
         let plain = plainly(text);
+        let length = text.chars().count();
         let is_alike =
-            move |name: &&&str| name.len().abs_diff(text.len()) < 3 && plainly(name) == plain;
+            move |name: &&&str| name.len().abs_diff(length) < 3 && plainly(name) == plain;
         let in_style = self.judged.iter().filter(is_alike).map(|&name| name.to_owned());
         let in_a_word =
             words_of(text).filter(|word| !self.words.contains(word)).flat_map(move |word| {
@@ -123,9 +124,13 @@ fn words_of(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// Without case and separators.
+/// Without case, separators, and the full width that an East Asian keyboard gives to letters.
 fn plainly(name: &str) -> String {
-    name.replace(['_', '-', ' ', '.'], "").to_lowercase()
+    let narrow = |c: char| match c {
+        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(c) - 0xfee0) as u8),
+        _ => c,
+    };
+    String::from_iter(name.chars().map(narrow)).replace(['_', '-', ' ', '.'], "").to_lowercase()
 }
 
 /// Short names of different things are often a letter apart at either end: `relu` and `gelu`, `gemm`

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{layers, lines, pictures, plots};
+use super::{layers, lines, nodes, pictures, plots};
+use crate::process::from_folder;
 use crate::report::wording::{self, counted, figure, one_line, percent, plain};
 use crate::report::{Cell, Metric, MetricKind, Report, Sides, Status, measures};
 
@@ -86,6 +87,9 @@ fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
         "note": one_line(&cell.note),
         // Beside values that simply differ, a note only says how they were read.
         "is_note_minor": failing > 0 && cell.status() == Status::Fail && cell.stops().is_empty() && failure.is_none_or(|it| it.folder.is_none()),
+        "devices": cell.fails().then(|| devices(report, cell)),
+        "pattern": failure.map(|it| lines(&it.pattern)),
+        "graph": failure.and_then(|it| it.graph.as_ref()).map(nodes::of),
         "first_divergence": wording::first_divergence(cell).map(|line| one_line(&line)),
         "divergence": failure.and_then(|it| Some(lines(&it.divergence.as_ref()?.lines))),
         "output": failure.and_then(|it| it.engine_output.as_deref()).map(plain),
@@ -95,6 +99,19 @@ fn card(report: &Report, cell: &Cell, place: usize, with_plots: bool) -> Value {
         "table": table(cell, &metrics, failing, detailed),
         "commands": commands(report, cell),
     })
+}
+
+/// A side that stopped has reported no device, but the run may know its backend's.
+fn devices(report: &Report, cell: &Cell) -> Vec<String> {
+    let place = |(name, own): (&str, &Option<String>)| {
+        let backend = report.about.backends.iter().find(|backend| backend.name == name);
+        match own.as_ref().or(backend.and_then(|backend| backend.device.as_ref())) {
+            Some(device) => Some(format!("{name} ran on {device}")),
+            None => backend.map(|_| format!("{name} named no device on {}", report.about.platform)),
+        }
+    };
+    let places = cell.id.sides.names().into_iter().zip(&cell.running.devices).filter_map(place);
+    places.map(|place| one_line(&place)).collect()
 }
 
 fn detail(metric: &Metric, cell: &Cell, with_plots: bool) -> Value {
@@ -170,7 +187,10 @@ fn table(cell: &Cell, metrics: &[&Metric], failing: usize, detailed: usize) -> O
 
 fn commands(report: &Report, cell: &Cell) -> Value {
     let Some(failure) = cell.failure() else { return json!({"reproduce": null, "others": []}) };
-    let command = |label: &str, line: &String, directory: Option<&String>| json!({"label": one_line(label), "line": plain(line), "directory": directory.map(|it| one_line(it))});
+    let command = |label: &str, line: &String, folder: Option<&String>| {
+        let line = folder.map_or(line.clone(), |folder| from_folder(folder.as_ref(), line));
+        json!({"label": one_line(label), "line": plain(&line)})
+    };
     let here = report.about.directory.as_ref();
     let replay = failure.divergence.iter().flat_map(|divergence| &divergence.replay);
     let replay = replay.map(|line| command("Compute the wrong node alone", line, here));

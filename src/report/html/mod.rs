@@ -1,9 +1,10 @@
-//! The report as one page that needs no network, and no script but for its Copy buttons.
+//! The report as one page that needs no network, and reads well without its script.
 
 mod axes;
 mod cards;
 mod layers;
 mod matrix;
+mod nodes;
 mod pictures;
 mod plots;
 
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 use self::cards::Cards;
 use self::matrix::Matrix;
 use super::wording::{self, one_line, plain};
-use super::{Report, Status, clips, evidence, findings, rows};
+use super::{Cell, Graph, Report, Status, clips, evidence, findings, rows};
 
 /// What stands near the start of every such report.
 pub const OPENING: &str = "<title>ulpgate";
@@ -33,7 +34,7 @@ const TEMPLATE: &str = concat!(
     "</style>\n",
     include_str!("body.html"),
     "<script>",
-    include_str!("copy.js"),
+    include_str!("page.js"),
     "</script>\n</body>\n</html>\n",
 );
 
@@ -41,13 +42,19 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     let faults = findings::grouped(report);
     let cards = Cards::new(report, &faults);
     let matrix = Matrix::new(report, &cards);
+    let has_pattern = |cell: &&&Cell| cell.failure().is_some_and(|it| !it.pattern.is_empty());
+    let patterns =
+        Vec::from_iter(faults.iter().flatten().filter(has_pattern).map(|it| cards.of(it)));
     let faults: Vec<Vec<_>> =
         faults.iter().map(|cells| cells.iter().map(|cell| cards.of(cell)).collect()).collect();
+    let worst = findings::worst_first(report).first().copied();
     let page = json!({
         "passed": report.passed,
         "summary": wording::summary(report),
         "evidence": evidence::in_one_line(report).map(|line| one_line(&line)),
-        "worst": findings::worst_first(report).first().and_then(|cell| cards.of(cell)),
+        "worst": worst.and_then(|cell| cards.of(cell)),
+        "graph": worst.and_then(|cell| graph_around(report, cell)).map(nodes::of),
+        "patterns": patterns,
         "nearest": cards.nearest_to_its_limit().and_then(|cell| cards.of(cell)),
         "devices": devices(report),
         "warnings": lines(&report.about.warnings),
@@ -67,6 +74,15 @@ pub fn write(out: &mut dyn Write, report: &Report) -> Result<()> {
     let page = templates.get_template("page.html")?.render(Serde(page))?;
     // Escaping leaves control characters alone.
     Ok(out.write_all(plain(page.trim_start()).as_bytes())?)
+}
+
+/// That of the run in which a node was wrong.
+fn graph_around<'a>(report: &'a Report, node: &Cell) -> Option<&'a Graph> {
+    let is_its_run = |cell: &&Cell| {
+        (&cell.id.case, &cell.id.within) == (&node.id.case, &node.id.within)
+            && cell.running.devices[1] == node.running.devices[1]
+    };
+    report.failures().filter(is_its_run).find_map(|cell| cell.failure()?.graph.as_ref())
 }
 
 fn lines<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {

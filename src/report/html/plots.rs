@@ -13,11 +13,14 @@ const MOST_HINTS: usize = 64;
 pub fn of(metric: &Metric) -> Vec<Value> {
     let is_drawable = |it: &&Profile| it.bins_across > 0 && it.rows > 0 && it.columns > 0;
     let Some(profile) = metric.profile.as_ref().filter(is_drawable) else { return Vec::new() };
-    let plot = Plot { metric, profile };
-    let places =
-        if profile.worst_abs.len() > profile.bins_across { plot.map() } else { plot.series() };
-    let is_tensor = metric.kind() == MetricKind::Tensor && !profile.ulp_histogram.is_empty();
-    [places].into_iter().chain(is_tensor.then(|| plot.histogram())).collect()
+    let (plot, is_tensor) = (Plot { metric, profile }, metric.kind() == MetricKind::Tensor);
+    let measured = profile.measured.as_deref().filter(is_drawable).filter(|_| is_tensor);
+    let own = Plot { metric, profile: measured.unwrap_or(profile) };
+    let is_a_map = profile.worst_abs.len() > profile.bins_across;
+    let mut places = if is_a_map { own.map() } else { own.series() };
+    places["unmatched"] = measured.map(|_| plot.specks(is_a_map)).into();
+    let has_histogram = is_tensor && !profile.ulp_histogram.is_empty();
+    [places].into_iter().chain(has_histogram.then(|| plot.histogram())).collect()
 }
 
 /// The deviation that a limit allows, if that is the same for every value.
@@ -42,12 +45,26 @@ impl Plot<'_> {
         self.profile.worst_abs.iter().map(|&abs| f64::from(abs))
     }
 
+    /// A mark in each bin that has an unmatched pair, small enough to leave the rest to be seen.
+    fn specks(&self, is_a_map: bool) -> String {
+        let across = self.profile.bins_across;
+        let speck = |(bin, _): (usize, f64)| match is_a_map {
+            true => format!("M{}.3 {}.3h.4v.4h-.4z", bin % across, bin / across),
+            false => {
+                let width = 100.0 / across as f64;
+                format!("M{:.2} 0h{width:.2}v6h-{width:.2}z", bin as f64 * width)
+            }
+        };
+        self.abs().enumerate().filter(|&(_, abs)| abs >= f32::MAX.into()).map(speck).collect()
+    }
+
     /// Whether a bin holds a value that makes the metric fail.
     fn is_over(&self, bin: usize) -> bool {
         let Self { metric, profile } = self;
         metric.status.fails()
             && match profile.worst_share.get(bin) {
                 Some(&share) if metric.failing > 0 => share > 1.0,
+                None if metric.unmatched > 0 && metric.failing == metric.unmatched => false,
                 // The series fails as a whole, or its report is from a release without shares.
                 _ if metric.failing == 0 => true,
                 _ => f64::from(profile.worst_abs[bin]) > flat(&metric.limit).unwrap_or(0.0),
@@ -152,8 +169,8 @@ impl Plot<'_> {
         let unit = match self.metric.limit.ulp_width {
             _ if self.metric.is_integer => "distance".into(),
             Some(width) => format!("{width} ULP"),
-            // Only the 8-bit floats have no width that a rule could name.
-            None => "FP8 ULP".into(),
+            // Only the floats of a byte or less have no width that a rule could name.
+            None => "ULP".into(),
         };
         let labels = [(0, "1"), (5, "32"), (10, "1024"), (15, "32768"), (20, "1e6"), (25, "more")];
         let label = |(bin, text): (u64, &str)| tick(bin, counts.len() as u64, text.into());

@@ -10,7 +10,7 @@ use super::{Folder, newer};
 use crate::common::run;
 
 /// The library that plants the faults.
-fn library() -> &'static Path {
+pub fn library() -> &'static Path {
     static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
         // LD_PRELOAD cannot name a path with a space.
         let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("faults.so");
@@ -43,7 +43,9 @@ fn with_fault(device: &str, fault: &str) -> Folder {
 /// fault. Returns what the run printed.
 fn blames(fault: &str, op: &str, node: &str) -> crate::common::Ran {
     let folder = with_fault("CPU", fault);
-    let (ran, cells) = folder.report("run", 1);
+    let (ran, cells) = folder.report("run --html-out page.html", 1);
+    let page = std::fs::read_to_string(folder.0.path().join("page.html")).unwrap();
+    assert!(page.contains(&format!("class=\"fail first\" title=\"{op}, layer 0:")), "{page}");
     let blamed: Vec<&Value> = cells.iter().filter(|it| !it["divergence"].is_null()).collect();
     let [cell] = blamed[..] else { panic!("{}", ran.stdout) };
     assert_eq!([&cell["feature"], &cell["backend_b"]], [op, "port"], "{}", ran.stdout);

@@ -71,6 +71,11 @@ fn parse(mut input: impl BufRead) -> Result<ScoreLog> {
     // One read may give only a few bytes.
     let mut start = Vec::new();
     input.by_ref().take(1 << 12).read_to_end(&mut start)?;
+    let is_a_comment = |line: &&[u8]| line.trim_ascii_start().starts_with(b"//");
+    let comments = start.split_inclusive(|&byte| byte == b'\n').take_while(is_a_comment);
+    let rest = &start[comments.map(<[u8]>::len).sum()..];
+    // Above a CSV's header, such a line is a title.
+    let start = if rest.trim_ascii_start().starts_with(b"{") { rest } else { &start };
     let input = start.chain(input);
     match start.trim_ascii_start() {
         [] => bail!("the log is empty"),

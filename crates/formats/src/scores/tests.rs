@@ -336,3 +336,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn comments_above_a_json_log_are_passed_over() {
+    let clean = r#"{"frames": [{"frameNum": 0, "metrics": {"m": 1.5}}]}"#;
+    assert_eq!(log(&format!("// exported\r\n // by me\n{clean}")), log(clean));
+}

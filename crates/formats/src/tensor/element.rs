@@ -2,16 +2,14 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use half::f16;
+
+use super::Small;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
-    /// The FP8 with no infinities, whose largest value is 448.
-    E4m3,
-    E5m2,
+    Small(Small),
     F16,
     Bf16,
     F32,
@@ -28,57 +26,28 @@ pub enum Element {
 }
 
 impl Element {
-    pub const ALL: [Self; 15] = {
+    pub fn all() -> impl Iterator<Item = Self> {
         use Element::*;
-        [E4m3, E5m2, F16, Bf16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool]
-    };
+        let others = [F16, Bf16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Bool];
+        super::Small::ALL.map(Small).into_iter().chain(others)
+    }
 
     /// In bytes.
     pub fn size(self) -> usize {
         match self {
-            Self::E4m3 | Self::E5m2 | Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::Small(_) | Self::I8 | Self::U8 | Self::Bool => 1,
             Self::F16 | Self::Bf16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,
         }
     }
-
-    /// The value of each byte, for an FP8.
-    pub fn table(self) -> Option<&'static [f32; 256]> {
-        static E4M3: LazyLock<[f32; 256]> = LazyLock::new(|| std::array::from_fn(e4m3));
-        static E5M2: LazyLock<[f32; 256]> =
-            LazyLock::new(|| std::array::from_fn(|byte| f16::from_bits((byte as u16) << 8).into()));
-        match self {
-            Self::E4m3 => Some(&E4M3),
-            Self::E5m2 => Some(&E5M2),
-            _ => None,
-        }
-    }
-
-    /// For an FP8, the byte whose value is nearest.
-    pub fn nearest_byte(self, value: f64) -> Option<u8> {
-        let table = self.table()?;
-        let distance = |&byte: &u8| match f64::from(table[usize::from(byte)]) {
-            own if own.to_bits() == value.to_bits() || (own.is_nan() && value.is_nan()) => -1.0,
-            own => (own - value).abs(),
-        };
-        (0..=u8::MAX).min_by(|a, b| distance(a).total_cmp(&distance(b)))
-    }
-}
-
-/// Its bits, moved to their places in an f16, give its value over 2^8, subnormals included.
-fn e4m3(byte: usize) -> f32 {
-    let (sign, magnitude) = (byte as u16 & 0x80, byte as u16 & 0x7f);
-    let scaled = f16::from_bits(sign << 8 | magnitude << 7);
-    if magnitude == 0x7f { f32::NAN } else { f32::from(scaled) * 256.0 }
 }
 
 /// Recordings store these names.
 impl fmt::Display for Element {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.pad(match self {
-            Self::E4m3 => "f8_e4m3",
-            Self::E5m2 => "f8_e5m2",
+            Self::Small(small) => small.name(),
             Self::F16 => "f16",
             Self::Bf16 => "bf16",
             Self::F32 => "f32",
@@ -102,6 +71,8 @@ impl fmt::Display for Element {
 pub struct Dtype {
     pub element: Element,
     pub is_complex: bool,
+    /// Whether each byte holds two FP4 values.
+    pub has_nibbles: bool,
 }
 
 impl Dtype {
@@ -113,7 +84,7 @@ impl Dtype {
 
 impl From<Element> for Dtype {
     fn from(element: Element) -> Self {
-        Self { element, is_complex: false }
+        Self { element, is_complex: false, has_nibbles: false }
     }
 }
 
@@ -126,19 +97,24 @@ impl FromStr for Dtype {
         let words = [("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c")];
         let short =
             words.iter().fold(name.clone(), |name, (long, short)| name.replace(long, short));
-        let complex = |element| Some(Self { element, is_complex: true });
+        let complex = |element| Some(Self { is_complex: true, ..Self::from(element) });
+        // PyTorch's endings say that a type is finite, or has no sign.
+        let plain = short.trim_end_matches("fnu").trim_end_matches("fn");
+        let is_named = |known: &Element| {
+            let own = known.to_string();
+            own == plain || own.split_once('_').is_some_and(|(_, layout)| layout == plain)
+        };
         let known = match &*short {
             "c32" => complex(Element::F16),
             "c64" => complex(Element::F32),
             "c128" => complex(Element::F64),
-            "e4m3" | "f8_e4m3fn" => Some(Element::E4m3.into()),
-            "e5m2" => Some(Element::E5m2.into()),
-            _ => Element::ALL.into_iter().find(|known| known.to_string() == short).map(Self::from),
+            "f4_e2m1fn_x2" => Some(Self { has_nibbles: true, ..Element::U8.into() }),
+            _ => Element::all().find(is_named).map(Self::from),
         };
         known.with_context(|| {
             format!(
-                "the type {name:.40} is not read; e4m3, e5m2, f16, bf16, f32, f64, c32, c64, c128, \
-                 i8 to i64, u8 to u64 and bool are"
+                "the type {name:.40} is not read; f16, bf16, f32, f64, c32, c64, c128, i8 to i64, \
+                 u8 to u64, bool, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e8m0, e2m3, e3m2 and e2m1 are"
             )
         })
     }

@@ -9,6 +9,7 @@ mod raw;
 mod reader;
 mod safetensors;
 mod shards;
+mod small;
 mod strided;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ pub use self::raw::Raw;
 pub use self::reader::{Reader, Values};
 pub use self::safetensors::write_safetensors;
 pub use self::shards::Shards;
+pub use self::small::Small;
 use self::view::Step;
 
 /// What a file's only tensor is called where the format gives it no name.

@@ -26,6 +26,7 @@ impl Raw {
         };
         let shape =
             fit().with_context(|| format!("{}, {size} bytes of {dtype}", path.display()))?;
-        Ok(Tensor::stored_at(NAMELESS, shape, dtype.element, path, 0).in_parts(dtype.is_complex))
+        let tensor = Tensor::stored_at(NAMELESS, shape, dtype.element, path, 0);
+        Ok(tensor.in_parts(dtype.is_complex).in_nibbles(dtype.has_nibbles))
     }
 }

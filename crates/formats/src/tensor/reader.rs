@@ -13,7 +13,7 @@ use crate::positioned::PositionedFile;
 /// Every element, exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Values<'a> {
-    /// FP8, f16, bf16 and f32.
+    /// Floats of up to 32 bits.
     F32(&'a [f32]),
     F64(&'a [f64]),
     /// Integers, and booleans as 0 and 1.
@@ -148,6 +148,12 @@ impl Reader {
         Ok(bytes.len())
     }
 
+    /// Likewise the bits of a 16-bit type.
+    pub fn next_halves(&mut self, most: usize) -> Result<&[u16]> {
+        let length = self.load(most, cfg!(target_endian = "big"))?;
+        Ok(&cast_slice(&self.raw)[..length / 2])
+    }
+
     /// The next `most` elements, or all that remain.
     pub fn next(&mut self, most: usize) -> Result<Values<'_>> {
         let length = self.load(most, cfg!(target_endian = "big"))?;
@@ -158,8 +164,8 @@ impl Reader {
             Element::F64 => Values::F64(cast_slice(bytes)),
             Element::F16 => widen_floats(cast_slice::<_, f16>(bytes), &mut self.floats),
             Element::Bf16 => widen_floats(cast_slice::<_, bf16>(bytes), &mut self.floats),
-            Element::E4m3 | Element::E5m2 => {
-                let table = self.element.table().expect("each FP8 has a table");
+            Element::Small(small) => {
+                let table = small.table();
                 self.floats.clear();
                 self.floats.extend(bytes.iter().map(|&byte| table[usize::from(byte)]));
                 Values::F32(&self.floats)

@@ -145,10 +145,56 @@ fn fp8_has_the_values_of_its_specification() {
     let e5m2 = [two(-16), two(-13), 0.5, -4.0, 57344.0, f64::INFINITY, nan, nan, -0.0];
     assert_eq!(read("F8_E4M3"), format!("{e4m3:?}"));
     assert_eq!(read("F8_E5M2"), format!("{e5m2:?}"));
-    assert_eq!(
-        [-2.9, 1e9].map(|value| Element::E4m3.nearest_byte(value)),
-        [Some(0xc4), Some(0x7e)]
-    );
+    assert_eq!([-2.9, 1e9].map(|value| Small::E4m3.nearest_byte(value)), [0xc4, 0x7e]);
+}
+
+#[test]
+fn every_small_float_of_safetensors_is_read_and_written_again() {
+    let (two, nan) = (|power| 2f64.powi(power), f64::NAN);
+    let cases: [(&str, &[u8], [f64; 4]); 6] = [
+        ("F8_E4M3FNUZ", &[0x01, 0x40, 0xff, 0x80], [two(-10), 1.0, -240.0, nan]),
+        ("F8_E5M2FNUZ", &[0x01, 0x40, 0xff, 0x80], [two(-17), 1.0, -57344.0, nan]),
+        ("F8_E8M0", &[0x00, 0x7f, 0xfe, 0xff], [two(-127), 1.0, two(127), nan]),
+        ("F4", &[0x21, 0xf7], [0.5, 1.0, 6.0, -6.0]),
+        // The codes are 1, 8, 31 and 63.
+        ("F6_E2M3", &[0x01, 0xf2, 0xfd], [0.125, 1.0, 7.5, -7.5]),
+        ("F6_E3M2", &[0x01, 0xf2, 0xfd], [0.0625, 0.5, 28.0, -28.0]),
+    ];
+    for (dtype, bytes, expected) in cases {
+        let header = |end: usize| {
+            format!(r#"{{"w":{{"dtype":"{dtype}","shape":[2,2],"data_offsets":[0,{end}]}}}}"#)
+        };
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(&safetensors(&header(bytes.len()), bytes)).unwrap();
+        let mut copy = Vec::new();
+        write_safetensors(&mut copy, &open(file.path()).unwrap()).unwrap();
+        let theirs = ::safetensors::SafeTensors::deserialize(&copy).unwrap().tensor("w").unwrap();
+        assert_eq!((theirs.dtype().to_string(), theirs.data()), (dtype.into(), bytes));
+        assert_eq!(format!("{:?}", contents(&copy, 3).unwrap()[0].3), format!("{expected:?}"));
+        refused(&safetensors(&header(bytes.len() - 1), &bytes[1..]), "cut short");
+    }
+}
+
+#[test]
+fn a_copy_stays_complex_or_text() {
+    let plain = Tensor::from_values("plain", vec![1.0, 2.0]);
+    let complex = Tensor { name: "z".into(), is_complex: true, ..plain.clone() };
+    let text = Tensor { name: "label".into(), is_text: true, ..plain.clone() };
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    write_safetensors(&mut file, &[plain, complex, text]).unwrap();
+    let kinds = open(file.path()).unwrap().into_iter().map(|it| (it.is_complex, it.is_text));
+    assert_eq!(Vec::from_iter(kinds), [(false, false), (true, false), (false, true)]);
+}
+
+#[test]
+fn each_record_of_an_array_in_a_record_has_tensors_of_its_own() {
+    let descr = "[('p', [('x', '|i1'), ('y', '|i1')], (2,)), ('n', '|u1')]";
+    let found = contents(&npy(descr, "(2,)", &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]), 4).unwrap();
+    let found = Vec::from_iter(found.iter().map(|it| format!("{} {:?}", it.0, it.3)));
+    let expected =
+        "p.0.x [1.0, 6.0]; p.0.y [2.0, 7.0]; p.1.x [3.0, 8.0]; p.1.y [4.0, 9.0]; n [5.0, 10.0]";
+    assert_eq!(found.join("; "), expected);
+    refused(&npy("[('p', [('x', '|i1')], (9999999999,))]", "(0,)", &[]), "more than 65536 fields");
 }
 
 #[test]
@@ -198,7 +244,7 @@ fn what_cannot_be_read_is_named() {
     let one = |dtype, end| {
         format!(r#"{{"w":{{"dtype":"{dtype}","shape":[1],"data_offsets":[0,{end}]}}}}"#)
     };
-    refused(&safetensors(&one("F4", 1), &[0]), "the type f4 is not read");
+    refused(&safetensors(&one("F3", 1), &[0]), "the type f3 is not read");
     refused(&safetensors(&one("F32", 2), &[0; 2]), "2 bytes of the 4 described");
     refused(&safetensors(&one("F32", 4).replace("[0,", "[1,"), &[0; 4]), "header is not valid");
     refused(&[&[0xff; 8][..], b"{}"].concat(), "past the limit");

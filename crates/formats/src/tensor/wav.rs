@@ -1,4 +1,4 @@
-//! Uncompressed sound in RIFF, RF64 or BW64, as a tensor with a row for each channel.
+//! Sound in RIFF, RF64 or BW64, as a tensor with a row for each channel.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -11,6 +11,9 @@ use crate::positioned::PositionedFile;
 
 const INTEGERS: u16 = 1;
 const FLOATS: u16 = 3;
+/// The two laws of G.711, which give 16-bit samples.
+const A_LAW: u16 = 6;
+const MU_LAW: u16 = 7;
 /// The real format is then at the start of a GUID.
 const EXTENSIBLE: u16 = 0xfffe;
 /// What RF64 and a writer to a pipe put in place of a size.
@@ -54,9 +57,10 @@ fn samples(format: &[u8; 26], path: &Path, start: u64, size: u64) -> Result<Tens
     let word = |at: usize| u16::from_le_bytes([format[at], format[at + 1]]);
     let (channels, frame) = (u64::from(word(2)), u64::from(word(12)));
     let width = frame.checked_div(channels).filter(|width| width * channels == frame);
-    let element = match (if word(0) == EXTENSIBLE { word(24) } else { word(0) }, width) {
+    let coding = if word(0) == EXTENSIBLE { word(24) } else { word(0) };
+    let element = match (coding, width) {
         (INTEGERS, Some(1)) => Element::U8,
-        (INTEGERS, Some(2)) => Element::I16,
+        (INTEGERS, Some(2)) | (A_LAW | MU_LAW, Some(1)) => Element::I16,
         (INTEGERS, Some(3 | 4)) => Element::I32,
         (INTEGERS, Some(8)) => Element::I64,
         (FLOATS, Some(4)) => Element::F32,
@@ -68,19 +72,36 @@ fn samples(format: &[u8; 26], path: &Path, start: u64, size: u64) -> Result<Tens
     let name = format!("samples at {} Hz", u32::from_le_bytes(format.as_chunks().0[1]));
     let shape = vec![channels, size / frame];
     let tensor = Tensor::stored_at(&name, shape.clone(), element, path, start);
-    if width != Some(3) {
+    let width = (frame / channels) as usize;
+    if width == element.size() {
         return Ok(tensor.with_strides(&[1, channels]));
     }
     let bytes = Tensor::stored_at("", vec![size], Element::U8, path, start);
     let widen = move |to: &Path| {
         let (mut reader, mut out) = (bytes.reader()?, BufWriter::new(File::create(to)?));
-        while let samples @ [_, ..] = reader.next_bytes(3 << 14)?.as_chunks().0 {
-            for &[low, middle, high] in samples {
-                out.write_all(&(i32::from_le_bytes([0, low, middle, high]) >> 8).to_le_bytes())?;
+        while let samples @ [_, ..] = reader.next_bytes(3 << 14)? {
+            for sample in samples.chunks(width) {
+                let value = match *sample {
+                    [low, middle, high] => i32::from_le_bytes([0, low, middle, high]) >> 8,
+                    _ => expanded(sample[0], coding),
+                };
+                out.write_all(&value.to_le_bytes()[..element.size()])?;
             }
         }
         out.flush()?;
         Ok(Tensor::stored_at("", tensor.shape.clone(), element, to, 0).with_strides(&[1, channels]))
     };
     Ok(Tensor::new(name, shape, element, Place::deferred(widen)))
+}
+
+/// A byte of either law is a sign, a segment and one of its sixteen steps, with some bits inverted.
+fn expanded(byte: u8, law: u16) -> i32 {
+    let code = i32::from(byte ^ if law == A_LAW { 0x55 } else { 0x7f });
+    let (segment, step) = (code >> 4 & 7, code & 15);
+    let size = match (law, segment) {
+        (A_LAW, 0) => 16 * step + 8,
+        (A_LAW, _) => (16 * step + 264) << (segment - 1),
+        _ => ((8 * step + 132) << segment) - 132,
+    };
+    if code & 0x80 == 0 { -size } else { size }
 }

@@ -156,6 +156,17 @@ impl Clip {
 
     /// Fills `samples` with one plane, at 16 bits a sample whatever the depth.
     pub fn read_plane(&self, frame: usize, plane: usize, samples: &mut [u16]) -> Result<()> {
+        self.read_plane_by(frame, plane, samples, widen)
+    }
+
+    /// The same, with a [`widen`] that the caller has compiled for its processor.
+    pub fn read_plane_by(
+        &self,
+        frame: usize,
+        plane: usize,
+        samples: &mut [u16],
+        widen: impl Fn(&[u8], &mut [u16]),
+    ) -> Result<()> {
         // A piece at a time, so that each is checked or widened while it is still in the cache.
         const PIECE: usize = 1 << 16;
         let mut skip = self.geometry.bytes_of_planes(plane);
@@ -164,7 +175,7 @@ impl Clip {
             if self.geometry.bit_depth == 8 {
                 let narrow = &mut narrow[..piece.len()];
                 self.read_stored(frame, skip, narrow)?;
-                piece.iter_mut().zip(&*narrow).for_each(|(wide, &byte)| *wide = byte.into());
+                widen(narrow, piece);
             } else {
                 self.read_stored(frame, skip, bytemuck::cast_slice_mut(piece))?;
                 piece.iter_mut().for_each(|sample| *sample = u16::from_le(*sample));
@@ -172,6 +183,13 @@ impl Clip {
             skip += piece.len() * self.geometry.sample_bytes();
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+pub fn widen(bytes: &[u8], samples: &mut [u16]) {
+    for (wide, &byte) in samples.iter_mut().zip(bytes) {
+        *wide = byte.into();
     }
 }
 

@@ -115,8 +115,9 @@ impl Tensor {
 
     pub fn kind(&self) -> Option<TensorType> {
         match StoredType::from_id(self.type_id) {
+            // No bound is known for how backends compute in FP8.
+            StoredType::Known(TensorType::F8_E4M3) | StoredType::Unknown(_) => None,
             StoredType::Known(kind) => Some(kind),
-            StoredType::Unknown(_) => None,
         }
     }
 

@@ -17,7 +17,7 @@ use super::session::Watcher;
 use crate::findings::{Drift, Place};
 
 /// Two sound runs may be this many times the noise apart, or twice the noise and [`SLACK`] more,
-/// whichever is less. `research/graph-nodes.md` has the measurements.
+/// whichever is less. `research/bounds.md` has the measurements.
 const MARGIN: f64 = 20.0;
 const SLACK: f64 = 0.02;
 /// Zeros are 1 away from any logits, so no limit may come near that.

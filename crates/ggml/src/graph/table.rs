@@ -53,6 +53,7 @@ impl Table {
             differing: 0,
             max_abs: 0.0,
             max_nmse: 0.0,
+            layers: Vec::new(),
             first: nodes.describe(at.0, at.1, true),
             worst: None,
             first_failure: None,
@@ -67,6 +68,10 @@ impl Table {
         row.outside += fit.outside;
         row.max_abs = row.max_abs.max(fit.max_abs);
         row.left_out += fit.left_out;
+        match row.layers.iter_mut().find(|(layer, _)| *layer == at.1) {
+            Some((_, most)) => *most = most.max(fit.share()),
+            None => row.layers.push((at.1, fit.share())),
+        }
         if fit.error() > row.error {
             (row.arithmetic, row.error) = (fit.arithmetic.into(), fit.error());
         }

@@ -5,7 +5,7 @@ use super::{Decoy, Decoys, Trial};
 use crate::limit::{share, shortfall};
 use crate::rows::RowFindings;
 use crate::tally::Float;
-use crate::{Fp8, Limit, UlpWidth, ulp_distance};
+use crate::{Limit, SmallFloat, UlpWidth, ulp_distance};
 
 /// Past this share of the limit, no lucky order of the reference would pass either.
 const BY_FAR: f64 = 16.0;
@@ -21,7 +21,7 @@ const FAINT: f64 = 1e-9;
 pub struct Steps {
     /// What ULP count in.
     pub width: UlpWidth,
-    pub fp8: Option<Fp8>,
+    pub small: Option<SmallFloat>,
     /// The narrower of the two sides' types.
     pub coarsest: UlpWidth,
     pub decimals: Option<u32>,
@@ -30,7 +30,7 @@ pub struct Steps {
 
 impl Steps {
     pub fn ulp(&self, a: f64, b: f64) -> f64 {
-        self.fp8.map_or_else(|| ulp_distance(a, b, self.width), |fp8| fp8.distance(a, b))
+        self.small.map_or_else(|| ulp_distance(a, b, self.width), |small| small.distance(a, b))
     }
 
     /// The share of `limit` that `b` would use in the place of `a`.
@@ -45,7 +45,7 @@ impl Steps {
         let is_widened = range.iter().all(|&end| f64::from(end as f32) == end)
             && range.iter().any(|end| end.fract() != 0.0);
         let relative = match self.coarsest {
-            _ if self.fp8.is_some() => 0.25,
+            _ if self.small.is_some() => 0.25,
             UlpWidth::Bf16 => 1.0 / 16.0,
             UlpWidth::F16 => 1.0 / 64.0,
             UlpWidth::F64 if !is_widened => 1e-10,

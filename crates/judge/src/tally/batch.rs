@@ -3,27 +3,30 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::{Deviation, Masks, Profile, Tally, UlpWidth, differ_in_kind, quiet};
+use super::quiet::{self, Bits, Scale};
+use super::{Deviation, Masks, Profile, Tally, UlpWidth, differ_in_kind};
 use crate::ulp::finite_distance;
 
 /// Small enough for all of a batch's columns to stay in the first-level cache.
 pub const BATCH: usize = 512;
 
 /// Room for what is measured of each pair.
+#[repr(C, align(64))]
 pub struct Columns {
     reference: [f64; BATCH],
     abs: [f64; BATCH],
     ulp: [f64; BATCH],
     used: [f64; BATCH],
+    steps: [u32; BATCH],
     /// The histogram's bin, or `SAME`.
     bin: [u8; BATCH],
     /// Both sides with zeros for the pairs that are not measured, in either type.
     blanked: Vec<[f64; BATCH]>,
     is_out: [bool; BATCH],
-    quiet: quiet::Room,
+    pub(super) quiet: quiet::Room,
 }
 
-pub const SAME: u8 = u8::MAX;
+const SAME: u8 = u8::MAX;
 
 impl Columns {
     pub fn new() -> Self {
@@ -37,6 +40,7 @@ impl Columns {
             bin,
             blanked,
             is_out: [false; BATCH],
+            steps: [0; BATCH],
             quiet: quiet::Room::new(),
         }
     }
@@ -156,8 +160,17 @@ impl Tally {
     #[inline(always)]
     pub(super) fn add_batch<T: Float>(&mut self, a: &[T], b: &[T], room: &mut Columns) {
         let is_f32 = size_of::<T>() == size_of::<f32>();
-        if is_f32 && self.add_if_quiet(cast_slice(a), cast_slice(b), &mut room.quiet) {
-            return self.decoys.add_all(a, b, &self.limit, &self.steps);
+        // A bf16 is an f32 with sixteen digits fewer.
+        let shift = [(UlpWidth::F32, 0), (UlpWidth::Bf16, 16)];
+        if let Some((_, shift)) = shift.into_iter().find(|it| is_f32 && it.0 == self.steps.width)
+            && self.may_be_quiet(&mut room.quiet)
+        {
+            let steps = u32::distances(cast_slice(a), cast_slice(b), &mut room.steps);
+            let (sides, largest) = ([a, b].map(cast_slice), f32::from_bits(steps.largest));
+            let scale = Scale { per_binade: UlpWidth::F32.steps_per_binade() as u32, shift };
+            if self.add_if_quiet(sides, (&steps, largest), scale, &mut room.quiet) {
+                return;
+            }
         }
         let (first, masks) = (self.found.compared + self.skipped, self.masks);
         let plain = all_are([a, b], Masks::is_small) || {
@@ -221,19 +234,9 @@ impl Tally {
         if broken == 0 {
             return;
         }
-        let far = f64::INFINITY;
-        if found.unmatched == 0 {
-            let at = abs.iter().position(|&abs| abs > 0.0).unwrap_or(0);
-            let (index, a, b) = (first + at as u64, a[at].into(), b[at].into());
-            found.worst = Some(Deviation { index, a, b, abs: far, ulp: far, share: far });
-        }
-        found.unmatched += broken;
-        found.failing += broken;
-        (found.max_abs, found.max_ulp, found.max_rel) = (far, far, far);
-        let profile = found.profile.get_or_insert_with(|| Profile::new(&self.shape));
-        profile.ulp_histogram.last_mut().into_iter().for_each(|furthest| *furthest += broken);
-        map_largest(profile, first, abs, false);
-        map_largest(profile, first, abs, true);
+        let at = abs.iter().position(|&abs| abs > 0.0).unwrap_or(0);
+        let places = self.note_unmatched(first + at as u64, [a[at].into(), b[at].into()], broken);
+        map_largest(places, first, abs, false);
     }
 
     #[inline(always)]
@@ -403,7 +406,7 @@ fn largest(values: &[f64]) -> f64 {
 
 /// A pass for each bin in use is quicker than an increment for each value.
 #[inline(always)]
-pub fn count_bins(histogram: &mut [u64], bins: &[u8]) {
+fn count_bins(histogram: &mut [u64], bins: &[u8]) {
     let lowest = bins.iter().fold(SAME, |lowest, &bin| lowest.min(bin));
     let after_highest = bins.iter().fold(0, |after: u8, &bin| after.max(bin.wrapping_add(1)));
     for wanted in lowest..after_highest {

@@ -82,8 +82,11 @@ fn quiet_batches_miss_no_record() {
         Limit { abs: Some(1e-5), rel: Some(1e-6), ..exact },
         Limit { atol: Some(1e-44), rtol: Some(9e-7), ..exact },
         Limit { abs: Some(1e300), ..exact },
+        Limit { ulp: Some(9.0), ..exact },
+        Limit { ulp: Some(4.0), rel: Some(2e-7), ..exact },
+        Limit { ulp: Some(1.0), ulp_width: Some(Bf16), ..exact },
     ];
-    for (seed, limit) in (0..48).zip(limits.iter().cycle()) {
+    for (seed, limit) in (0..84).zip(limits.iter().cycle()) {
         let mut random = SplitMix64::seed_from_u64(seed);
         let least = [0x3F00_0000, 0x0000_0100, 0x0200_0000][seed as usize % 3];
         let pair = |_| {
@@ -100,4 +103,63 @@ fn quiet_batches_miss_no_record() {
         let (a, b): (Vec<_>, Vec<_>) = (0..20_000).map(pair).unzip();
         check(|| Tally::new(limit, F32, &[20, 1000]), &a, &b, 700);
     }
+}
+
+/// With so few digits, nearly every batch has a pair that ties with each record.
+#[test]
+fn halves_find_what_single_pairs_do() {
+    fn check<T: Half + Into<f64>>(limit: &Limit, shape: &[u64], bits: &[Vec<u16>; 2]) {
+        let [a, b] = bits.each_ref().map(|side| bytemuck::cast_slice::<_, T>(side));
+        let [mut singly, mut together] = [(); 2].map(|()| Tally::new(limit, T::WIDTH, shape));
+        a.iter().zip(b).for_each(|(&a, &b)| singly.add(Into::<f64>::into(a), Into::<f64>::into(b)));
+        together.add_halves(&a[..700], &b[..700]);
+        together.add_halves(&a[700..], &b[700..]);
+        assert_eq!(format!("{:?}", together.finish()), format!("{:?}", singly.finish()));
+    }
+    let exact = Limit::exact();
+    let limits = [
+        exact,
+        Limit { ulp: Some(4.0), ..exact },
+        Limit { ulp: Some(1e5), ..exact },
+        Limit { ulp: Some(1e9), ulp_width: Some(F32), ..exact },
+        Limit { abs: Some(0.5), ..exact },
+        Limit { rel: Some(0.04), ulp: Some(2.0), ..exact },
+        Limit { atol: Some(1e-6), rtol: Some(0.05), ..exact },
+    ];
+    for (seed, limit) in (0..105).zip(limits.iter().cycle()) {
+        let mut random = SplitMix64::seed_from_u64(seed);
+        let least = [0x3800, 0, 0x0300][seed as usize % 3];
+        let pair = |_| {
+            let (value, roll) = (
+                least + (random.next_u32() as u16 & [0x87FF, 0x800F][seed as usize % 4 / 3]),
+                random.next_u32(),
+            );
+            let near = match roll % 3000 {
+                0 if seed % 5 > 0 => value + 4 + (roll >> 31) as u16 * u16::from(seed % 5 == 1),
+                1 if seed % 5 == 2 => value + (1 << ((roll >> 16) % 12)),
+                2 if seed % 5 == 3 => [value ^ 0x8000, 0x7FFF][(roll >> 31) as usize],
+                _ => value + (roll >> 16) as u16 % 4,
+            };
+            (value, near)
+        };
+        let bits: (Vec<_>, Vec<_>) = (0..38_400).map(pair).unzip();
+        let (bits, shape) = (bits.into(), [[2, 19_200], [12_800, 3]][seed as usize % 2]);
+        check::<half::f16>(limit, &shape, &bits);
+        check::<half::bf16>(limit, &shape, &bits);
+    }
+}
+
+#[test]
+fn a_nan_hides_no_wrong_row() {
+    let reference = Vec::from_iter((0..64).map(f64::from));
+    let mut candidate = reference.clone();
+    candidate[40..48].iter_mut().for_each(|value| *value *= 2.0);
+    (candidate[3], candidate[41]) = (f64::NAN, f64::NAN);
+    let mut tally = Tally::new(&Limit::exact().or_abs(0.1), F64, &[8, 8]);
+    tally.add_floats(&reference, &candidate);
+    let found = tally.finish();
+    assert_eq!([found.worst, found.worst_measured].map(|it| it.unwrap().index), [3, 47]);
+    assert_eq!((found.failing, found.unmatched), (9, 2));
+    let profile = found.profile.unwrap();
+    assert_eq!([profile.worst_abs[3], profile.measured.unwrap().worst_abs[3]], [f32::MAX, 0.0]);
 }

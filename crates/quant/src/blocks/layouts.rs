@@ -167,7 +167,9 @@ pub fn strip(kind: TensorType, block: &[u8], s: usize, books: &Codebooks) -> Str
             });
             scaled(f16::from_bits(scale as u16).to_f32_const() / 8.0, odd(step), codes)
         }
-        F32 | F16 | BF16 | F64 | I8 | I16 | I32 | I64 => unreachable!("{kind} has no blocks"),
+        F32 | F16 | BF16 | F8_E4M3 | F64 | I8 | I16 | I32 | I64 => {
+            unreachable!("{kind} has no blocks")
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod layouts;
 
 use half::{bf16, f16};
 use ulpgate_formats::gguf::TensorType::{self, *};
+use ulpgate_formats::tensor::Small;
 
 pub use self::codebooks::{CODEBOOKS, Codebooks};
 pub use self::layouts::strip;
@@ -64,7 +65,7 @@ pub fn unpack(level: Level, kind: TensorType, bytes: &[u8], strips: &mut Vec<Str
         ($($name:ident)*) => {
             match kind {
                 $($name => vectorized!(level, unpack_as($name, bytes, strips, books)),)*
-                F32 | F16 | BF16 | F64 | I8 | I16 | I32 | I64 => unreachable!("{kind} has no blocks"),
+                F32 | F16 | BF16 | F8_E4M3 | F64 | I8 | I16 | I32 | I64 => unreachable!("{kind} has no blocks"),
             }
         };
     }
@@ -88,6 +89,7 @@ pub fn plain(kind: TensorType, bytes: &[u8]) -> f32 {
         F16 => read::<f16>(bytes).to_f32_const(),
         // `half` would quieten a signalling NaN, and ggml does not.
         BF16 => f32::from_bits(u32::from(read::<bf16>(bytes).to_bits()) << 16),
+        F8_E4M3 => Small::E4m3.table()[usize::from(bytes[0])],
         F64 => read::<f64>(bytes) as f32,
         I8 => read::<i8>(bytes).into(),
         I16 => read::<i16>(bytes).into(),

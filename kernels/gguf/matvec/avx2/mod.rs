@@ -47,7 +47,7 @@ pub fn kernel_for(level: Level, kind: TensorType) -> Option<Kernel> {
         IQ2_S => grids::iq2_s,
         IQ3_XXS => grids::iq3_xxs,
         IQ3_S => grids::iq3_s,
-        F64 | I8 | I16 | I32 | I64 => return None,
+        F8_E4M3 | F64 | I8 | I16 | I32 | I64 => return None,
     };
     (level.instructions() != Instructions::Baseline).then_some(Kernel(kernel))
 }

@@ -1,9 +1,12 @@
 //! The type of an array's items: a number, a word, a time, or a record of such fields.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::tensor::Element;
+use crate::tensor::{Element, Small};
+
+/// An array of records in a record gives a tensor for each of their fields.
+const MOST_FIELDS: usize = 1 << 16;
 
 /// A part of each item that has one plain type.
 pub struct Field {
@@ -37,17 +40,23 @@ pub fn fields(descr: &Value) -> Result<(Vec<Field>, u64)> {
         }
         let (inner, each) = fields(&entry[1]).with_context(|| format!("field {name:.60}"))?;
         let axes: Vec<u64> = match entry.get(2) {
-            Some(_) if entry[1].is_array() => bail!("field {name:.60} is an array of records"),
             Some(axes) => serde_json::from_value(axes.clone()).context("a field has no shape")?,
             None => Vec::new(),
         };
-        all.extend(inner.into_iter().map(|field| Field {
-            suffix: format!(".{name}{}", field.suffix),
-            offset: size.saturating_add(field.offset),
-            shape: [&axes[..], &field.shape].concat(),
-            ..field
-        }));
-        size = size.saturating_add(axes.into_iter().fold(each, u64::saturating_mul));
+        let count = axes.iter().copied().fold(1, u64::saturating_mul);
+        let has_records = entry[1].is_array() && !axes.is_empty();
+        let (copies, axes) = if has_records { (count, Vec::new()) } else { (1, axes) };
+        for copy in (0..copies).take_while(|_| !inner.is_empty()) {
+            ensure!(all.len() < MOST_FIELDS, "it has more than {MOST_FIELDS} fields");
+            let name = if has_records { format!("{name}.{copy}") } else { name.into() };
+            all.extend(inner.iter().map(|field| Field {
+                suffix: format!(".{name}{}", field.suffix),
+                offset: size.saturating_add(copy.saturating_mul(each)).saturating_add(field.offset),
+                shape: [&axes[..], &field.shape].concat(),
+                ..*field
+            }));
+        }
+        size = size.saturating_add(count.saturating_mul(each));
     }
     Ok((all, size))
 }
@@ -82,16 +91,16 @@ fn plain(descr: &str) -> Result<Field> {
         ("M" | "m", rest) => {
             rest.strip_prefix('8').map(|unit| Field { suffix: unit.into(), ..of(Element::I64) })
         }
-        _ => Element::ALL.into_iter().find(|&it| type_code(it) == Some(code)).map(of),
+        _ => Element::all().find(|&it| type_code(it) == Some(code)).map(of),
     };
     field.with_context(|| format!("its type {descr:.40} is not read; {}", advice(code)))
 }
 
 pub fn type_code(element: Element) -> Option<&'static str> {
     Some(match element {
-        Element::E4m3 | Element::Bf16 => return None,
         // Of the types that ml_dtypes adds, only this one has a code of its own.
-        Element::E5m2 => "f1",
+        Element::Small(Small::E5m2) => "f1",
+        Element::Small(_) | Element::Bf16 => return None,
         Element::F16 => "f2",
         Element::F32 => "f4",
         Element::F64 => "f8",

@@ -1,5 +1,4 @@
-//! NumPy's format for arrays. The header's text is read here rather than by `npyz`, whose unchecked
-//! arithmetic panics on a shape that overflows.
+//! NumPy's format for arrays. The crate `npyz` would panic on a shape that overflows.
 
 mod descr;
 

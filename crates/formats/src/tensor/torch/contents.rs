@@ -261,7 +261,7 @@ impl Walk<'_, '_> {
         let dtype = dtype.unwrap_or(storage.dtype);
         let offset = pickle.count(of[1]).context(ODD)?.saturating_mul(dtype.size());
         let view = View { name: name.into(), dtype, offset, shape, strides };
-        view.of((self.storages)(storage.key)?)
+        Ok(view.of((self.storages)(storage.key)?)?.in_nibbles(dtype.has_nibbles))
     }
 }
 

@@ -1,5 +1,5 @@
 //! ggml's ops in f64, each value with how far a sound kernel may be from it.
-//! `research/graph-nodes.md` derives the bounds.
+//! `research/bounds.md` derives the bounds.
 
 mod arithmetic;
 mod attention;

@@ -20,3 +20,17 @@ function unfold() {
 }
 addEventListener("hashchange", unfold);
 unfold();
+// A browser would break a line inside 1e-4.
+const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+const found = [];
+while (texts.nextNode()) found.push(texts.currentNode);
+for (let text of found.filter((text) => !text.parentNode.closest("script, svg, .command"))) {
+  for (let number; (number = /-?[\d.]+e-\d+/.exec(text.data)); ) {
+    const own = text.splitText(number.index);
+    text = own.splitText(number[0].length);
+    const whole = document.createElement("span");
+    whole.className = "number";
+    own.replaceWith(whole);
+    whole.append(own);
+  }
+}
