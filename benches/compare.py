@@ -75,8 +75,8 @@ def main() -> None:
         commands = {"2 x 512 MiB, only reading": [*python, READ, "a.npy", "equal.npy"]}
         for kind in ("equal", "noisy"):
             pair = ["a.npy", f"{kind}.npy"]
-            limits = ["--tolerance-rel", "1e-6", "--tolerance-abs", "1e-9"]
-            commands[f"2 x 512 MiB, {kind}: ulpgate"] = [*compare, *pair, *limits]
+            for limit in ("--atol 1e-9 --rtol 1e-6", "--tolerance-ulp 4"):
+                commands[f"2 x 512 MiB, {kind}: {limit}"] = [*compare, *pair, *limit.split()]
             commands[f"2 x 512 MiB, {kind}: numpy"] = [*python, ALLCLOSE, *pair]
         for frames in (20_000, 200_000):
             pair = [f"a{frames}.json", f"b{frames}.json"]
@@ -88,7 +88,7 @@ def main() -> None:
     print("| Work | CPU s | Wall s | Peak MiB |\n|---|---|---|---|")
     for name, results in zip(commands, zip(*runs, strict=True), strict=True):
         cpu, wall, peak = map(min, zip(*results, strict=True))
-        print(f"| {name} | {cpu:.2f} | {wall:.2f} | {peak:.0f} |")
+        print(f"| {name} | {cpu:.3f} | {wall:.3f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

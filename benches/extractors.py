@@ -48,7 +48,7 @@ def main() -> None:
     for flag in ["--engine", "--netflix", "--fork", "--ref", "--dist", "--models"]:
         parser.add_argument(flag, required=True)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--cpumask", default="48", help="48 holds both sides to AVX2; 0 does not")
+    parser.add_argument("--cpumask", default="0", help="48 holds both sides to AVX2")
     parser.add_argument("only", nargs="*", default=EXTRACTORS + MODELS)
     args = parser.parse_args()
     frames = Path(args.ref).stat().st_size // FRAME_BYTES

@@ -40,6 +40,7 @@ pub trait Extractor: Sized + Sync + 'static {
         _clips: &ClipPair,
         _frame: usize,
         _level: Level,
+        _scratch: &mut Self::Scratch,
     ) -> Option<Result<Self::Totals>> {
         None
     }
@@ -110,6 +111,9 @@ pub fn require_size(geometry: &Geometry, width: usize, height: usize) -> Result<
 /// One thread's way to measure frames on the host.
 pub type HostTwin<'a> = Box<dyn FnMut(&HostWindow) -> Vec<f64> + 'a>;
 
+/// Likewise from a frame's number, if the extractor can read that frame by itself.
+pub type StreamedTwin<'a> = Box<dyn FnMut(usize) -> Option<Result<Vec<f64>>> + 'a>;
+
 /// What is left for the host of a frame that the device has measured.
 pub type Finish<'a> = Box<dyn FnOnce() -> Vec<f64> + Send + 'a>;
 
@@ -118,7 +122,7 @@ pub trait Measure: Sync {
     fn needs(&self) -> Needs;
     /// The `cpu` twin at a level, or with none the scalar one.
     fn on_host(&self, level: Option<Level>) -> HostTwin<'_>;
-    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<f64>>>;
+    fn streamed<'a>(&'a self, clips: &'a ClipPair, level: Level) -> StreamedTwin<'a>;
     fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Finish<'_>>;
     fn scores(&self, frames: &[Vec<f64>]) -> Scores;
 }
@@ -138,8 +142,12 @@ impl<E: Extractor> Measure for E {
         })
     }
 
-    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<f64>>> {
-        Some(Extractor::streamed(self, clips, frame, level)?.map(|totals| self.finish(totals)))
+    fn streamed<'a>(&'a self, clips: &'a ClipPair, level: Level) -> StreamedTwin<'a> {
+        let mut scratch = E::Scratch::default();
+        Box::new(move |frame| {
+            let totals = Extractor::streamed(self, clips, frame, level, &mut scratch)?;
+            Some(totals.map(|totals| self.finish(totals)))
+        })
     }
 
     fn on_device(&self, window: &DeviceWindow, device: &Device) -> Result<Finish<'_>> {

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use ulpgate_formats::video::{Clip, ClipPair};
+use ulpgate_formats::video::{Clip, ClipPair, widen};
 
 use super::Measured;
 use super::extractor::{HostTwin, Measure, Needs};
 use super::frame::{Frame, HostWindow, Plane};
-use crate::backend::Level;
+use crate::backend::{Level, vectorized};
 
 /// Long enough that rereading a run's history costs little, short enough to share out evenly.
 const LONGEST_RUN: usize = 32;
@@ -32,13 +32,13 @@ pub fn measure(
     let next = AtomicUsize::new(0);
     let work = || -> Result<Vec<(usize, usize, Vec<f64>)>> {
         let mut twins: Vec<HostTwin<'_>> = measures.iter().map(|m| m.on_host(level)).collect();
-        let mut reader = Reader::new(clips, Needs::of(measures));
+        let alone = level.filter(|_| measures.len() == 1);
+        let mut streamed = alone.map(|level| measures[0].streamed(clips, level));
+        let mut reader = Reader::new(clips, Needs::of(measures), level);
         let mut results = Vec::new();
         while let Some(task) = tasks.get(next.fetch_add(1, Ordering::Relaxed)) {
             for frame in task.frames.clone() {
-                if let (&[alone], Some(level)) = (measures, level)
-                    && let Some(numbers) = alone.streamed(clips, frame, level)
-                {
+                if let Some(numbers) = streamed.as_mut().and_then(|twin| twin(frame)) {
                     results.push((0, frame, numbers?));
                     continue;
                 }
@@ -77,14 +77,15 @@ fn divide(frames: usize, measures: usize, threads: usize) -> Vec<Task> {
 struct Reader<'a> {
     clips: &'a ClipPair,
     needs: Needs,
+    level: Option<Level>,
     window: HostWindow,
     started: bool,
 }
 
 impl<'a> Reader<'a> {
-    fn new(clips: &'a ClipPair, needs: Needs) -> Self {
+    fn new(clips: &'a ClipPair, needs: Needs, level: Option<Level>) -> Self {
         let frames = (0..=needs.history).map(|_| Frame::default()).collect();
-        Self { clips, needs, window: HostWindow { number: 0, frames }, started: false }
+        Self { clips, needs, level, window: HostWindow { number: 0, frames }, started: false }
     }
 
     fn window_at(&mut self, frame: usize) -> Result<&HostWindow> {
@@ -95,19 +96,31 @@ impl<'a> Reader<'a> {
         self.started = true;
         for number in first..=frame {
             let slot = self.window.advance(number);
-            read(&self.clips.reference, number, self.needs, &mut slot.reference)?;
+            read(&self.clips.reference, number, self.needs, self.level, &mut slot.reference)?;
             if self.needs.distorted {
-                read(&self.clips.distorted, number, self.needs, &mut slot.distorted)?;
+                read(&self.clips.distorted, number, self.needs, self.level, &mut slot.distorted)?;
             }
         }
         Ok(&self.window)
     }
 }
 
-fn read(clip: &Clip, frame: usize, needs: Needs, planes: &mut [Plane; 3]) -> Result<()> {
+fn read(
+    clip: &Clip,
+    frame: usize,
+    needs: Needs,
+    level: Option<Level>,
+    planes: &mut [Plane; 3],
+) -> Result<()> {
     needs.planes(&clip.geometry()).try_for_each(|plane| {
         let (width, height) = clip.geometry().plane_size(plane);
         planes[plane].resize(width, height);
-        clip.read_plane(frame, plane, &mut planes[plane].samples)
+        let samples = &mut planes[plane].samples;
+        match level {
+            None => clip.read_plane(frame, plane, samples),
+            Some(level) => clip.read_plane_by(frame, plane, samples, |bytes, out| {
+                vectorized!(level, widen(bytes, out));
+            }),
+        }
     })
 }

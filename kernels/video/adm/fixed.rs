@@ -1,4 +1,4 @@
-//! The fixed-point arithmetic that defines `adm`. `research/adm.md` bounds every value.
+//! The fixed-point arithmetic that defines `adm`. `research/extractors.md` bounds every value.
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};

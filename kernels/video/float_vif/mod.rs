@@ -1,4 +1,4 @@
-//! Visual information fidelity in floating point. See `research/vif.md`.
+//! Visual information fidelity in floating point. See `research/extractors.md`.
 
 pub mod gaussian;
 mod information;

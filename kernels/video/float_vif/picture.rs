@@ -117,6 +117,37 @@ impl Sampler {
         }
     }
 
+    /// Adds `tap` times row `y` to `sums`. `line` is only room to work in.
+    #[inline(always)]
+    pub fn add_row(
+        &self,
+        picture: &Picture,
+        y: usize,
+        tap: f32,
+        line: &mut [f32],
+        sums: &mut [f32],
+    ) {
+        let sums = &mut sums[..self.width];
+        match (&self.resampling, picture.less) {
+            (Some(resampling), _) => {
+                self.resample_row(resampling, picture, 0, y, line);
+                sums.iter_mut().zip(line).for_each(|(sum, value)| *sum += tap * *value);
+            }
+            (None, Some(less)) => {
+                for ((sum, &sample), &less) in
+                    sums.iter_mut().zip(picture.plane.row(y)).zip(less.row(y))
+                {
+                    *sum += tap * self.steps(sample, less.into());
+                }
+            }
+            (None, None) => {
+                for (sum, &sample) in sums.iter_mut().zip(picture.plane.row(y)) {
+                    *sum += tap * self.steps(sample, self.grey);
+                }
+            }
+        }
+    }
+
     pub fn on(&self, device: &Device, picture: &Picture<DevicePlane>) -> Result<DevicePicture> {
         let mut result = DevicePicture {
             plane: *picture.plane,

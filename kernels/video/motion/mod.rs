@@ -1,5 +1,6 @@
 //! How much the reference moves: the mean of the blurred difference between its frames.
 
+mod paired;
 mod scalar;
 mod simd;
 
@@ -55,7 +56,7 @@ impl Extractor for Motion {
 
     /// The sum of the blurred difference's magnitudes, in 1/256 of an 8-bit step.
     type Totals = u64;
-    type Scratch = Vec<i32>;
+    type Scratch = paired::Scratch;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         require_size(geometry, 3, 3)?;
@@ -82,9 +83,13 @@ impl Extractor for Motion {
         })
     }
 
-    fn simd(&self, window: &HostWindow, level: Level, row: &mut Vec<i32>) -> u64 {
+    fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Self::Scratch) -> u64 {
         self.compared(window).map_or(0, |(earlier, current)| {
-            simd::blurred_difference(level, [earlier, current], &self.geometry, row)
+            let (planes, geometry) = ([earlier, current], &self.geometry);
+            match geometry.bit_depth {
+                ..=paired::DEEPEST => paired::blurred_difference(level, planes, geometry, scratch),
+                _ => simd::blurred_difference(level, planes, geometry, &mut scratch.words),
+            }
         })
     }
 
@@ -94,10 +99,17 @@ impl Extractor for Motion {
         Ok(device.run(c"motion", &args, 1)?[0])
     }
 
-    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<u64>> {
+    fn streamed(
+        &self,
+        clips: &ClipPair,
+        frame: usize,
+        level: Level,
+        scratch: &mut Self::Scratch,
+    ) -> Option<Result<u64>> {
         let earlier = frame.checked_sub(self.distance).filter(|_| !self.force_zero)?;
-        (self.geometry.bit_depth == 8)
-            .then(|| simd::streamed_difference(level, &clips.reference, [earlier, frame]))
+        (self.geometry.bit_depth == 8).then(|| {
+            paired::streamed_difference(level, &clips.reference, [earlier, frame], scratch)
+        })
     }
 
     fn finish(&self, total: u64) -> Vec<f64> {

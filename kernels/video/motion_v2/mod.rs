@@ -25,7 +25,7 @@ impl Extractor for MotionV2 {
     const KERNELS: &[&str] = Motion::KERNELS;
 
     type Totals = u64;
-    type Scratch = Vec<i32>;
+    type Scratch = <Motion as Extractor>::Scratch;
 
     fn configure(options: &Options, geometry: &Geometry) -> Result<Self> {
         Motion::configure(options, geometry).map(Self)
@@ -39,16 +39,22 @@ impl Extractor for MotionV2 {
         self.0.scalar(window)
     }
 
-    fn simd(&self, window: &HostWindow, level: Level, row: &mut Vec<i32>) -> u64 {
-        self.0.simd(window, level, row)
+    fn simd(&self, window: &HostWindow, level: Level, scratch: &mut Self::Scratch) -> u64 {
+        self.0.simd(window, level, scratch)
     }
 
     fn sycl(&self, window: &DeviceWindow, device: &Device) -> Result<u64> {
         self.0.sycl(window, device)
     }
 
-    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<u64>> {
-        self.0.streamed(clips, frame, level)
+    fn streamed(
+        &self,
+        clips: &ClipPair,
+        frame: usize,
+        level: Level,
+        scratch: &mut Self::Scratch,
+    ) -> Option<Result<u64>> {
+        self.0.streamed(clips, frame, level, scratch)
     }
 
     fn finish(&self, total: u64) -> Vec<f64> {

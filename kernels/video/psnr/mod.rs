@@ -74,7 +74,13 @@ impl Extractor for Psnr {
             .collect()
     }
 
-    fn streamed(&self, clips: &ClipPair, frame: usize, level: Level) -> Option<Result<Vec<u64>>> {
+    fn streamed(
+        &self,
+        clips: &ClipPair,
+        frame: usize,
+        level: Level,
+        (): &mut (),
+    ) -> Option<Result<Vec<u64>>> {
         Some(
             (0..self.planes)
                 .map(|plane| simd::streamed_error(level, clips, frame, plane))

@@ -1,5 +1,5 @@
 //! SpEED on the chroma planes: how far the local entropies of both sides' coarse detail differ.
-//! See `research/speed.md`.
+//! See `research/extractors.md`.
 
 mod eigenvalues;
 mod mixture;

@@ -35,8 +35,7 @@ fn decimate(speed: &Speed, picture: &Picture, Scratch { line, columns, small, ..
     for y in 0..small.height {
         clear(columns, sampler.width + 2 * filter.radius());
         for (tap, row) in filter.around(y * DECIMATION, sampler.height) {
-            sampler.row(picture, 0, row, line);
-            add_scaled(&mut columns[filter.radius()..], tap, line);
+            sampler.add_row(picture, row, tap, line, &mut columns[filter.radius()..]);
         }
         fill_margins(columns, filter.radius(), mirror);
         for (x, out) in small.row_mut(y).iter_mut().enumerate() {

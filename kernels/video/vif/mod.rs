@@ -1,5 +1,5 @@
 //! Visual information fidelity in fixed point: how much of the reference's local information
-//! the distorted frame keeps, at four scales. See `research/vif.md`.
+//! the distorted frame keeps, at four scales. See `research/extractors.md`.
 
 mod logarithm;
 mod pairs;
