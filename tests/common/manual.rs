@@ -1,70 +1,87 @@
 //! Follows a page of the manual as a reader would.
 //!
 //! A block that follows a line ending in "`NAME`:" is saved as that file. The commands of `sh` and
-//! `console` blocks are run, if they are ulpgate's or FFmpeg's.
+//! `console` blocks run in a shell, and must print what the page shows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use regex::Regex;
 
-use super::{Ran, run, ulpgate};
+use super::{ULPGATE, run, without_ci};
 
-pub enum Step {
-    Save { name: String, text: String },
-    Run { words: Vec<String>, shown: Vec<String> },
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+
+pub struct Reader<'a> {
+    /// Programs in its `bin` come before those of the system.
+    pub folder: &'a Path,
+    /// With another engine than the page's, the words are the same and the figures are not.
+    pub has_a_stand_in: bool,
+    /// May change a command, or leave it out.
+    pub fit: fn(&str) -> Option<String>,
 }
 
-pub fn steps(page: &str) -> Vec<Step> {
-    let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
-    let blocks = Regex::new(r"(?s)(?:`([^`\n]+)`:\n\n)?```(\w*)\n(.*?)```").unwrap();
-    let mut steps = Vec::new();
-    for block in blocks.captures_iter(&text) {
-        let (language, body) = (&block[2], &block[3]);
-        if !["sh", "console"].contains(&language) {
-            let name = block.get(1).map(|name| name.as_str().into());
-            steps.extend(name.map(|name| Step::Save { name, text: body.into() }));
-            continue;
-        }
-        for line in body.replace("\\\n", " ").lines() {
-            match (line.strip_prefix("$ ").or((language == "sh").then_some(line)), steps.last_mut())
-            {
-                (Some(command), _) => {
-                    let words =
-                        shlex::split(command.trim_start_matches("git bisect run ")).unwrap();
-                    steps.push(Step::Run { words, shown: Vec::new() });
+impl<'a> Reader<'a> {
+    pub fn in_folder(folder: &'a Path) -> Self {
+        Self { folder, has_a_stand_in: false, fit: |command| Some(command.into()) }
+    }
+
+    /// Returns how many commands ran.
+    pub fn follow(&self, page: &str) -> usize {
+        let text = fs::read_to_string(Path::new(CHECKOUT).join(page)).unwrap();
+        let blocks = Regex::new(r"(?s)(?:`([^`\n]+)`:\n\n)?```(\w*)\n(.*?)```").unwrap();
+        let mut count = 0;
+        for block in blocks.captures_iter(&text) {
+            let body = block[3].replace("\\\n", " ");
+            let commands: Vec<&str> = match (&block[2], block.get(1)) {
+                ("sh", _) => body.split_inclusive('\n').collect(),
+                ("console", _) => body.strip_prefix("$ ").unwrap().split("\n$ ").collect(),
+                (_, Some(name)) => {
+                    fs::write(self.folder.join(name.as_str()), &block[3]).unwrap();
+                    continue;
                 }
-                (None, Some(Step::Run { shown, .. })) => shown.push(line.into()),
-                (None, _) => panic!("{page}: no command comes before {line:?}"),
+                _ => continue,
+            };
+            for lines in commands {
+                let (command, shown) = lines.split_once('\n').unwrap_or((lines, ""));
+                let Some(command) = (self.fit)(command) else { continue };
+                let ran = run(&mut self.shell(&command));
+                ran.exits(shown.contains("FAILED: ").into());
+                assert!(
+                    shown.is_empty() || self.pattern(shown).is_match(&ran.stdout),
+                    "{page} shows\n{shown}\nbut `{command}` printed\n{}",
+                    ran.stdout
+                );
+                count += 1;
             }
         }
+        count
     }
-    steps
-}
 
-/// Each command must reach a verdict. `fit` may change its words, or refuse it. Returns what each
-/// printed, with what the page shows of that.
-pub fn follow(
-    page: &str,
-    folder: &Path,
-    fit: impl Fn(&mut Vec<String>) -> bool,
-) -> Vec<(Ran, Vec<String>)> {
-    let mut results = Vec::new();
-    for step in steps(page) {
-        let (mut words, shown) = match step {
-            Step::Save { name, text } => {
-                std::fs::write(folder.join(name), text).unwrap();
-                continue;
-            }
-            Step::Run { words, shown } => (words, shown),
-        };
-        if words[0] == "ffmpeg" {
-            run(Command::new("ffmpeg").args(&words[1..]).current_dir(folder)).exits(0);
-        } else if words[0] == "ulpgate" && fit(&mut words) {
-            let ran = run(ulpgate(folder).args(&words[1..]));
-            assert!(matches!(ran.code, Some(0 | 1)), "{words:?}\n{}\n{}", ran.stdout, ran.stderr);
-            results.push((ran, shown));
-        }
+    pub fn shell(&self, command: &str) -> Command {
+        let ours = [self.folder.join("bin"), Path::new(ULPGATE).with_file_name("")];
+        let system: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap()).collect();
+        let mut shell = without_ci("sh", self.folder);
+        shell.args(["-c", command]).env("ULPGATE", CHECKOUT);
+        shell.env("PATH", env::join_paths(ours.iter().chain(&system)).unwrap());
+        shell
     }
-    results
+
+    /// `...` stands for anything. Times, and the widths of a table's columns, may differ.
+    pub fn pattern(&self, shown: &str) -> Regex {
+        let figure = if self.has_a_stand_in { r"\b[0-9][0-9a-f.-]*" } else { r"[0-9.]+ s$" };
+        let loose = Regex::new(&format!(r"(?<gap>\.\.\.)|(?<figure>{figure})| +|--+|.")).unwrap();
+        let line = |line: &str| {
+            let pattern = loose.replace_all(line, |part: &regex::Captures| match &part[0] {
+                _ if part.name("gap").is_some() => ".*".into(),
+                _ if part.name("figure").is_some() => "[0-9a-f.-]+(?: s)?".into(),
+                fill if fill.len() > 1 && fill.is_ascii() => format!("[{}]+", &fill[..1]),
+                " " => " +".into(),
+                letter => regex::escape(letter),
+            });
+            if line == "..." { "(?:.*\n)*".into() } else { format!("{pattern}\n") }
+        };
+        Regex::new(&format!("^{}$", shown.lines().map(line).collect::<String>())).unwrap()
+    }
 }

@@ -13,7 +13,11 @@ pub const ENGINE: &str = env!("CARGO_BIN_EXE_ulpgate-engine");
 
 /// The harness as an installed program: it finds the engine beside itself and no CI around it.
 pub fn ulpgate(folder: &Path) -> Command {
-    let mut command = Command::new(ULPGATE);
+    without_ci(ULPGATE, folder)
+}
+
+fn without_ci(program: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(folder);
     for name in ["CARGO_MANIFEST_DIR", "CI", "COLUMNS", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"] {
         command.env_remove(name);

@@ -1,119 +1,65 @@
-//! The commands of the README and the tutorials. Those for llama.cpp run with its other tests.
+//! The commands of the README and the guides, and what they print. The guides for llama.cpp and for
+//! Python are followed beside their other tests.
 
 use std::path::Path;
-use std::process::Command;
-use std::sync::Arc;
 
 use regex::Regex;
-use ulpgate_formats::tensor::{Element, Tensor, write_npy_header, write_safetensors};
 
-use super::{Project, fake};
-use crate::common::manual::follow;
-use crate::common::{ENGINE, Ran, run};
+use crate::common::manual::Reader;
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Two clips, and two builds that take libvmaf's flags.
-fn workbench() -> Project {
-    let project = Project::new();
-    for words in [
-        "-f lavfi -i testsrc2=size=322x226:rate=2:duration=1 -pix_fmt yuv420p -c:v ffv1 ref.mkv",
-        "-i ref.mkv -c:v mpeg4 dis.mp4",
-    ] {
-        run(Command::new("ffmpeg").args(words.split(' ')).current_dir(project.path())).exits(0);
+#[cfg(unix)]
+mod in_a_shell {
+    use crate::Project;
+    use crate::common::manual::Reader;
+    use crate::common::{ENGINE, run, support_program};
+
+    /// A checkout whose second commit of four breaks the vector `adm`, with an older build.
+    const HISTORY: &str = r#"
+        git init --quiet && git config user.name Reader && git config user.email reader@example.org
+        mkdir -p old/tools libvmaf/build/tools && chmod +x vmaf && cp vmaf old/tools
+        commit() { git add vmaf && git commit --quiet --allow-empty --message "$1" && git tag "$1"; }
+        commit v3.0.0
+        sed -i s/FAULT=/FAULT=vector-adm/ vmaf && commit faulty && commit later && commit f85a8536
+        printf 'rule copy\n command = cp $in $out\nbuild tools/vmaf: copy ../../vmaf\n' \
+            > libvmaf/build/build.ninja
+        ninja -C libvmaf/build"#;
+
+    #[test]
+    #[ignore = "needs FFmpeg and Ninja"]
+    fn the_pages_on_libvmaf_print_what_they_show() {
+        let project = Project::new();
+        let fake = support_program("fake-engine").display().to_string();
+        let variables = format!("FAKE_FAULT= FAKE_USAGE=--cpumask FAKE_REAL='{ENGINE}'");
+        project.write("vmaf", format!("#!/bin/sh\n{variables} exec '{fake}' \"$@\"\n"));
+        // CI runs the README's commands for cargo as steps of their own.
+        let fit = |command: &str| (!command.starts_with("cargo ")).then(|| command.into());
+        let reader = Reader { folder: project.path(), has_a_stand_in: true, fit };
+        run(&mut reader.shell(HISTORY)).exits(0);
+        let pages = ["docs/libvmaf.md", "README.md", "docs/finding-a-fault.md"];
+        assert_eq!(pages.map(|page| reader.follow(page)), [7, 1, 2]);
     }
-    for tools in ["old/tools", "build/tools"].map(|it| project.path().join(it)) {
-        std::fs::create_dir_all(&tools).unwrap();
-        std::fs::copy(ENGINE, tools.join("vmaf")).unwrap();
+
+    #[test]
+    #[ignore = "needs FFmpeg and Python"]
+    fn the_guide_for_an_own_engine_prints_what_it_shows() {
+        assert_eq!(Reader::in_folder(Project::new().path()).follow("docs/own-engine.md"), 11);
     }
-    project.write("build/build.ninja", "build tools/vmaf: phony\n");
-    project
-}
 
-/// Values from -4 to 4, each moved by up to `error`.
-fn values(error: f32) -> Vec<u8> {
-    let value = |n: usize| (n * n % 97) as f32 / 12.0 - 4.0 + error * (n % 7) as f32 / 7.0;
-    (0..32 * 64).flat_map(|n| value(n).to_le_bytes()).collect()
-}
-
-fn tensor(name: &str, error: f32) -> Tensor {
-    Tensor::in_memory(name, vec![32, 64], Element::F32, Arc::new(values(error)))
-}
-
-fn statuses(results: &[(Ran, Vec<String>)]) -> Vec<i32> {
-    results.iter().map(|(ran, _)| ran.code.unwrap()).collect()
-}
-
-#[test]
-#[ignore = "needs FFmpeg"]
-fn the_readme() {
-    let project = workbench();
-    for (name, error) in [("cpu.npy", 0.0), ("gpu.npy", 1e-6)] {
-        let mut file = Vec::new();
-        write_npy_header(&mut file, Element::F32, &[32, 64]).unwrap();
-        file.extend(values(error));
-        project.write(name, file);
+    #[test]
+    #[ignore = "needs CMake"]
+    fn the_guide_for_tests_in_c_prints_what_it_shows() {
+        assert_eq!(Reader::in_folder(Project::new().path()).follow("docs/tests.md"), 2);
     }
-    let results = follow("README.md", project.path(), |words| {
-        words.extend((words[1] == "sweep").then(|| "--cases=6".into()));
-        !words.contains(&"--ggml".into())
-    });
-    assert_eq!(statuses(&results), [0; 6]);
 }
 
 #[test]
-#[ignore = "needs FFmpeg and Ninja"]
-fn the_libvmaf_tutorial() {
-    let project = workbench();
-    assert_eq!(statuses(&follow("docs/libvmaf.md", project.path(), |_| true)), [0; 5]);
-}
-
-#[test]
-#[ignore = "needs FFmpeg"]
-fn the_pictures_tutorial() {
-    let project = workbench();
-    let results = follow("docs/pictures.md", project.path(), |words| {
-        let examples = words.iter_mut().filter(|word| word.starts_with("examples/"));
-        examples.for_each(|word| *word = format!("{CHECKOUT}/{word}"));
-        true
-    });
-    // What the sweep finds depends on the FFmpeg and the processor.
-    assert_eq!(statuses(&results)[..2], [0, 0]);
-    results[2].0.says("tried 60 inputs");
-}
-
-#[test]
-fn the_tensors_tutorial() {
-    let (project, mut manifest) = (Project::new(), String::from("version = 1\n"));
-    for (side, error) in [("fp32", 0.0), ("bf16", 0.02)] {
-        for (file, names) in [("logits", &["logits"][..]), ("dump", &["layers.0", "layers.1"])] {
-            let mut bytes = Vec::new();
-            let tensors: Vec<_> = names.iter().map(|name| tensor(name, error)).collect();
-            write_safetensors(&mut bytes, &tensors).unwrap();
-            project.write(&format!("{file}-{side}.safetensors"), bytes);
-        }
-        let command = fake(&["copy", &format!("logits-{side}.safetensors"), "{output}"]);
-        manifest += &format!("[backend.{side}]\ncommand = {command}\noutput = 'safetensors'\n");
-    }
-    manifest.extend((0..4).map(|n| format!("[[case]]\nname = 'p{n}'\nfeatures = ['model']\n")));
-    project.write("ulpgate.toml", manifest);
-    assert_eq!(statuses(&follow("docs/tensors.md", project.path(), |_| true)), [0; 5]);
-    assert!(project.read("tolerances.toml").contains("\nkl = "));
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn the_tutorial_for_an_own_engine_prints_what_it_shows() {
-    let project = Project::new();
-    let results = follow("docs/own-engine.md", project.path(), |_| true);
-    assert_eq!(statuses(&results), [0, 0, 1, 0, 0]);
-    // The page may leave lines out, as `...`, and no two runs take the same time.
-    let time = Regex::new(r", in [0-9.]+ s").unwrap();
-    for (ran, shown) in &results {
-        if !shown.is_empty() {
-            let shown = time.replace_all(&shown.join("\n"), ", in [..] s").into_owned();
-            snapbox::assert_data_eq!(&ran.stdout, shown + "\n");
-        }
+fn output_that_a_page_does_not_show_is_noticed() {
+    let shown = Reader::in_folder(Path::new(".")).pattern("...\na | 1 ...\nok, in 0.1 s\n");
+    assert!(shown.is_match("x\ny\na   | 1 more\nok, in 12.5 s\n"));
+    for other in ["a | 2 more\nok, in 0.1 s\n", "a | 1 more\nx\nok, in 0.1 s\n", "a | 1 more\n"] {
+        assert!(!shown.is_match(other), "{other}");
     }
 }
 

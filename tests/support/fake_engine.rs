@@ -84,7 +84,9 @@ fn vmaf(real: &str, arguments: Vec<String>) {
     let device = ["sycl", "cuda"].into_iter().find(|device| has(device));
     let on_device = device.is_some();
     let has_motion = has("motion_sycl=debug=false");
-    let fault = env::var("FAKE_FAULT").ok().filter(|_| on_device || is_faulty).unwrap_or_default();
+    let is_vector = !has("--cpumask");
+    let applies = |fault: &String| on_device || is_faulty || is_vector && fault == "vector-adm";
+    let fault = env::var("FAKE_FAULT").ok().filter(applies).unwrap_or_default();
     match &*fault {
         "crash-on-motion" | "two-crashes" if has_motion => std::process::abort(),
         "crash-on-wide-motion" if has_motion && !has("8") => std::process::abort(),
@@ -156,6 +158,19 @@ fn spoil(fault: &str, log: &mut Value) {
     let nudge = |score: &mut Value, by: f64| *score = json!(score.as_f64().unwrap() + by);
     match fault {
         "drift" => nudge(&mut log["frames"][1]["metrics"]["psnr_cb"], 1e-4),
+        "vector-adm" => {
+            let nudge_adm = |scores: &mut Value| match scores.get_mut("integer_adm_scale3") {
+                Some(Value::Object(pooled)) => pooled.values_mut().for_each(|it| nudge(it, 0.0005)),
+                Some(score) => nudge(score, 8.17e-4),
+                None => {}
+            };
+            log["frames"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|it| nudge_adm(&mut it["metrics"]));
+            nudge_adm(&mut log["pooled_metrics"]);
+        }
         "pooled" => nudge(&mut log["pooled_metrics"]["psnr_y"]["mean"], 1e-4),
         "null" => log["frames"][2]["metrics"]["psnr_y"] = Value::Null,
         "decimal-comma" | "bare-nan" => log["frames"][0]["metrics"]["psnr_y"] = json!(76.667),

@@ -12,6 +12,7 @@ use ulpgate_formats::files::write_atomically;
 use ulpgate_ggml::model::Recipe;
 use ulpgate_ggml::scenario::USUAL;
 
+use crate::common::manual::Reader;
 use crate::common::{Ran, read_json, run, ulpgate};
 
 /// An installed llama.cpp. The newer has a Vulkan device.
@@ -254,28 +255,32 @@ fn a_folder_that_is_no_supported_install_is_refused() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn the_commands_of_the_readme_and_the_tutorial_pass() {
-    let folder = Folder::new();
-    let fit = |words: &mut Vec<String>| {
-        let Some(prefix) = words.iter_mut().find(|word| *word == "llama.cpp/build") else {
-            return false;
-        };
-        *prefix = newer();
-        // Software Vulkan is slow, and other tests run the model in every way.
-        match &*words[1] {
-            // Another test gates the generated models.
-            "diff" if !words.contains(&"--gguf".into()) => {
-                words.extend(["--features=logits".into(), "--gguf=model.gguf".into()]);
+fn the_guide_prints_what_it_shows() {
+    let (folder, older) = (Folder::new(), installed("ULPGATE_OLDER_LLAMA_CPP"));
+    // Software Vulkan is slow, and other tests run every model in every way.
+    let fit = |command: &str| {
+        let mut command = command.to_owned();
+        if command.starts_with("ulpgate diff") {
+            for (flag, value) in [("--gguf", "model.gguf"), ("--features", "logits")] {
+                if !command.contains(flag) {
+                    command += &format!(" {flag} {value}");
+                }
             }
-            "diff" => words.push("--features=logits".into()),
-            "sweep" => words.extend(["--seed=1".into(), "--cases=1".into()]),
-            _ => {}
         }
-        true
+        if command.contains("--ggml faulty") {
+            command = format!("LD_PRELOAD={} FAULT=tail {command}", planted::library().display());
+        }
+        Some(command)
     };
-    for (page, commands) in [("README.md", 1), ("docs/llama-cpp.md", 4)] {
-        let results = crate::common::manual::follow(page, folder.0.path(), fit);
-        assert_eq!(results.len(), commands);
-        results.iter().for_each(|(ran, _)| _ = ran.exits(0));
-    }
+    let reader = Reader { fit, ..Reader::in_folder(folder.0.path()) };
+    // The older release stands in for the model that `reference.py` loads.
+    folder.write(
+        "python",
+        "#!/bin/sh\nulpgate diff --ggml old --gguf model.gguf --backends CPU --tokens '[1, 5, 9, 2]' \
+         --features logits=dump=on >&2\nmv ulpgate-findings/model-CPU.safetensors hf.safetensors\n\
+         echo '[1, 5, 9, 2]'",
+    );
+    let builds = format!("ln -s {0} build && ln -s {0} faulty && ln -s {older} old", newer());
+    run(&mut reader.shell(&format!("{builds} && install -D python bin/python"))).exits(0);
+    assert_eq!(reader.follow("docs/llama-cpp.md"), 7);
 }
