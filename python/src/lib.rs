@@ -60,10 +60,15 @@ fn judge(
 ) -> PyResult<(bool, Vec<String>, String, String)> {
     let [(first, a), (second, b)] = sides;
     // Two dumps may share a tensor, such as their input.
-    let is_shared = |(a, b): (&View, &View)| {
-        (a.address, &a.shape, &a.strides, &a.dtype) == (b.address, &b.shape, &b.strides, &b.dtype)
-    };
-    if !a.is_empty() && a.len() == b.len() && a.iter().zip(&b).all(is_shared) {
+    let [first_places, second_places] = [&a, &b].map(|views| {
+        let mut places: Vec<_> = views
+            .iter()
+            .map(|it| (&it.name, it.address, &it.shape, &it.strides, &it.dtype))
+            .collect();
+        places.sort();
+        places
+    });
+    if !a.is_empty() && first_places == second_places {
         let why = "both sides are one and the same memory, which always agrees with itself; \
                    if the candidate works in place, give it a copy";
         return Err(PyValueError::new_err(why));

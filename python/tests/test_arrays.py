@@ -82,3 +82,10 @@ def test_nothing_is_copied():
         ulpgate.assert_agree({"x": a[:, :8000]}, {"x": b[:, :8000]})
         print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"""
     assert int(subprocess.check_output([sys.executable, "-c", program])) < 64 * 1024
+
+
+def test_one_dump_on_both_sides_is_refused_in_any_order():
+    a, b = np.arange(3.0), np.arange(4.0)
+    with pytest.raises(ValueError, match="same memory"):
+        ulpgate.compare({"a": a, "b": b}, {"b": b, "a": a})
+    assert ulpgate.compare({"a": a, "b": b}, {"b": b.copy(), "a": a})

@@ -82,7 +82,7 @@ pub struct Selectors {
     pub spares_variants: bool,
 }
 
-pub type Specificity = (usize, [bool; 5], [bool; 3]);
+pub type Specificity = (usize, [bool; 5], [bool; 4], bool);
 /// Equal for rules that have the same selectors.
 pub type SelectorKey = [Option<String>; 5];
 
@@ -113,12 +113,13 @@ impl Selectors {
     }
 
     /// Of two rules that select a metric, that with the greater wins.
-    pub fn specificity(&self, subject: &Subject<'_>, metric: &str) -> Specificity {
+    pub fn specificity(&self, subject: &Subject<'_>) -> Specificity {
         let stated = self.stated().map(|(_, value)| value.is_some());
-        let names =
-            [(&self.case, subject.case), (&self.metric, metric), (&self.feature, subject.feature)];
-        let literal = names.map(|(selector, name)| selector.as_deref() == Some(name));
-        (stated.iter().filter(|&&stated| stated).count(), stated, literal)
+        let literal = [&self.case, &self.metric, &self.backend, &self.feature]
+            .map(|selector| selector.as_ref().is_some_and(|name| !name.contains(['*', '?'])));
+        // Its family's name selects a feature too, but less closely.
+        let is_own_name = self.feature.as_deref() == Some(subject.feature);
+        (stated.iter().filter(|&&stated| stated).count(), stated, literal, is_own_name)
     }
 
     pub fn select(&self, subject: &Subject<'_>, metric: &str) -> bool {
@@ -401,7 +402,7 @@ impl Tolerances {
         let has_its_own = selecting.iter().any(|rule| rule.origin == Origin::Engine);
         let rank = |rule: &&Rule| {
             let is_for_it = has_its_own && rule.selectors.names_a_result();
-            (rule.is_forced(), is_for_it, rule.selectors.specificity(subject, metric))
+            (rule.is_forced(), is_for_it, rule.selectors.specificity(subject))
         };
         selecting.into_iter().rev().filter(|rule| is_eligible(rule)).max_by_key(rank)
     }

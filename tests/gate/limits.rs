@@ -15,6 +15,7 @@ fn the_most_specific_rule_wins_in_any_order() {
     assert_eq!(source_under(&rules.join("\n")), "default");
     for (rule, source) in [
         ("[feature.numbers]", "feature.numbers"),
+        ("[[override]]\nbackend = 'b*'", "override backend=b*"),
         ("[[override]]\nbackend = 'b'", "override backend=b"),
         ("[[override]]\nmetric = 'val*'", "override metric=val*"),
         ("[[override]]\nmetric = 'value'", "override metric=value"),

@@ -73,6 +73,21 @@ fn a_looser_limit_fails_only_where_a_cell_needs_it() {
 
 #[test]
 #[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
+fn the_gate_of_the_base_runs_with_the_variables_of_its_cases() {
+    let cases = "[[case]]\nname = 'sized'\nmatrix = { size = [1, 2] }";
+    let project = Project::committed("[default]\nabs = 1e-5", ["1.5", "1.5"], CASES);
+    project.write("ulpgate.toml", manifest(&["a", "b"], cases).replace("{case}", "{size}"));
+    project.commit();
+    project.limits("[default]\nabs = 1e-6");
+    project.run(AGAINST).exits(0);
+    project.limits("[default]\nabs = 0.1");
+    project.run(AGAINST).exits(0).says("Weakenings that no cell needs");
+    project.gives(["1.5", "1.55"]);
+    project.needs_a_reviewer("abs 1e-5");
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "needs git, which Wine lacks")]
 fn whatever_hides_a_failing_cell_needs_a_reviewer() {
     let (project, all) = (Project::new(), ["a", "b", "c"]);
     let gives = |last: &str| {

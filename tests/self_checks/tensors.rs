@@ -242,3 +242,30 @@ fn a_coarse_dump_passes_another_input_with_a_stray_value_and_names_a_wrong_layer
     run(200, 0.04, 3.0, "blk.5.ffn");
     project.run("run").exits(1).says("first divergence: blk.5.ffn");
 }
+
+#[test]
+fn a_layer_that_one_input_leaves_exact_gets_its_limit_for_the_next() {
+    let project = Project::new("safetensors", &["one", "two", "three"], EXACT);
+    let write = |case: &str, seed: u64, first: f32| {
+        let pair = |place: u64| {
+            let (name, deviation) = if place == 0 {
+                ("embedding".into(), first)
+            } else {
+                (format!("blk.{place}"), 1e-3)
+            };
+            let reference = noise(seed + place, 8 * 256, 1.0);
+            let candidate = plus(&reference, seed + place + 50, deviation);
+            (tensor(&name, 256, &reference), tensor(&name, 256, &candidate))
+        };
+        let (reference, candidate): (Vec<_>, Vec<_>) = (0..20).map(pair).unzip();
+        project.dump(&format!("{case}.cpu"), &reference);
+        project.dump(&format!("{case}.gpu"), &candidate);
+    };
+    write("one", 100, 0.0);
+    write("two", 200, 1e-4);
+    write("three", 300, 1e-4);
+    project.run("calibrate one two --write").exits(0);
+    project.run("run").exits(0);
+    write("one", 100, 1e-4);
+    project.run("run").exits(1).says("first divergence: embedding");
+}

@@ -56,7 +56,7 @@ impl Plan {
         ensure!(
             window <= WIDEST_WINDOW,
             "a frame of {width}x{height} needs a window of {window} and the limit is \
-             {WIDEST_WINDOW}; lower window_size or set cambi_high_res_speedup=1080"
+             {WIDEST_WINDOW}; lower window_size, or from 1080p on set cambi_high_res_speedup=1080"
         );
         let share = Some(options.real("topk")).filter(|&share| share != DEFAULT_SHARE);
         let share = share.unwrap_or(options.real("cambi_topk"));

@@ -28,6 +28,8 @@ const WIDEST_GAP: f64 = 0.2;
 const OUTLIERS: f64 = 0.01;
 /// Half the `nmse` of a tensor that is scaled by 0.75.
 const WIDEST_NMSE: f64 = 0.03;
+/// One rounding to f32. Less comes from a few tiny values, of which another input may have many.
+const FINEST_NMSE: f64 = 1e-14;
 
 pub struct Fitted {
     pub limit: Limit,
@@ -140,8 +142,8 @@ impl Fitted {
         let (nmse, gap, least) =
             (most(|metric| metric.nmse), most(cosine_gap), headroom * headroom);
         self.limit.rms = self.above("rms", most(|metric| metric.rms), headroom.powf(row_power));
-        self.limit.nmse =
-            self.above("nmse", nmse, (least * least).min(WIDEST_NMSE / nmse).max(least));
+        let room = (least * least).min(WIDEST_NMSE / nmse).max(FINEST_NMSE / nmse).max(least);
+        self.limit.nmse = self.above("nmse", nmse, room);
         if gap > FAINT {
             self.allow_angle(gap, least.powi(4).min(WIDEST_GAP / gap).max(least));
         }

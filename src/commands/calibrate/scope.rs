@@ -7,6 +7,7 @@ use regex::Regex;
 use ulpgate_formats::tensor::NAMELESS;
 
 use super::Measurement;
+use super::measure::Dump;
 use crate::commands::selftest::{Kind, role};
 use crate::config::selects;
 use crate::config::tolerances::{Rule, Selectors};
@@ -139,7 +140,12 @@ impl<'a> Index<'a> {
             let case = names.contains(name(&n)).then_some(one.subject.case);
             apart.entry((metric, case)).or_default().push(n);
         }
-        let kept = apart.values().filter(|all| !measured[all[0]].needs_a_limit).count();
+        // A layer that one input leaves exact still needs its limit for the next input.
+        let counts = |case: &Option<_>| case.is_none() || own.dump == Dump::Shallow;
+        let kept = apart
+            .iter()
+            .filter(|((_, case), all)| counts(case) && !measured[all[0]].needs_a_limit)
+            .count();
         let otherwise = if selectors.metric.is_none() { roles.len() } else { names.len() };
         let is_possible = |((_, case), all): (&(_, Option<&str>), &Vec<usize>)| {
             let shares_its_place = |&n: &usize| {
@@ -171,8 +177,7 @@ fn takes(
 ) -> bool {
     let Rule { selectors: present, .. } = judge;
     selectors.select(subject, &metric.name)
-        && selectors.specificity(subject, &metric.name)
-            >= present.specificity(subject, &metric.name)
+        && selectors.specificity(subject) >= present.specificity(subject)
 }
 
 /// A pattern for this name and no other. Control characters are spelt out, as it gets printed.

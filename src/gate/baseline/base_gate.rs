@@ -136,7 +136,7 @@ impl BaseGate {
         let mut choices = Choices { are_reused: true, ..choices.clone() };
         choices.backends.retain(|name| backends.contains_key(name));
         let mut manifest = today.suite.manifest.clone();
-        (manifest.backends, manifest.cases) = (backends, Vec::new());
+        (manifest.backends, manifest.cases) = (backends, self.manifest.cases.clone());
         manifest.known_failures.clone_from(&self.manifest.known_failures);
         manifest.baselines = Some(Store::of(&self.manifest).folder);
         let suite = Suite::prepare(manifest, self.stated.clone(), &choices)?;

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::names::Account;
 use crate::report::wording::some_of;
-use crate::report::{BackendInfo, Cell, Skip, Standing, Verdict};
+use crate::report::{AskedKind, BackendInfo, Cell, Skip, Standing, Verdict};
 
 pub fn unused(accounts: &[Account]) -> impl Iterator<Item = String> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
@@ -14,7 +14,11 @@ pub fn unused(accounts: &[Account]) -> impl Iterator<Item = String> {
     }
     groups.into_iter().map(|((kind, why), names)| {
         let plural = if names.len() > 1 { "s" } else { "" };
-        let why = if why.is_empty() { "nothing in this run matches" } else { why };
+        let why = match kind {
+            _ if !why.is_empty() => why,
+            AskedKind::Rule => "nothing in this run matches, or a more specific rule wins",
+            _ => "nothing in this run matches",
+        };
         format!("unused {}{plural} {}: {why}", kind.in_words(), some_of(&names))
     })
 }
