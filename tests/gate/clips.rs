@@ -73,8 +73,8 @@ fn a_lossless_file_gives_the_engines_its_own_samples_and_frames() {
         let planar = format.replace('j', "");
         ffmpeg(&project, &format!("{SOURCE} -pix_fmt {planar} raw.yuv"));
         let raw = format!("-f rawvideo -s 35x21 -pix_fmt {planar} -i raw.yuv");
-        let range = if format.contains('j') { "pc" } else { "tv" };
-        ffmpeg(&project, &format!("{raw} {uneven} -color_range {range} -c:v ffv1 a%d.mkv"));
+        let range = if format.contains('j') { "-color_range pc" } else { "-color_range tv" };
+        ffmpeg(&project, &format!("{range} {raw} {uneven} {range} -c:v ffv1 a%d.mkv"));
         _ = std::fs::remove_dir_all(project.path().join("cache"));
         diff(&project, "--ref a%d.mkv --dist a%d.mkv").exits(0).says("decoding a%d.mkv");
         assert_eq!(project.cells()[0]["n_frames"], 5);
@@ -126,9 +126,9 @@ fn no_release_turns_or_converts_frames_by_their_tags() {
     ffmpeg(&project, "-f lavfi -i testsrc=size=64x32:rate=2:duration=1 -pix_fmt yuv420p raw.yuv");
     let lossless = |tags: &str, name: &str| format!("{tags} -c:v libx264 -qp 0 {name}");
     let outputs = [
-        lossless("-colorspace bt709 -color_range tv", "a.h264"),
-        lossless("-colorspace smpte170m -color_range tv", "b.h264"),
-        lossless("-colorspace bt709 -color_range pc", "c.h264"),
+        lossless("-vf setparams=colorspace=bt709:range=tv", "a.h264"),
+        lossless("-vf setparams=colorspace=smpte170m:range=tv", "b.h264"),
+        lossless("-vf setparams=colorspace=bt709:range=pc", "c.h264"),
         lossless("-f mp4", "turned.mp4"),
     ];
     // Untagged frames are given each tag as they are.

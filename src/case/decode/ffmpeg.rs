@@ -13,10 +13,6 @@ use crate::process::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// FFmpeg builds its filters anew whenever the frames change their size or format, and then scales
-/// them to fit without a word. This shows the first frame that each set of filters sees.
-const WATCH: &str = "split[all][first];[first]select=not(n),showinfo,nullsink;[all]";
-
 /// From release 7.0, FFmpeg converts frames whose colour matrix or range is not the first frame's.
 const UNTAGGED: &str = "setparams=colorspace=unknown:range=unknown";
 
@@ -86,12 +82,12 @@ impl Ffmpeg {
     fn launch(&self, file: &Path, filter: &str, most: Option<usize>) -> Result<Launch> {
         let launch = Launch::new(&self.program)
             .env("AV_LOG_FORCE_NOCOLOR", "1")
-            .args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info", "-xerror"])
+            .args(["-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+verbose", "-xerror"])
             .args(self.crops_by_container.then_some(["-apply_cropping", "codec"]).iter().flatten())
             .args(["-noautorotate", "-protocol_whitelist", "file", "-i"])
             .arg(url(file)?)
             // The first video that is no cover picture. A bare `+` forbids automatic conversions.
-            .args(["-map", "0:V:0", "-vf", &format!("{WATCH}{filter},{UNTAGGED}"), "-pix_fmt", "+"])
+            .args(["-map", "0:V:0", "-vf", &format!("{filter},{UNTAGGED}"), "-pix_fmt", "+"])
             .args([
                 if self.is_before_5_1 { "-vsync" } else { "-fps_mode" },
                 "passthrough",
@@ -110,8 +106,11 @@ fn url(file: &Path) -> Result<OsString> {
 }
 
 fn run(launch: &Launch) -> Result<Frames> {
+    // FFmpeg builds its filters anew whenever the frames change their size or format, and then
+    // scales them to fit. Only this line shows that. A branch to `showinfo` loses frames in 7.1.
     static SHOWN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^\[Parsed_showinfo.* fmt:(\S+) .*\bs:(\d+)x(\d+) ").expect("it is valid")
+        Regex::new(r"(?m)^\[graph .*?\] \[verbose\] w:(\d+) h:(\d+) pixfmt:(\S+) ")
+            .expect("it is valid")
     });
     static ERROR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^(?:\[.*? @ \w+\] )*\[(?:error|fatal|panic)\] (.*)").expect("it is valid")
@@ -119,7 +118,7 @@ fn run(launch: &Launch) -> Result<Frames> {
     let finished = launch.run()?;
     ensure!(!crate::process::interrupted(), "interrupted");
     let (log, mut first) = (&finished.stderr.text, None);
-    for (_, [format, width, height]) in SHOWN.captures_iter(log).map(|found| found.extract()) {
+    for (_, [width, height, format]) in SHOWN.captures_iter(log).map(|found| found.extract()) {
         let format = format.replace("yuvj", "yuv");
         let now = Frames { width: width.parse()?, height: height.parse()?, format };
         let first = first.get_or_insert_with(|| now.clone());
@@ -133,7 +132,7 @@ fn run(launch: &Launch) -> Result<Frames> {
     if let Some(error) = errors.find(|error| !error.contains(HARMLESS_ERROR)) {
         bail!("FFmpeg cannot decode all of it as it is: {error}");
     }
-    let last_words = log.lines().last().unwrap_or_default();
+    let last_words = log.lines().rfind(|line| !line.contains("[verbose]")).unwrap_or_default();
     ensure!(finished.exit.success(), "FFmpeg {}: {last_words}", finished.exit);
     ensure!(finished.stderr.dropped == 0, "FFmpeg printed too many warnings about it to be read");
     first.context("FFmpeg finds no frame in it")

@@ -58,7 +58,7 @@ impl Request<'_> {
         }
         let most = limit.map_or("all".into(), |most| most.to_string());
         // Copies from before samples were left as stored must not be found.
-        let settings = format!("{} {geometry} {most} as stored", current_digest(path)?);
+        let settings = format!("{} {geometry} {most} stored", current_digest(path)?);
         let key = digest::of_parts([&ffmpeg.banner, &settings]);
         let place = store::place(path, &key, if as_y4m { "y4m" } else { "yuv" })?;
         if !(is_self_contained && store::renew(&place)) {
