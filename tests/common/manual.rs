@@ -48,11 +48,9 @@ impl<'a> Reader<'a> {
                 let Some(command) = (self.fit)(command) else { continue };
                 let ran = run(&mut self.shell(&command));
                 ran.exits(shown.contains("FAILED: ").into());
-                assert!(
-                    shown.is_empty() || self.pattern(shown).is_match(&ran.stdout),
-                    "{page} shows\n{shown}\nbut `{command}` printed\n{}",
-                    ran.stdout
-                );
+                if !shown.is_empty() {
+                    self.check(&ran.stdout, shown);
+                }
                 count += 1;
             }
         }
@@ -69,19 +67,17 @@ impl<'a> Reader<'a> {
     }
 
     /// `...` stands for anything. Times, and the widths of a table's columns, may differ.
-    pub fn pattern(&self, shown: &str) -> Regex {
-        let figure = if self.has_a_stand_in { r"\b[0-9][0-9a-f.-]*" } else { r"[0-9.]+ s$" };
-        let loose = Regex::new(&format!(r"(?<gap>\.\.\.)|(?<figure>{figure})| +|--+|.")).unwrap();
-        let line = |line: &str| {
-            let pattern = loose.replace_all(line, |part: &regex::Captures| match &part[0] {
-                _ if part.name("gap").is_some() => ".*".into(),
-                _ if part.name("figure").is_some() => "[0-9a-f.-]+(?: s)?".into(),
-                fill if fill.len() > 1 && fill.is_ascii() => format!("[{}]+", &fill[..1]),
-                " " => " +".into(),
-                letter => regex::escape(letter),
-            });
-            if line == "..." { "(?:.*\n)*".into() } else { format!("{pattern}\n") }
+    pub fn check(&self, printed: &str, shown: &str) {
+        let figure = if self.has_a_stand_in {
+            r"\b([0-9a-f]{40}|[0-9][0-9e.-]*)"
+        } else {
+            r"(?m)[0-9.]+ s$"
         };
-        Regex::new(&format!("^{}$", shown.lines().map(line).collect::<String>())).unwrap()
+        let [figure, fill] = [figure, "( ) +|(-)--+"].map(|it| Regex::new(it).unwrap());
+        let even = |text| fill.replace_all(&figure.replace_all(text, "N"), "$1$2").into_owned();
+        let gaps =
+            |line: &str| if line == "..." { line.into() } else { line.replace("...", "[..]") };
+        let shown: String = even(shown).lines().map(|line| gaps(line) + "\n").collect();
+        snapbox::assert_data_eq!(even(printed), shown);
     }
 }

@@ -56,10 +56,12 @@ mod in_a_shell {
 
 #[test]
 fn output_that_a_page_does_not_show_is_noticed() {
-    let shown = Reader::in_folder(Path::new(".")).pattern("...\na | 1 ...\nok, in 0.1 s\n");
-    assert!(shown.is_match("x\ny\na   | 1 more\nok, in 12.5 s\n"));
+    let check = |printed| {
+        Reader::in_folder(Path::new(".")).check(printed, "...\na | 1 ...\nok, in 0.1 s\n");
+    };
+    check("x\ny\na   | 1 more\nok, in 12.5 s\n");
     for other in ["a | 2 more\nok, in 0.1 s\n", "a | 1 more\nx\nok, in 0.1 s\n", "a | 1 more\n"] {
-        assert!(!shown.is_match(other), "{other}");
+        assert!(std::panic::catch_unwind(|| check(other)).is_err(), "{other}");
     }
 }
 
