@@ -61,10 +61,8 @@ fn judge(
     let [(first, a), (second, b)] = sides;
     // Two dumps may share a tensor, such as their input.
     let [first_places, second_places] = [&a, &b].map(|views| {
-        let mut places: Vec<_> = views
-            .iter()
-            .map(|it| (&it.name, it.address, &it.shape, &it.strides, &it.dtype))
-            .collect();
+        let mut places: Vec<_> =
+            views.iter().map(|it| (it.address, &it.shape, &it.strides, &it.dtype)).collect();
         places.sort();
         places
     });

@@ -89,3 +89,9 @@ def test_one_dump_on_both_sides_is_refused_in_any_order():
     with pytest.raises(ValueError, match="same memory"):
         ulpgate.compare({"a": a, "b": b}, {"b": b, "a": a})
     assert ulpgate.compare({"a": a, "b": b}, {"b": b.copy(), "a": a})
+
+
+def test_one_array_under_two_names_is_refused():
+    a = np.arange(3.0)
+    with pytest.raises(ValueError, match="same memory"):
+        ulpgate.compare({"a": a}, {"b": a})
